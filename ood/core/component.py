@@ -1,0 +1,80 @@
+"""The base of everything that a YAML file can name with ``_target_``."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ood.core.errors import ConfigError, choices
+
+T = TypeVar("T")
+
+
+class Component(BaseModel):
+    """A class whose annotated fields are its typed config: unknown keys and bad values are refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=(), defer_build=True)
+
+    results_version: ClassVar[int] = 1
+    """Raise this when the same settings start to give other numbers; stored runs are then not reused."""
+
+    def __init__(self, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise SettingsError(type(self), error) from None
+
+    @classmethod
+    def target(cls) -> str:
+        """The dotted path that names this class in YAML and in stored files."""
+        return f"{cls.__module__}.{cls.__qualname__}"
+
+    def settings(self) -> dict[str, Any]:
+        """The validated settings as plain JSON values."""
+        return self.model_dump(mode="json")
+
+    def unused_settings(self) -> dict[str, str]:
+        """The settings that have no effect given the others, each with the reason."""
+        return {}
+
+
+class SettingsError(ConfigError):
+    """The first thing wrong with a component's settings."""
+
+    def __init__(self, owner: type[BaseModel], error: ValidationError) -> None:
+        self.known = [name for name, field in owner.model_fields.items() if not field.exclude]
+        self.first = error.errors()[0]
+        super().__init__(self.explain(f"{owner.__name__}."))
+
+    def explain(self, prefix: str) -> str:
+        """The message, with ``prefix`` before the key as the user would type it."""
+        key = ".".join(part for part in self.first["loc"] if isinstance(part, str))
+        reason = self.first["msg"].removeprefix("Value error, ")
+        if self.first["type"] == "extra_forbidden":
+            return f"Unknown key {prefix}{key}. {choices(key, self.known)}"
+        if self.first["type"] == "missing":
+            return f"{prefix}{key} has no value. Set it with {prefix}{key}=VALUE."
+        if not key:
+            return reason
+        reason = reason.replace("Input should", "it should").replace("valid tuple", "list, such as [1,2]")
+        return f"{prefix}{key}={self.first['input']!r} is not allowed: {reason}."
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ConfigError, (str(self),)
+
+
+def locate(target: str, base: type[T]) -> type[T]:
+    """Import the subclass of ``base`` that a dotted path names."""
+    module, _, name = target.rpartition(".")
+    try:
+        found = getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigError(
+            f"Cannot import {target}: {error}. Check the spelling, and keep your own module in the "
+            "--config-dir folder or on PYTHONPATH."
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConfigError(f"{target} must be a subclass of {base.__module__}.{base.__name__}.")
+    return found

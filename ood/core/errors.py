@@ -1,0 +1,41 @@
+"""Errors meant for the user. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class OodError(Exception):
+    """A failure that the command line shows as a message, without a traceback."""
+
+
+class ConfigError(OodError, ValueError):
+    """A name, key, value or combination that cannot be run."""
+
+
+class DataError(OodError, ValueError):
+    """Data that is corrupt or does not suit the method."""
+
+
+class MissingDataError(DataError):
+    """Data that is not on this machine and could not be downloaded."""
+
+
+class DivergenceError(OodError, ArithmeticError):
+    """Training left the range of usable numbers."""
+
+
+def choices(wrong: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, then all of them."""
+    names = sorted(known)
+    nearest = get_close_matches(wrong, names, n=1)
+    guess = f"Did you mean {nearest[0]}? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(names)}." if names else "There is nothing to choose here."
+
+
+def require(package: str, extra: str | None = None) -> None:
+    """Refuse early, without importing it, if an optional package is absent."""
+    if find_spec(package) is None:
+        raise OodError(
+            f"{package} is not installed. In the project's folder, run: pip install '.[{extra or package}]'"
+        )

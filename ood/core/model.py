@@ -1,0 +1,190 @@
+"""The contract between a method and everything that uses it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr
+
+from ood.core import device as devices
+from ood.core.benchmark import DataInfo, InputKind, Split, Task, TaskKind
+from ood.core.component import Component, locate
+from ood.core.errors import ConfigError, DataError, OodError, require
+from ood.core.files import atomic_folder, read_record, write_record
+from ood.core.prediction import Prediction
+
+MODEL_FORMAT = 1
+
+
+class Model(Component):
+    """A method with its preprocessing. Subclasses write ``_fit`` and ``_predict``.
+
+    Fitted values kept in ``self.arrays`` are saved and loaded; anything else needs ``_save`` and ``_load``.
+    """
+
+    tasks: ClassVar[tuple[TaskKind, ...]] = ("regression", "binary", "multiclass", "count")
+    input_kinds: ClassVar[tuple[InputKind, ...]] = ("table", "images")
+    needs_environments: ClassVar[bool] = False
+    package: ClassVar[str | None] = None
+    """The optional package that fitting imports."""
+
+    seed: int = Field(0, ge=0, exclude=True)
+    device: devices.Device = Field("auto", exclude=True)
+
+    _task: Task | None = None
+    _row_shape: tuple[int, ...] = ()
+    _arrays: dict[str, np.ndarray] = PrivateAttr(default_factory=dict)
+    _curves: dict[str, list[float]] = PrivateAttr(default_factory=dict)
+    _summary: dict[str, float] = PrivateAttr(default_factory=dict)
+
+    @property
+    def task(self) -> Task:
+        if self._task is None:
+            raise OodError(f"This {type(self).__name__} is not fitted. Call fit first.")
+        return self._task
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Fitted values by name."""
+        return self._arrays
+
+    @property
+    def curves(self) -> dict[str, list[float]]:
+        """Learning curves, with one value per epoch or tree."""
+        return self._curves
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """Single numbers worth logging, such as a fitted σ."""
+        return self._summary
+
+    def objection(self, data: DataInfo) -> str | None:
+        """Why this model cannot be fitted to such data, or None."""
+        if data.task.kind not in self.tasks:
+            return f"it handles {' and '.join(self.tasks)} targets, and this target is {data.task.kind}"
+        if data.inputs not in self.input_kinds:
+            return f"it takes {' or '.join(self.input_kinds)} as inputs, and these are {data.inputs}"
+        if self.needs_environments and data.no_environments:
+            return f"it needs at least two training environments, and {data.no_environments}"
+        return None
+
+    def unused_on(self, data: DataInfo) -> dict[str, str]:
+        """Like ``unused_settings``, with the settings that such data makes idle."""
+        return self.unused_settings()
+
+    def resolve_device(self) -> str:
+        """Where this model computes: ``cpu`` or ``cuda``."""
+        if self.device == "cpu":
+            return "cpu"
+        if not devices.cuda_device_count():
+            if self.device == "cuda":
+                raise ConfigError("device=cuda, but no CUDA GPU is visible. Use device=cpu or device=auto.")
+            return "cpu"
+        if self._cuda_ready():
+            return "cuda"
+        if self.device == "cuda" and self.package:
+            raise ConfigError(
+                f"device=cuda, but this build of {self.package} cannot use the GPU. "
+                "Install its CUDA build, or use device=cpu."
+            )
+        return "cpu"
+
+    def fit(self, train: Split, val: Split | None = None) -> Self:
+        """Fit on ``train``. ``val`` serves learning curves and model selection."""
+        if self.package:
+            require(self.package)
+        lone = "" if len(train.environments()) > 1 else "these rows have one"
+        if reason := self.objection(DataInfo(train.task, train.input_kind, lone, val is not None)):
+            raise ConfigError(f"{type(self).__name__} cannot be fitted: {reason}.")
+        if train.task.classes:
+            absent = np.setdiff1d(np.arange(train.task.classes), train.target)
+            if absent.size:
+                raise DataError(f"Class {absent[0]} has no training rows. Add some, or drop the class.")
+        self._task, self._row_shape = train.task, tuple(getattr(train.inputs, "shape", ())[1:])
+        self._arrays, self._curves, self._summary = {}, {}, {}
+        try:
+            self._fit(train.without_truth(), None if val is None else val.without_truth())
+        except BaseException:
+            self._task = None
+            raise
+        return self
+
+    def predict(self, inputs: Any) -> Prediction:
+        """The predictive distribution of each row, in an environment never seen."""
+        return self._predict(self._checked(inputs))
+
+    def embed(self, inputs: Any) -> np.ndarray:
+        """The model's representation of each row: leaf indices, or the last hidden layer."""
+        return self._embed(self._checked(inputs))
+
+    def save(self, folder: str | Path) -> None:
+        """Write settings, preprocessing and fitted values to a folder, without pickle."""
+        folder = Path(folder).resolve()
+        if folder.exists() and any(folder.iterdir()) and not (folder / "model.json").exists():
+            raise OodError(f"{folder} holds other files. Save the model to a new or empty folder.")
+        record = {
+            "target": self.target(),
+            "settings": self.settings(),
+            "seed": self.seed,
+            "task": asdict(self.task),
+            "row_shape": self._row_shape,
+            "summary": self._summary,
+            "curves": self._curves,
+        }
+        with atomic_folder(folder) as scratch:
+            write_record(scratch / "model.json", MODEL_FORMAT, record)
+            arrays: dict[str, Any] = self._arrays
+            np.savez(scratch / "arrays.npz", **arrays)
+            self._save(scratch)
+
+    @classmethod
+    def load(cls, folder: str | Path, device: devices.Device = "auto") -> Self:
+        """Read what ``save`` wrote. ``Model.load`` opens a model of any class."""
+        folder = Path(folder)
+        record = read_record(folder / "model.json", MODEL_FORMAT)
+        model = locate(record["target"], cls)(**record["settings"], seed=record["seed"], device=device)
+        if model.package:
+            require(model.package)
+        model._task, model._row_shape = Task(**record["task"]), tuple(record["row_shape"])
+        model._summary, model._curves = record["summary"], record["curves"]
+        try:
+            with np.load(folder / "arrays.npz") as arrays:
+                model._arrays = dict(arrays)
+            model._load(folder)
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise OodError(f"The model in {folder} is damaged ({cause}). Restore or refit it.") from error
+        return model
+
+    def _checked(self, inputs: Any) -> Any:
+        if self.task and self._row_shape:
+            inputs = np.asarray(inputs)
+            if inputs.shape[1:] != self._row_shape:
+                raise DataError(
+                    f"The model was fitted on rows of shape {self._row_shape}, and these have shape "
+                    f"{inputs.shape[1:]}. Give it the same features."
+                )
+        return inputs
+
+    @abstractmethod
+    def _fit(self, train: Split, val: Split | None) -> None: ...
+
+    @abstractmethod
+    def _predict(self, inputs: Any) -> Prediction: ...
+
+    def _embed(self, inputs: Any) -> np.ndarray:
+        return self._predict(inputs).point()[:, None]
+
+    def _save(self, folder: Path) -> None:
+        """Write what ``self.arrays`` does not hold."""
+
+    def _load(self, folder: Path) -> None:
+        """Restore what ``_save`` wrote."""
+
+    def _cuda_ready(self) -> bool:
+        """Whether the installed library can use a GPU that the driver shows."""
+        return False

@@ -1,0 +1,154 @@
+"""Predictive distributions, one per row."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from ood.core.errors import DivergenceError
+
+_LOG_2PI = float(np.log(2 * np.pi))
+
+
+def _normal_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points and weights for an expectation under the standard normal."""
+    points, weights = hermegauss(nodes)
+    return points, weights / weights.sum()
+
+
+@dataclass
+class Prediction(ABC):
+    """A distribution over the target for each row. The first field has the rows; the others broadcast."""
+
+    def __post_init__(self) -> None:
+        shape = np.shape(getattr(self, fields(self)[0].name))
+        for name, value in self.arrays().items():
+            array = np.broadcast_to(np.asarray(value, dtype=np.float64), shape)
+            if (np.isnan(array) | (array == np.inf)).any():
+                raise DivergenceError(
+                    f"The predicted {name} is not finite. Check the inputs for extreme values, "
+                    "or lower model.learning_rate."
+                )
+            setattr(self, name, array)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The parameters by name; ``type(self)(**arrays)`` rebuilds the prediction."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+    @abstractmethod
+    def point(self) -> np.ndarray:
+        """The mean, or the most probable class."""
+
+    @abstractmethod
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        """The log density or log probability of each row's target."""
+
+    def kl(self, other: Prediction) -> np.ndarray:
+        """KL(self ‖ other) per row, in nats."""
+        raise NotImplementedError(f"{type(self).__name__} cannot serve as a true conditional")
+
+
+@dataclass
+class Gaussian(Prediction):
+    """A normal distribution."""
+
+    mean: np.ndarray
+    variance: np.ndarray | float
+
+    def point(self) -> np.ndarray:
+        return self.mean
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        return -0.5 * (_LOG_2PI + np.log(self.variance) + (y - self.mean) ** 2 / self.variance)
+
+    def kl(self, other: Prediction) -> np.ndarray:
+        if isinstance(other, Gaussian):
+            ratio = self.variance / other.variance
+            return 0.5 * (ratio - 1 - np.log(ratio) + (self.mean - other.mean) ** 2 / other.variance)
+        total = -0.5 * (_LOG_2PI + np.log(self.variance) + np.ones(len(self)))
+        for point, weight in zip(*_normal_rule(24), strict=True):
+            total -= weight * other.log_prob(self.mean + np.sqrt(self.variance) * point)
+        return total
+
+
+@dataclass
+class GaussianMixture(Prediction):
+    """A mixture of normals; each array has one column per component."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    log_weights: np.ndarray
+
+    def point(self) -> np.ndarray:
+        return (np.exp(self.log_weights) * self.means).sum(axis=1)
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        components = Gaussian(self.means, self.variances).log_prob(y[:, None])
+        return np.logaddexp.reduce(self.log_weights + components, axis=1)
+
+
+@dataclass
+class Categorical(Prediction):
+    """Class probabilities, kept as logarithms so that a confident error has a finite loss."""
+
+    log_probabilities: np.ndarray
+
+    @classmethod
+    def from_logits(cls, logits: np.ndarray) -> Categorical:
+        """From one logit per class, or from the single logit of class 1."""
+        logits = np.asarray(logits, dtype=np.float64)
+        if logits.ndim == 1 or logits.shape[1] == 1:
+            logits = np.column_stack([np.zeros(len(logits)), logits])
+        return cls(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return np.exp(self.log_probabilities)
+
+    def point(self) -> np.ndarray:
+        return self.log_probabilities.argmax(axis=1)
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        return self.log_probabilities[np.arange(len(y)), y]
+
+    def kl(self, other: Prediction) -> np.ndarray:
+        if not isinstance(other, Categorical):
+            raise TypeError(f"a class label cannot be scored with {type(other).__name__}")
+        p, gap = self.probabilities, np.zeros(self.log_probabilities.shape)
+        np.subtract(self.log_probabilities, other.log_probabilities, out=gap, where=p > 0)
+        return (p * gap).sum(axis=1)
+
+
+@dataclass
+class Poisson(Prediction):
+    """A Poisson count whose log rate is normal with standard deviation ``sigma`` (0: a plain Poisson)."""
+
+    log_rate: np.ndarray
+    sigma: np.ndarray | float = 0.0
+
+    def point(self) -> np.ndarray:
+        return np.exp(self.log_rate + self.sigma**2 / 2)
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        from scipy.special import gammaln, wrightomega
+
+        # Gauss–Hermite about the mode of the standardised intercept, which the omega function gives.
+        sigma = np.maximum(self.sigma, 1e-12)
+        omega = wrightomega(2 * np.log(sigma) + self.log_rate + sigma**2 * y)
+        mode, width = sigma * y - omega / sigma, (1 + omega) ** -0.5
+        total = np.full(len(self), -np.inf)
+        for point, weight in zip(*_normal_rule(48), strict=True):
+            z = mode + width * point
+            eta = self.log_rate + sigma * z
+            total = np.logaddexp(total, y * eta - np.exp(eta) + (point**2 - z**2) / 2 + np.log(weight))
+        return total + np.log(width) - gammaln(y + 1.0)

@@ -1,0 +1,113 @@
+"""The integral over the intercept (Eq 18 of the environment-modeling paper), three ways.
+
+``eta`` and ``y`` have shape (replicas, rows), ``sigma`` and ``noise`` (replicas, 1), and a log-likelihood
+(replicas, slots). An empty slot has log-likelihood zero. Nothing here checks its arguments.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ood.mixed.families import Family
+from ood.mixed.segments import Segments
+
+_LOG_2PI = math.log(2 * math.pi)
+_MODE_STEPS = 100
+_MODE_TOLERANCE = 1e-3  # in posterior standard deviations; the rule does not need the exact mode
+
+
+def gaussian(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, noise: Tensor) -> Tensor:
+    """The closed form, split into within and between parts so that nothing cancels."""
+    residual, n, variance = y - eta, groups.counts, noise.square()
+    mean = groups.mean(residual)
+    within = groups.sum((residual - groups.spread(mean)).square())
+    inflation = n * (sigma.square() / variance)
+    squares = (within + n * mean.square() / (1 + inflation)) / variance
+    return -0.5 * (n * (_LOG_2PI + variance.log()) + inflation.log1p() + squares)
+
+
+def adaptive(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int) -> Tensor:
+    """Adaptive Gauss–Hermite quadrature."""
+    _, log_terms = adaptive_terms(eta, y, groups, sigma, family, nodes)
+    return (log_terms.logsumexp(dim=-1) + groups.sum(family.base(y))) * (groups.counts > 0)
+
+
+def adaptive_terms(
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int
+) -> tuple[Tensor, Tensor]:
+    """The intercept at each node, and the logarithm of that node's term in the sum.
+
+    The nodes are placed in z = γ/σ, which keeps σ = 0 regular. They are constants to autograd: the integral
+    does not depend on where they lie, so the gradient is the same rule applied to the integrand's gradient.
+    """
+    with torch.no_grad():
+        mode, curvature = _mode(eta, y, groups, sigma, family)
+        points, log_weights = _hermite(nodes, eta.dtype, eta.device)
+        width = curvature.rsqrt()[..., None]
+        z = mode[..., None] + width * points
+        log_weights = log_weights + width.log() - z.square() / 2
+    gamma = sigma[..., None] * z
+    return gamma, log_weights + groups.sum(family.kernel(eta[..., None] + groups.spread(gamma), y[..., None]))
+
+
+def ode(
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, limit: float, steps: int
+) -> Tensor:
+    """The paper's method: solve I'(γ) = integrand from −limit to limit.
+
+    The right side does not involve I, so fixed Runge–Kutta steps are Simpson's rule, summed here in log space.
+    """
+    gamma = torch.linspace(-limit, limit, 2 * steps + 1, dtype=eta.dtype, device=eta.device)
+    weights = torch.full_like(gamma, 2.0)
+    weights[1::2] = 4.0
+    weights[0] = weights[-1] = 1.0
+    log_prior = -0.5 * ((gamma / sigma[..., None]).square() + _LOG_2PI) - sigma[..., None].log()
+    log_terms = groups.sum(family.kernel(eta[..., None] + gamma, y[..., None])) + log_prior
+    total = (log_terms + (weights * limit / (3 * steps)).log()).logsumexp(dim=-1)
+    return (total + groups.sum(family.base(y))) * (groups.counts > 0)
+
+
+@cache
+def _hermite_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    points, weights = np.polynomial.hermite_e.hermegauss(nodes)
+    return points, np.log(weights / weights.sum()) + points**2 / 2
+
+
+def _hermite(nodes: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    points, log_weights = (torch.as_tensor(part, dtype=dtype, device=device) for part in _hermite_rule(nodes))
+    return points, log_weights
+
+
+def _mode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family) -> tuple[Tensor, Tensor]:
+    """The mode of the integrand in z, and the curvature of its logarithm there.
+
+    Newton's method inside a bracket, since plain Newton cycles on saturated logits. The curvature is at least
+    1, so the mode lies between 0 and the slope at 0. That bracket can span many orders of magnitude, and is
+    halved on the asinh scale. A converged slot stops moving, so its result does not depend on the others.
+    """
+
+    def derivatives(z: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = family.moments(eta + groups.spread(sigma * z))
+        return sigma * groups.sum(y - mean) - z, sigma.square() * groups.sum(variance) + 1
+
+    z = eta.new_zeros(groups.counts.shape)
+    slope, curvature = derivatives(z)
+    low, high = slope.clamp(max=0), slope.clamp(min=0)
+    last = torch.full_like(z, math.inf)
+    for _ in range(_MODE_STEPS):
+        step = slope / curvature
+        moving = (step.abs() * curvature.sqrt() > _MODE_TOLERANCE) & (last > 0)
+        if not moving.any():
+            break
+        newton = z + step
+        trusted = (newton >= low) & (newton <= high) & (step.abs() <= last / 2)
+        moved = newton.where(trusted, ((low.asinh() + high.asinh()) / 2).sinh()).where(moving, z)
+        z, last = moved, (moved - z).abs()
+        slope, curvature = derivatives(z)
+        low, high = z.where(slope > 0, low), z.where(slope < 0, high)
+    return z, curvature
