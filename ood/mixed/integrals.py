@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood.mixed.families import Family
+from ood.mixed.families import Bernoulli, Family
 from ood.mixed.segments import Segments
 
 _LOG_2PI = math.log(2 * math.pi)
@@ -70,6 +70,17 @@ def ode(
     log_terms = groups.sum(family.kernel(eta[..., None] + gamma, y[..., None])) + log_prior
     total = (log_terms + (weights * limit / (3 * steps)).log()).logsumexp(dim=-1)
     return (total + groups.sum(family.base(y))) * (groups.counts > 0)
+
+
+def marginal_logit(eta: Tensor, sigma: float, nodes: int) -> Tensor:
+    """The logit of P(y = 1) in a new environment (Eq 13), for a vector of fixed parts.
+
+    Only the less likely class is integrated, which keeps its tail accurate and the sign of η (Proposition 1).
+    """
+    alone = Segments(torch.arange(len(eta), device=eta.device)[None], len(eta))
+    low = -eta.abs()[None]
+    log_p = adaptive(low, torch.ones_like(low), alone, eta.new_full((1, 1), sigma), Bernoulli(), nodes)[0]
+    return eta.sign() * ((-log_p.exp()).log1p() - log_p).abs()
 
 
 @cache

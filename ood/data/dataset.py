@@ -1,0 +1,83 @@
+"""The contract of a data set."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ood.core import Benchmark, Component, DataError, DataInfo, Split
+from ood.core.benchmark import Provenance
+from ood.core.progress import say
+from ood.data.download import Locations
+
+
+@dataclass(frozen=True)
+class Source:
+    """Checked raw data. The checksum is of its content, so a repacked copy has the same one."""
+
+    provenance: Provenance = "synthetic"
+    checksum: str = "generated"
+    files: dict[str, Path] = field(default_factory=dict)
+
+
+class Dataset(Component):
+    """Settings from which a benchmark is built. A simulation needs only ``describe`` and ``build``."""
+
+    @abstractmethod
+    def describe(self) -> DataInfo:
+        """The task and the kind of inputs, without downloading anything."""
+
+    def prepare(self, locations: Locations) -> Source:
+        """Find or download the raw files and check them. This runs before a sweep, never inside its jobs."""
+        return Source()
+
+    @abstractmethod
+    def build(self, source: Source, seed: int) -> Benchmark:
+        """Draw or split the rows. The same source and seed give the same benchmark."""
+
+
+class HeldOutRows(Dataset):
+    """A data set that takes ``val`` and ``test_id`` at random from the rows of its training environments."""
+
+    val_fraction: float = Field(0.1, ge=0, lt=1)
+    test_id_fraction: float = Field(0.1, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _check_fractions(self) -> Self:
+        if self.val_fraction + self.test_id_fraction >= 1:
+            raise ValueError("val_fraction and test_id_fraction leave no training rows. Keep their sum below 1.")
+        return self
+
+    def divide(self, rows: Split, rng: np.random.Generator) -> dict[str, Split]:
+        """``train``, and each of ``val`` and ``test_id`` whose fraction is above zero."""
+        ends = np.cumsum([round(len(rows) * share) for share in (self.test_id_fraction, self.val_fraction)])
+        test_id, val, train = np.split(rng.permutation(len(rows)), ends)
+        parts = {"train": (train, 1.0), "val": (val, self.val_fraction), "test_id": (test_id, self.test_id_fraction)}
+        return {name: rows[np.sort(part)] for name, (part, share) in parts.items() if share}
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """The SHA-256 of the arrays' values."""
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("<")).data)
+    return total.hexdigest()
+
+
+def provenance_of(path: Path, rows: int, official_rows: int, official_content: bool) -> Provenance:
+    """Judge a readable copy: the official data, a smaller part of it (with a warning), or something else."""
+    if rows < official_rows:
+        say(f"warning: {path} has {rows:,} of the official {official_rows:,} rows; results are marked as a subset.")
+        return "subset"
+    if not official_content:
+        raise DataError(
+            f"{path} has {rows:,} rows, but not the {official_rows:,} official ones: it is damaged or edited. "
+            "Replace it, or remove it to have it downloaded."
+        )
+    return "real"

@@ -1,0 +1,1 @@
+"""Methods. Importing a model class imports none of torch, XGBoost and CatBoost."""

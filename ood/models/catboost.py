@@ -1,0 +1,70 @@
+"""CatBoost."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from ood.core import DataError, Split
+from ood.core.progress import progress
+from ood.core.seeds import stream_seed
+from ood.models.boosting import Booster
+from ood.models.preprocessing import flatten
+
+_LOSSES = {"regression": "RMSE", "binary": "Logloss", "multiclass": "MultiClass", "count": "Poisson"}
+
+
+class CatBoost(Booster):
+    """CatBoost's symmetric trees."""
+
+    package = "catboost"
+
+    l2_leaf_reg: float = Field(3.0, ge=0)
+
+    def _boost(self, settings: dict[str, Any], train: Split, val: Split | None) -> None:
+        import catboost
+
+        on_gpu = self.resolve_device() == "cuda"
+        settings |= {
+            "loss_function": _LOSSES[self.task.kind],
+            "random_seed": stream_seed(self.seed, "weights"),
+            "task_type": "GPU" if on_gpu else "CPU",
+            "use_best_model": False,  # or a validation set would quietly cut the number of trees
+            "allow_writing_files": False,
+            "logging_level": "Silent",
+        }
+        self._booster = catboost.CatBoost(settings)
+        watched = None if val is None else (flatten(val.inputs), val.target)
+        with progress(None, "trees", total=settings["n_estimators"]) as bar:
+            tick = SimpleNamespace(after_iteration=lambda _: bar.update() or True)
+            try:
+                # CatBoost takes no callbacks on a GPU.
+                self._booster.fit(
+                    flatten(train.inputs), train.target, eval_set=watched, callbacks=None if on_gpu else [tick]
+                )
+            except catboost.CatBoostError as error:
+                raise DataError(f"CatBoost cannot fit these rows: {error}. Try model=xgboost.") from error
+        self._keep_curves(self._booster.get_evals_result(), {"learn": "train", "validation": "val"})
+
+    def _margins(self, rows: np.ndarray) -> np.ndarray:
+        return self._booster.predict(rows, prediction_type="RawFormulaVal")
+
+    def _embed(self, inputs: np.ndarray) -> np.ndarray:
+        return self._booster.calc_leaf_indexes(flatten(inputs)).astype(np.int32)
+
+    def _save(self, folder: Path) -> None:
+        self._booster.save_model(str(folder / "booster.cbm"))
+
+    def _load(self, folder: Path) -> None:
+        import catboost
+
+        self._booster = catboost.CatBoost().load_model(str(folder / "booster.cbm"))
+
+    def _cuda_ready(self) -> bool:
+        from catboost.utils import get_gpu_device_count
+
+        return bool(get_gpu_device_count())

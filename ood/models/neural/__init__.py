@@ -1,0 +1,1 @@
+"""Neural models: a backbone, a response and an objective, trained by one loop."""

@@ -1,0 +1,70 @@
+"""Networks from inputs to outputs, with a leading replica axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import prod
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Backbone(nn.Module):
+    """Maps inputs (replicas, rows, ...) to outputs (replicas, rows, outputs).
+
+    There is one replica per generator, and each draws its initial weights from its own.
+    """
+
+    single_thread: ClassVar[bool] = False
+    """Train on one thread: faster for small products, and the result is the same on any number of cores."""
+
+    def __init__(
+        self, row_shape: Sequence[int], hidden: Sequence[int], outputs: int, rngs: Sequence[np.random.Generator]
+    ) -> None:
+        super().__init__()
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        """The representation f(x) that the last linear layer reads."""
+        raise NotImplementedError
+
+
+class StackedLinear(nn.Module):
+    """Independent linear layers as one batched product, initialised as ``torch.nn.Linear`` is."""
+
+    def __init__(self, inputs: int, outputs: int, rngs: Sequence[np.random.Generator]) -> None:
+        super().__init__()
+        bound = max(inputs, 1) ** -0.5
+        values = torch.from_numpy(np.stack([rng.uniform(-bound, bound, (inputs + 1, outputs)) for rng in rngs]))
+        self.weight = nn.Parameter(values[:, :-1].clone())
+        self.bias = nn.Parameter(values[:, -1:].clone())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+class MLP(Backbone):
+    """ReLU layers on the flattened input. With no hidden layer it is a linear model."""
+
+    single_thread = True
+
+    def __init__(
+        self, row_shape: Sequence[int], hidden: Sequence[int], outputs: int, rngs: Sequence[np.random.Generator]
+    ) -> None:
+        super().__init__(row_shape, hidden, outputs, rngs)
+        widths = [prod(row_shape), *hidden]
+        self.layers = nn.ModuleList(StackedLinear(a, b, rngs) for a, b in pairwise(widths))
+        self.head = StackedLinear(widths[-1], outputs, rngs)
+        if not hidden:
+            nn.init.zeros_(self.head.weight)  # there is no symmetry to break
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        values = inputs.flatten(2)
+        for layer in self.layers:
+            values = layer(values).relu()
+        return values
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(self.embed(inputs))

@@ -1,0 +1,122 @@
+"""ERM, the invariance penalties and GroupDRO."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ood.core import DataInfo, Prediction, Split
+from ood.models.neural import objectives
+from ood.models.neural.model import NeuralModel
+from ood.models.neural.objectives import Batch
+from ood.models.preprocessing import distribution, residual_variance
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class PointNetwork(NeuralModel):
+    """A network without random effects. In regression its variance is fixed, or that of training residuals."""
+
+    variance: float | None = Field(None, gt=0)
+
+    def unused_on(self, data: DataInfo) -> dict[str, str]:
+        unused = super().unused_on(data)
+        return unused if data.task.kind == "regression" else unused | {"variance": "this is not a regression"}
+
+    def _fit(self, train: Split, val: Split | None) -> None:
+        super()._fit(train, val)
+        if self.task.kind == "regression":
+            variance = self.variance or residual_variance(train.target, self.outputs(train.inputs))
+            self.arrays["variance"] = np.asarray(variance)
+
+    def _distribution(self, outputs: np.ndarray) -> Prediction:
+        return distribution(self.task, outputs, self.arrays)
+
+
+class ERM(PointNetwork):
+    """Empirical risk minimisation, with equal weight on each row or on each environment in the batch."""
+
+    weighting: Literal["rows", "environments"] = "rows"
+
+    def objective(self, batch: Batch) -> Tensor:
+        return objectives.empirical_risk(batch, self.weighting)
+
+
+class Penalized(ERM):
+    """ERM's risk plus λ times ``penalty``. At λ = 0 and without warm-up it is ERM, step for step."""
+
+    needs_environments = True
+
+    penalty_weight: float = Field(1.0, ge=0)
+    warmup_steps: int = Field(0, ge=0)
+    warmup_weight: float = Field(0.0, ge=0)
+    reset_optimizer: bool = False
+    rescale: bool = False
+    single_rows: Literal["keep", "skip"] = "keep"
+
+    @abstractmethod
+    def penalty(self, batch: Batch) -> Tensor:
+        """The penalty, one value per replica."""
+
+    @property
+    def min_rows(self) -> int:
+        """The rows that an environment needs in a batch to enter the penalty."""
+        return 1 if self.single_rows == "keep" else 2
+
+    def objective(self, batch: Batch) -> Tensor:
+        weight = self.warmup_weight if batch.step < self.warmup_steps else self.penalty_weight
+        total = super().objective(batch)
+        if weight:
+            total = total + weight * self.penalty(batch)
+        return total / max(weight, 1.0) if self.rescale else total
+
+    def restarts_optimizer(self, step: int) -> bool:
+        return self.reset_optimizer and step == self.warmup_steps
+
+    def unused_settings(self) -> dict[str, str]:
+        return {} if self.warmup_steps else dict.fromkeys(("warmup_weight", "reset_optimizer"), "warmup_steps is 0")
+
+
+class IRM(Penalized):
+    """Invariant risk minimisation (IRMv1)."""
+
+    estimator: Literal["squared", "split"] = "squared"
+
+    def penalty(self, batch: Batch) -> Tensor:
+        return objectives.irm_penalty(batch, self.estimator, self.min_rows)
+
+
+class VaREx(Penalized):
+    """Variance risk extrapolation."""
+
+    root: bool = False
+
+    def penalty(self, batch: Batch) -> Tensor:
+        return objectives.varex_penalty(batch, self.root, self.min_rows)
+
+
+class CLoVE(Penalized):
+    """Calibration loss over environments."""
+
+    tasks = ("binary", "multiclass")
+
+    kernel_width: float = Field(0.4, gt=0)
+    root: bool = False
+
+    def penalty(self, batch: Batch) -> Tensor:
+        return objectives.clove_penalty(batch, self.kernel_width, self.root, self.min_rows)
+
+
+class GroupDRO(PointNetwork):
+    """Group distributionally robust optimisation."""
+
+    needs_environments = True
+
+    step_size: float = Field(0.01, ge=0)
+
+    def objective(self, batch: Batch) -> Tensor:
+        return objectives.group_dro(batch, self.step_size)

@@ -1,0 +1,59 @@
+"""Full-batch L-BFGS, for the classical mixed model that must be fitted to convergence."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+import numpy as np
+import torch
+from scipy.optimize import OptimizeResult, minimize
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from ood.models.neural.training import Trainer
+
+_MAX_ITERATIONS = 1000
+_LOG_SCALE_BOUNDS = (-15.0, 6.0)  # a maximum at σ = 0 has no finite logarithm
+_GRADIENT_TOLERANCE = 1e-4  # per row, on standardised features
+
+
+def fit_to_convergence(trainer: Trainer) -> None:
+    """Minimise the objective over all training rows at once."""
+    network, rows = trainer.network, trainer.all_rows(trainer.train)
+    weights, scales = list(network.backbone.parameters()), list(network.learned.values())
+    parameters = [*weights, *scales]
+
+    def assign(vector: np.ndarray) -> None:
+        vector_to_parameters(network.tensor(vector.copy()), parameters)
+
+    def value_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        assign(vector)
+        network.zero_grad()
+        value = trainer.backward(rows, rows.shape[1]).item()
+        gradient = torch.cat([p.grad.flatten() for p in parameters if p.grad is not None]).cpu().numpy()
+        return (value, gradient) if math.isfinite(value) else (1e300, np.zeros_like(vector))
+
+    def record(intermediate_result: OptimizeResult) -> None:
+        trainer.record("train_objective", float(intermediate_result.fun))
+
+    result = minimize(
+        value_and_gradient,
+        parameters_to_vector(parameters).detach().cpu().numpy(),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(None, None)] * sum(p.numel() for p in weights) + [_LOG_SCALE_BOUNDS] * len(scales),
+        callback=record,
+        options={"maxiter": _MAX_ITERATIONS, "ftol": 1e-15, "gtol": 1e-9, "maxcor": 30},
+    )
+    assign(result.x)
+    largest = float(np.abs(result.jac).max())
+    trainer.model.summary.update(iterations=int(result.nit), largest_gradient=largest)
+    if largest > _GRADIENT_TOLERANCE:
+        from sklearn.exceptions import ConvergenceWarning
+
+        warnings.warn(
+            f"The mixed model stopped with a gradient of {largest:.1e}. The features or the environments may "
+            "determine the target exactly; otherwise raise nodes.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )

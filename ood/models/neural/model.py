@@ -1,0 +1,163 @@
+"""What all neural methods share: settings, preprocessing, prediction and storage."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from ood.core import ConfigError, DataInfo, Model, Prediction, Split
+from ood.core.component import locate
+from ood.core.seeds import stream
+from ood.models.neural import samplers
+from ood.models.preprocessing import fit_scaling, standardize
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ood.models.neural.network import Network
+    from ood.models.neural.objectives import Batch
+    from ood.models.neural.training import Rows, Trainer
+
+
+class NeuralModel(Model):
+    """A backbone trained with Adam. A method writes ``objective`` and ``_distribution``."""
+
+    package = "torch"
+
+    backbone: str = "ood.models.neural.backbones.MLP"
+    hidden: tuple[PositiveInt, ...] = (32, 32)
+    epochs: int = Field(20, ge=1)
+    batch_size: int = Field(100, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    environments_per_batch: PositiveInt | None = None
+    selection: Literal["last", "best_val"] = "last"
+    standardize_target: bool = True
+    clip_features: float | None = Field(None, gt=0)
+    precision: Literal["float32", "float64"] = "float32"
+    chunk_size: int = Field(8192, ge=1)
+
+    _network: Any = None
+
+    @model_validator(mode="after")
+    def _check_sampler(self) -> Self:
+        if (self.environments_per_batch or 0) > self.batch_size:
+            raise ValueError("environments_per_batch exceeds batch_size. Lower the first or raise the second.")
+        return self
+
+    @abstractmethod
+    def objective(self, batch: Batch) -> Tensor:
+        """The value to minimise, one per replica."""
+
+    @abstractmethod
+    def _distribution(self, outputs: np.ndarray) -> Prediction:
+        """The predictive distribution, from outputs in the units of the target."""
+
+    def learned(self) -> dict[str, float]:
+        """Scalars to train beside the backbone, with their starting values."""
+        return {}
+
+    def batches(self, environment: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """The rows of each step in one epoch."""
+        if self.environments_per_batch is None:
+            return samplers.shuffled(len(environment), self.batch_size, rng)
+        return samplers.balanced(environment, self.batch_size, self.environments_per_batch, rng)
+
+    def optimize(self, trainer: Trainer) -> None:
+        trainer.adam()
+
+    def restarts_optimizer(self, step: int) -> bool:
+        """Whether Adam forgets its moments before this step."""
+        return False
+
+    def objection(self, data: DataInfo) -> str | None:
+        if self.selection == "best_val" and not data.has_val:
+            return "selection=best_val needs a val split, and there is none (use selection=last)"
+        return super().objection(data)
+
+    def unused_on(self, data: DataInfo) -> dict[str, str]:
+        unused = super().unused_on(data)
+        if data.task.kind != "regression":
+            unused["standardize_target"] = "this is not a regression"
+        if data.inputs != "table":
+            unused["clip_features"] = "the inputs are not a table"
+        return unused
+
+    def _fit(self, train: Split, val: Split | None) -> None:
+        from ood.models.neural.training import Trainer
+
+        available = len(train.environments())
+        if (self.environments_per_batch or 0) > available:
+            raise ConfigError(
+                f"environments_per_batch={self.environments_per_batch}, but training has {available} "
+                "environments. Ask for no more than that."
+            )
+        scaled = self.task.kind == "regression" and self.standardize_target
+        self.arrays.update(
+            fit_scaling(train.inputs),
+            target_mean=np.asarray(train.target.mean() if scaled else 0.0),
+            target_scale=np.asarray((train.target.std() or 1.0) if scaled else 1.0),
+        )
+        self._network = self._build()
+        if self.task.kind == "count":
+            self._network.offset.fill_(np.log(max(train.target.mean(), 1 / len(train))))
+        Trainer(self, self._network, self._rows(train), None if val is None else self._rows(val)).run()
+
+    def _build(self) -> Network:
+        import torch
+
+        from ood.models.neural.backbones import Backbone
+        from ood.models.neural.network import Network
+
+        rngs = [stream(self.seed, "weights")]
+        backbone = locate(self.backbone, Backbone)(self._row_shape, self.hidden, self.task.outputs, rngs)
+        return Network(backbone, self.learned()).to(self.resolve_device(), getattr(torch, self._precision()))
+
+    def _precision(self) -> str:
+        return self.precision
+
+    def _features(self, inputs: np.ndarray) -> Tensor:
+        if inputs.ndim == 2:
+            inputs = standardize(inputs, self.arrays)
+            if self.clip_features is not None:
+                inputs = inputs.clip(-self.clip_features, self.clip_features)
+        return self._network.tensor(inputs)
+
+    def _rows(self, split: Split) -> Rows:
+        from ood.models.neural.training import Rows
+
+        target = split.target
+        if self.task.kind != "multiclass":
+            target = (target - self.arrays["target_mean"]) / self.arrays["target_scale"]
+        present, environment = np.unique(split.environment, return_inverse=True)
+        tensor = self._network.tensor
+        return Rows(self._features(split.inputs), tensor(target), tensor(environment), len(present))
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """The linear predictor (rows, outputs): logits, log rates, or means in the units of the target."""
+        raw = self._network.infer(self._features(inputs), self.chunk_size)[0].double().cpu().numpy()
+        return raw * self.arrays["target_scale"] + self.arrays["target_mean"]
+
+    def _predict(self, inputs: np.ndarray) -> Prediction:
+        return self._distribution(self.outputs(inputs))
+
+    def _embed(self, inputs: np.ndarray) -> np.ndarray:
+        return self._network.infer(self._features(inputs), self.chunk_size, self._network.embed)[0].cpu().numpy()
+
+    def _save(self, folder: Path) -> None:
+        weights = {name: value.cpu().numpy() for name, value in self._network.state_dict().items()}
+        np.savez(folder / "network.npz", **weights)
+
+    def _load(self, folder: Path) -> None:
+        self._network = self._build()
+        with np.load(folder / "network.npz") as saved:
+            self._network.load_state_dict({name: self._network.tensor(saved[name]) for name in saved})
+
+    def _cuda_ready(self) -> bool:
+        import torch
+
+        return torch.cuda.is_available()

@@ -1,0 +1,137 @@
+"""Training objectives: functions of outputs, targets and environment ids, with one value per replica.
+
+R_e is environment e's mean loss in the batch. Means over environments skip those absent from it.
+Only tensor methods are used, so importing this module does not import torch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ood.core import Task
+    from ood.mixed.segments import Segments
+
+
+@dataclass
+class Batch:
+    """What an objective sees. ``outputs`` is (replicas, rows, outputs); ``target`` and ``environment`` are
+    (replicas, rows)."""
+
+    task: Task
+    outputs: Tensor
+    target: Tensor
+    environment: Tensor
+    n_environments: int
+    learned: Mapping[str, Tensor]
+    """The scalars of ``NeuralModel.learned``, each (replicas, 1)."""
+    state: dict[str, Tensor]
+    """Kept from step to step, for an objective with a memory."""
+    step: int = 0
+    mean_rows: float = 0.0
+    """The mean number of rows per step in this epoch."""
+
+    @cached_property
+    def groups(self) -> Segments:
+        from ood.mixed.segments import Segments
+
+        return Segments.compact(self.environment, self.n_environments)
+
+    @cached_property
+    def losses(self) -> Tensor:
+        """Each row's squared error, cross-entropy, or half Poisson deviance."""
+        z, y = self.outputs[..., 0], self.target
+        if self.task.kind == "multiclass":
+            return -self.outputs.log_softmax(dim=-1).gather(-1, y[..., None])[..., 0]
+        if self.task.kind == "binary":
+            return z.new_zeros(()).logaddexp((1 - 2 * y) * z)
+        if self.task.kind == "count":
+            return z.exp() - y * z + y.xlogy(y) - y
+        return (z - y).square()
+
+    @cached_property
+    def risks(self) -> Tensor:
+        """R_e for each slot of ``groups``."""
+        return self.groups.mean(self.losses)
+
+    def average(self, per_environment: Tensor, min_rows: int = 1) -> Tensor:
+        """The mean over environments with at least ``min_rows`` rows here; zero if there are none."""
+        counted = self.groups.counts >= min_rows
+        return (per_environment * counted).sum(dim=1) / counted.sum(dim=1).clamp(min=1)
+
+
+def empirical_risk(batch: Batch, weighting: str = "rows") -> Tensor:
+    """The mean loss over rows, or the mean of R_e."""
+    return batch.losses.mean(dim=1) if weighting == "rows" else batch.average(batch.risks)
+
+
+def irm_penalty(batch: Batch, estimator: str = "squared", min_rows: int = 1) -> Tensor:
+    """The IRMv1 penalty of Arjovsky et al. (2019): mean g_e², with g_e = ∂R_e(w·z)/∂w at w = 1.
+
+    ``split`` multiplies the g_e of an environment's even and odd rows, which is unbiased. A lone row has no
+    halves, and is squared.
+    """
+    slopes, groups = _scale_derivative(batch), batch.groups
+    squared = groups.mean(slopes).square()
+    if estimator == "squared":
+        return batch.average(squared, min_rows)
+    odd, n = groups.positions() % 2, groups.counts
+    product = groups.sum(slopes * odd) * groups.sum(slopes * (1 - odd)) / (n // 2 * (n - n // 2)).clamp(min=1)
+    return batch.average(product.where(n > 1, squared), min_rows)
+
+
+def _scale_derivative(batch: Batch) -> Tensor:
+    """∂loss(w·z)/∂w at w = 1, per row and in closed form, which spares a second backward pass."""
+    z, y = batch.outputs[..., 0], batch.target
+    if batch.task.kind == "multiclass":
+        logits = batch.outputs
+        return (logits.softmax(dim=-1) * logits).sum(dim=-1) - logits.gather(-1, y[..., None])[..., 0]
+    if batch.task.kind == "regression":
+        return 2 * (z - y) * z
+    return ((z.sigmoid() if batch.task.kind == "binary" else z.exp()) - y) * z
+
+
+def varex_penalty(batch: Batch, root: bool = False, min_rows: int = 1) -> Tensor:
+    """The V-REx penalty of Krueger et al. (2021): the variance of R_e, or its root."""
+    centre = batch.average(batch.risks, min_rows)
+    variance = batch.average((batch.risks - centre[:, None]).square(), min_rows)
+    return _root(variance) if root else variance
+
+
+def clove_penalty(batch: Batch, width: float = 0.4, root: bool = False, min_rows: int = 1) -> Tensor:
+    """The CLoVE penalty of Wald et al. (2021): the mean over environments of the kernel calibration error
+
+    M_e = n_e⁻² Σᵢⱼ (cᵢ − rᵢ)(cⱼ − rⱼ) exp(−|rᵢ − rⱼ| / width), with confidence r and correctness c.
+    """
+    if batch.task.kind == "binary":
+        logit = batch.outputs[..., 0]
+        confidence, label = logit.abs().sigmoid(), logit > 0
+    else:
+        confidence, label = batch.outputs.softmax(dim=-1).max(dim=-1)
+    gap = (label == batch.target).to(confidence.dtype) - confidence
+    together = batch.environment[:, :, None] == batch.environment[:, None, :]
+    kernel = (-(confidence[:, :, None] - confidence[:, None, :]).abs() / width).exp() * together
+    errors = batch.groups.mean(gap * (kernel @ gap[..., None])[..., 0]) / batch.groups.counts.clamp(min=1)
+    return batch.average(_root(errors) if root else errors, min_rows)
+
+
+def group_dro(batch: Batch, step_size: float) -> Tensor:
+    """Online GroupDRO of Sagawa et al. (2019): q_e ← q_e·exp(step_size·R_e), normalised, then Σ q_e·R_e.
+
+    q starts uniform and is kept in log space. An absent environment gets no update and adds no loss.
+    """
+    shares = batch.losses / batch.groups.spread(batch.groups.counts)
+    risks = shares.new_zeros((len(shares), batch.n_environments)).scatter_add(1, batch.environment, shares)
+    log_q = (batch.state.get("log_q", 0.0) + step_size * risks.detach()).log_softmax(dim=1)
+    batch.state["log_q"] = log_q
+    return (log_q.exp() * risks).sum(dim=1)
+
+
+def _root(values: Tensor) -> Tensor:
+    """The square root, with a zero gradient at zero."""
+    return values.clamp(min=1e-20).sqrt() * (values > 0)
