@@ -36,6 +36,4 @@ def choices(wrong: str, known: Iterable[str]) -> str:
 def require(package: str, extra: str | None = None) -> None:
     """Refuse early, without importing it, if an optional package is absent."""
     if find_spec(package) is None:
-        raise OodError(
-            f"{package} is not installed. In the project's folder, run: pip install '.[{extra or package}]'"
-        )
+        raise OodError(f"{package} is not installed. In the project's folder, run: pip install '.[{extra or package}]'")

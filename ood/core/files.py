@@ -79,9 +79,7 @@ def read_record(path: Path, newest: int) -> dict[str, Any]:
         content = json.loads(path.read_text(encoding="utf-8"))
         version = int(content["format"])
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise OodError(
-            f"Cannot read {path}: {error}. Restore the file, or delete its folder and run again."
-        ) from error
+        raise OodError(f"Cannot read {path}: {error}. Restore the file, or delete its folder and run again.") from error
     if version > newest:
         raise OodError(f"{path} has format {version}, and this release reads up to {newest}. Upgrade ood.")
     return content

@@ -43,7 +43,10 @@ class _LinearConfounding(Dataset):
 
     def build(self, source: Source, seed: int) -> Benchmark:
         rng, shape = stream(seed, "data"), (self.environments, len(self.effects))
-        means, spreads = rng.uniform(-self.mean_range, self.mean_range, shape), rng.uniform(*self.confounder_sd, shape)
+        means, spreads = (
+            rng.uniform(-self.mean_range, self.mean_range, shape),
+            rng.uniform(*self.confounder_sd, shape),
+        )
         means = means[means[:, 0].argsort()]
         splits = {
             name: self._draw(means, spreads, "env", stream(seed, "data", index))

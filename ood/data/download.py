@@ -95,7 +95,10 @@ def _transfer(url: str, remote: Remote, scratch: Path) -> None:
             meaning = "the server is failing; try later" if status >= 500 else "the file is not served there"
             raise _DownloadError(f"{url} answered HTTP {status} ({meaning})")
         total, received = hashlib.sha256(), 0
-        with scratch.open("wb") as file, progress(None, remote.path, total=remote.size, unit="B", unit_scale=True) as bar:
+        with (
+            scratch.open("wb") as file,
+            progress(None, remote.path, total=remote.size, unit="B", unit_scale=True) as bar,
+        ):
             try:
                 for block in response.iter_content(1 << 16):
                     file.write(block)

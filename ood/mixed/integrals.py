@@ -55,9 +55,7 @@ def adaptive_terms(
     return gamma, log_weights + groups.sum(family.kernel(eta[..., None] + groups.spread(gamma), y[..., None]))
 
 
-def ode(
-    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, limit: float, steps: int
-) -> Tensor:
+def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, limit: float, steps: int) -> Tensor:
     """The paper's method: solve I'(γ) = integrand from −limit to limit.
 
     The right side does not involve I, so fixed Runge–Kutta steps are Simpson's rule, summed here in log space.

@@ -45,8 +45,9 @@ class Booster(Model):
             if not values:
                 raise ValueError(f"search_space.{name} is empty. List the values to try.")
             for value in values:
+                candidate: dict[str, Any] = {name: value}
                 try:
-                    type(self)(**{name: value})
+                    type(self)(**candidate)
                 except SettingsError as error:
                     raise ValueError(error.explain("search_space.")) from None
         return self

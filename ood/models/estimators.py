@@ -90,11 +90,14 @@ class _NGMMEstimator(BaseEstimator):
         return self
 
     def _unfitted(self, train: Split) -> NGMM:
-        settings = {name: value for name, value in self.get_params().items() if name in NGMM.model_fields}
+        settings: dict[str, Any] = {
+            name: value for name, value in self.get_params().items() if name in NGMM.model_fields
+        }
         seed = self.random_state
         settings["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
         if self.epochs is None:
-            steps = NGMM(**settings | {"epochs": 1}).batches(train.environment, np.random.default_rng(0))
+            del settings["epochs"]
+            steps = NGMM(**settings).batches(train.environment, np.random.default_rng(0))
             settings["epochs"] = max(_MIN_EPOCHS, math.ceil(_MIN_STEPS / len(steps)))
         return NGMM(**settings)
 
@@ -129,8 +132,7 @@ class NGMMClassifier(ClassifierMixin, _NGMMEstimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
             raise DataError(
-                f"Only binary classification is supported. y has {len(self.classes_)} class(es): "
-                "give it exactly two."
+                f"Only binary classification is supported. y has {len(self.classes_)} class(es): give it exactly two."
             )
         return self._fit(X, labels, groups, Task("binary"))
 

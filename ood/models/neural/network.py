@@ -25,7 +25,7 @@ class Network(nn.Module):
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this network's device; floats take its precision, and pixels stay bytes."""
-        tensor = torch.from_numpy(np.require(array, requirements="CW"))
+        tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         return tensor.to(self.offset.device, self.offset.dtype if tensor.is_floating_point() else None)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -45,6 +45,9 @@ class Trainer:
     step: int = 0
     state: dict[str, Tensor] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.task, self.learned = self.model.task, dict(self.network.learned)
+
     def run(self) -> None:
         untrained = self.mean_loss(self.train)
         with _threads(1 if self.network.backbone.single_thread else torch.get_num_threads()):
@@ -69,7 +72,7 @@ class Trainer:
             if self.val is not None:
                 loss = self.record("val_loss", self.mean_loss(self.val))
                 if model.selection == "best_val" and (best is None or loss < best[0]):
-                    best = loss, epoch, {name: value.clone() for name, value in self.network.state_dict().items()}
+                    best = (loss, epoch, {name: value.clone() for name, value in self.network.state_dict().items()})
         if best is not None:
             self.network.load_state_dict(best[2])
         model.summary["selected_epoch"] = model.epochs if best is None else best[1]
@@ -92,7 +95,8 @@ class Trainer:
         Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs and a second
         carries it through the network a chunk at a time. That is exact, in bounded memory.
         """
-        self.network.train()
+        if not self.network.training:
+            self.network.train()
         inputs, size = self.train.inputs, self.model.chunk_size
         chunked = rows.shape[1] > size
         if chunked:
@@ -134,12 +138,12 @@ class Trainer:
 
     def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float) -> Batch:
         return Batch(
-            self.model.task,
+            self.task,
             outputs,
             split.target[rows],
             split.environment[rows],
             split.n_environments,
-            dict(self.network.learned),
+            self.learned,
             self.state,
             self.step,
             mean_rows,

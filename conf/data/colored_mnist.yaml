@@ -1,0 +1,16 @@
+_target_: ood.data.colored_mnist.ColoredMNIST
+regime: causal  # or spurious
+val_fraction: 0.1
+train_digits: ${by_profile:null,12000}  # null: all
+test_digits: ${by_profile:null,2000}
+
+model_defaults:  # Appendix C.2
+  backbone: ood.models.neural.backbones.MLP
+  epochs: 1
+  batch_size: 64
+  learning_rate: 0.001
+  irm_weight: 20.0
+  clove_weight: 30.0
+  varex_weight: 100.0
+  ode_limit: 10.0
+  ode_steps: 32

@@ -1,0 +1,20 @@
+_target_: ood.data.tradeoff.Tradeoff
+alpha: 1.0
+misspecified: false
+train_environments: 50
+test_environments: 50
+rows_per_environment: ${by_profile:1000,200}
+# The paper does not give these four standard deviations.
+sigma_e: 1.0
+sigma_c: 1.0
+sigma_u: 1.0
+sigma_noise: 1.0
+
+model_defaults:  # Appendix C.1
+  backbone: ood.models.neural.backbones.MLP
+  epochs: ${by_profile:20,8}
+  batch_size: ${by_profile:100,200}
+  learning_rate: 0.01
+  standardize_target: false
+  irm_weight: 0.01
+  varex_weight: 0.01

@@ -1,0 +1,2 @@
+_target_: ood.evaluation.standard.Standard
+ece_bins: 15

@@ -1,0 +1,1 @@
+_target_: ood.models.references.Constant

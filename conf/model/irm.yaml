@@ -1,0 +1,6 @@
+defaults:
+  - /shared/penalized@_here_
+  - _self_
+_target_: ood.models.neural.baselines.IRM
+penalty_weight: ${oc.select:data.model_defaults.irm_weight,1.0}
+estimator: squared  # or split

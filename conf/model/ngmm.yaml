@@ -1,0 +1,10 @@
+defaults:
+  - /shared/neural@_here_
+  - _self_
+_target_: ood.models.neural.ngmm.NGMM
+likelihood: batch        # or environment
+integration: quadrature  # or ode
+nodes: 64
+ode_limit: ${oc.select:data.model_defaults.ode_limit,10.0}
+ode_steps: ${oc.select:data.model_defaults.ode_steps,32}
+initial_sigma: 1.0

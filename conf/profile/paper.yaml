@@ -1,0 +1,3 @@
+# The papers' sizes and settings.
+name: paper
+reduced: false

@@ -1,0 +1,11 @@
+# From the project's folder: conda env create -f environment.yml && conda activate ood
+name: ood
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pytorch>=2.10,<2.14  # conda takes the CPU build on a machine without a GPU
+  - pip:
+      - --editable .[all,dev]

@@ -1,0 +1,28 @@
+title: Risk in the tradeoff simulation (environment-modeling paper, Figure 3)
+
+sweep:
+  - data=tradeoff
+  - data.misspecified=false,true
+profiles:
+  paper:
+    - data.alpha=0,0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1
+    - seed=range(10)
+  quick:
+    - data.alpha=0,0.5,1
+    - seed=range(4)
+methods:
+  NGMM: [model=ngmm]
+  ERM: [model=erm]
+  ERM, variance 1: [model=erm, model.variance=1]
+  IRM: [model=irm]
+  VaREx: [model=varex]
+  Linear: [model=linear]
+  Constant: [model=constant]
+
+notes:
+  - >-
+    ERM, IRM and VaREx predict with their training residual variance unless the name gives one; the paper does
+    not say which it used.
+report:
+  _target_: ood.reports.tradeoff.TradeoffCurves
+  off_scale: [Constant]

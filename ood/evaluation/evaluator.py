@@ -1,0 +1,20 @@
+"""The contract of an evaluator."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+
+from ood.core import Benchmark, Component, Model, Prediction
+
+COLUMNS = ("split", "environment", "metric", "value")
+SUMMARIES = ("all", "mean", "worst")
+Row = tuple[str, str, str, float]
+
+
+class Evaluator(Component):
+    """Scores a fitted model. Unlike the model, it may see test labels and the truth."""
+
+    @abstractmethod
+    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Row]:
+        """Yield (split, environment, metric, value) rows, given the model's prediction for each split."""

@@ -1,0 +1,48 @@
+"""Predictive metrics for every environment at once.
+
+Each function takes group ids from 0 with no gaps, and returns one value per group: NaN where it is undefined.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ood.core import Categorical
+
+
+def mean(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.bincount(groups, values) / np.bincount(groups)
+
+
+def brier(prediction: Categorical, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The squared error of P(y = 1) for two classes; summed over the classes for more."""
+    probabilities = prediction.probabilities
+    errors = (probabilities - np.eye(probabilities.shape[1])[y]) ** 2
+    return mean(errors[:, 1] if errors.shape[1] == 2 else errors.sum(axis=1), groups)
+
+
+def ece(prediction: Categorical, y: np.ndarray, groups: np.ndarray, bins: int) -> np.ndarray:
+    """Expected calibration error of the most probable class, in equal-width bins closed on the right."""
+    confidence, sizes = prediction.probabilities.max(axis=1), np.bincount(groups)
+    cell = groups * bins + np.clip(np.ceil(confidence * bins).astype(int) - 1, 0, bins - 1)
+    gaps = np.bincount(cell, (prediction.point() == y) - confidence, minlength=len(sizes) * bins)
+    return np.abs(gaps).reshape(-1, bins).sum(axis=1) / sizes
+
+
+def auroc(prediction: Categorical, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Area under the ROC curve; beyond two classes, the mean of one against the rest over those present."""
+    scores = prediction.log_probabilities
+    if scores.shape[1] == 2:
+        return _binary_auroc(scores[:, 1] - scores[:, 0], y == 1, groups)
+    areas = [_binary_auroc(scores[:, label], y == label, groups) for label in range(scores.shape[1])]
+    return np.ma.masked_invalid(areas).mean(axis=0).filled(np.nan)
+
+
+def _binary_auroc(score: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    import pandas as pd
+
+    ranks = pd.Series(score).groupby(groups).rank().to_numpy()
+    positives = np.bincount(groups, positive)
+    pairs = positives * (np.bincount(groups) - positives)
+    wins = np.bincount(groups, ranks * positive) - positives * (positives + 1) / 2
+    return wins / np.where(pairs > 0, pairs, np.nan)

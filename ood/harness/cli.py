@@ -1,0 +1,90 @@
+"""The command line: arguments, signals and errors."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import ood
+
+_EXAMPLES = """\
+examples:
+  ood data=tradeoff model=ngmm seed=0
+  ood -m model=erm,ngmm seed=0,1,2 data=confounded
+  ood experiment=tradeoff_risk profile=quick
+  ood experiment=all profile=quick      every experiment whose data is at hand
+  ood model=ngmm --cfg job              every key and its value
+  ood ui                                MLflow's viewer, on loopback
+
+other keys: seed, device, data_dir, store, out, force, report_only, download, mirror
+"""
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds as Ctrl-C does."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="ood", description=ood.__doc__, add_help=False, allow_abbrev=False)
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="run every combination of listed values")
+    parser.add_argument("-cd", "--config-dir", type=Path, metavar="DIR", help="your own configs and modules")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print the resolved config and run nothing")
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; --cfg always does
+    parser.add_argument("--port", type=int, help="the port of `ood ui` (default 5000)")
+    parser.add_argument("--version", action="version", version=ood.__version__)
+    parser.add_argument("-h", "--help", action="store_true", help="show this text")
+    return parser
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
+    from ood.harness.commands import Command
+    from ood.harness.compose import GROUPS, Composer
+
+    parser = _parser()
+    args = parser.parse_intermixed_args(argv)
+    viewer = args.overrides[:1] == ["ui"]
+    if args.port is not None and not (viewer and 0 < args.port < 65536):
+        parser.error("--port goes with `ood ui`, and takes 1 to 65535")
+    with Composer.open(args.config_dir) as composer:
+        if args.help:
+            names = "".join(f"  {group:<11} {', '.join(composer.options(group))}\n" for group in GROUPS)
+            print(f"{parser.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
+            return 0
+        command = Command(composer, args.overrides[viewer:], args.multirun)
+        if viewer:
+            return command.ui(args.port or 5000)
+        return command.show_config() if args.cfg else command.run()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status: 0, 1 for an error, 128 + n after signal n."""
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        return _dispatch(argv)
+    except KeyboardInterrupt as interrupt:
+        print("\nInterrupted. Finished runs are kept, and the same command resumes.", file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
+    except Exception as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        from ood.core import OodError
+
+        if isinstance(error, OodError):
+            message = str(error)
+        elif isinstance(error, OSError):
+            message = f"{error}. Check the path, its permissions and the free space."
+        else:
+            message = f"{type(error).__name__}: {error}\nSet HYDRA_FULL_ERROR=1 to see where it happened."
+        print(f"error: {message}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)

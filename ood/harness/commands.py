@@ -1,0 +1,161 @@
+"""What the command line can do: a run, a sweep, experiments, the viewer. Each returns its exit status."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from omegaconf import OmegaConf
+
+from ood.core import ConfigError, MissingDataError, OodError
+from ood.core.progress import say
+from ood.harness import output
+from ood.harness.compose import Composer
+from ood.harness.database import serve
+from ood.harness.experiments import PlannedExperiment
+from ood.harness.jobs import Job, plan, prepare_data, refuse_idle_overrides
+from ood.harness.overrides import Sweep, key_of, parse, protect_path
+from ood.harness.store import RunFolder
+from ood.harness.sweep import Runner
+from ood.harness.tracking import Tracker
+
+
+class Command:
+    """One command line, with its overrides sorted into Hydra's own, the experiments named, and the rest."""
+
+    def __init__(self, composer: Composer, arguments: Sequence[str], multirun: bool) -> None:
+        texts = [protect_path(text) for text in arguments]
+        self.composer, self.multirun = composer, multirun
+        self.hydra = [text for text in texts if key_of(text).startswith(("hydra.", "hydra/"))]
+        named = [text for text in texts if key_of(text) == "experiment"]
+        self.overrides = [text for text in texts if text not in self.hydra + named]
+        values = [parse(text).value() for text in Sweep.of(named).axes.get("experiment", [])]
+        self.experiments = [str(value) for value in values if value is not None]
+        for text in self.hydra:
+            if not key_of(text).startswith(("hydra/launcher", "hydra.launcher.")):
+                raise ConfigError(f"{text} would have no effect. Use out= and store= to place results, -m to sweep.")
+            if not (multirun or self.experiments):
+                raise ConfigError(f"{text} needs -m or an experiment; a single run would ignore the launcher.")
+        if self.hydra:
+            composer.hydra_config(self.hydra)
+
+    def run(self) -> int:
+        if self.experiments:
+            return self._run_experiments()
+        jobs = self._plan()
+        if jobs[0].config.report_only:
+            raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
+        prepare_data(jobs)
+        runner = self._runner(jobs, os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ood")
+        finished = runner.run(jobs)
+        if finished and len(jobs) == 1:
+            output.show_run(finished[0])
+        elif finished:
+            output.show_sweep(finished)
+        output.write_out(jobs, finished)
+        return _conclude(runner, len(jobs))
+
+    def show_config(self) -> int:
+        """Print the resolved config of each job, and run nothing."""
+        jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs] or self._plan()
+        for index, job in enumerate(jobs):
+            rest = job.config.model_dump(mode="json", exclude={"experiment"})
+            print("---\n" * bool(index) + OmegaConf.to_yaml(rest | job.resolved()), end="")
+        return 0
+
+    def ui(self, port: int) -> int:
+        if find_spec("flask") is None or find_spec("uvicorn") is None:
+            raise OodError("The viewer is not installed. In the project's folder, run: pip install '.[ui]'")
+        serve(self.composer.resolve(self.overrides).config.store, port)
+        return 0
+
+    def _plan(self) -> list[Job]:
+        sweep = Sweep.of(self.overrides)
+        if sweep.swept and not self.multirun:
+            raise ConfigError(
+                f"{sweep.swept[0]} has several values. Add -m to run each of them; write a list as [a,b], "
+                "and text with a comma as 'key=\"a,b\"'."
+            )
+        jobs = [plan(self.composer, point) for point in sweep.points()]
+        refuse_idle_overrides(jobs, self.overrides)
+        for job in jobs:
+            job.label = " ".join(text for text in job.overrides if key_of(text) in sweep.swept)
+        return jobs
+
+    def _experiment_names(self) -> list[str]:
+        return self.composer.options("experiment") if "all" in self.experiments else self.experiments
+
+    def _experiment(self, name: str) -> PlannedExperiment:
+        return PlannedExperiment.of(self.composer, name, self.overrides)
+
+    def _run_experiments(self) -> int:
+        planned = [self._experiment(name) for name in self._experiment_names()]
+        status, skipped = 0, {}
+        for experiment in planned:
+            try:
+                prepare_data(experiment.jobs)
+            except MissingDataError as error:
+                if experiment.config.report_only:
+                    continue  # stored runs can be drawn on a machine without the data
+                if "all" not in self.experiments:
+                    raise
+                skipped[experiment.name] = error
+        for experiment in planned:
+            if experiment.name not in skipped:
+                status |= self._run_experiment(experiment, among_others=len(planned) > 1)
+        for name, reason in skipped.items():
+            print(f"\nSkipped {name}. {reason}")
+        return status
+
+    def _run_experiment(self, experiment: PlannedExperiment, among_others: bool) -> int:
+        jobs = experiment.jobs
+        say(f"Experiment {experiment.name} ({experiment.variant}): {len(jobs)} runs.")
+        runner = self._runner(jobs, experiment.name)
+        if experiment.config.report_only:
+            finished = [job for job in jobs if RunFolder.of(job).is_finished(job)]
+            runner.failures = [
+                (job, "It is not in the store.") for job in jobs if not RunFolder.of(job).is_finished(job)
+            ]
+            for job in finished:
+                runner.track(runner.tracker.mirror, job)
+        else:
+            finished = runner.run(jobs)
+        if finished:
+            experiment.publish(finished, experiment.destination(finished, among_others), runner)
+        return _conclude(runner, len(jobs))
+
+    def _runner(self, jobs: Sequence[Job], experiment: str) -> Runner:
+        config = jobs[0].config
+        if len({job.config.store for job in jobs}) > 1:
+            raise ConfigError("The runs of one command share one store. Give store one value.")
+        for key, folder in {("store", config.store), *(("out", job.config.out) for job in jobs)}:
+            if folder is not None:
+                _check_writable(key, folder)
+        return Runner(self.composer, self.hydra, Tracker(config.store, experiment))
+
+
+def _check_writable(key: str, folder: Path) -> None:
+    try:
+        TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())).close()
+    except OSError as error:
+        raise OodError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with {key}=DIR.") from error
+
+
+def _conclude(runner: Runner, planned: int) -> int:
+    """Say where MLflow has the runs, then list whatever failed."""
+    tracker, failures = runner.tracker, runner.failures
+    if runner.tracking_error is not None:
+        say(f"error: {runner.tracking_error}")
+    elif len(failures) < planned:
+        view = " (view with: make ui, or ood ui)" if tracker.embedded else ""
+        print(f"MLflow: experiment {tracker.name} in {tracker.place}{view}", flush=True)
+    if failures and planned == 1:
+        say(f"error: {failures[0][1]}")
+    elif failures:
+        say(f"error: {len(failures)} of {planned} runs have no result:")
+        for job, error in failures:
+            say(f"  {job.label}: {error}\n    {job.command}")
+    return int(bool(failures or runner.tracking_error))

@@ -1,0 +1,161 @@
+"""From overrides to a checked config and its objects, through Hydra."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.object_type import ObjectType
+from hydra.errors import HydraException
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from ood.core import Component, ConfigError, OodError
+from ood.core.component import SettingsError, locate
+from ood.core.errors import choices
+from ood.harness.overrides import parse
+from ood.harness.schema import Config
+
+C = TypeVar("C", bound=Component)
+GROUPS = ("data", "model", "eval", "profile", "experiment")
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries conf/ inside the package; a checkout keeps it beside the package.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+def _by_profile(paper: Any, quick: Any, *, _root_: DictConfig) -> Any:
+    return quick if _root_.profile.reduced else paper
+
+
+OmegaConf.register_new_resolver("by_profile", _by_profile, replace=True)
+
+
+@dataclass(frozen=True)
+class Composed:
+    """A resolved config, and the option chosen in each group."""
+
+    config: Config
+    chosen: dict[str, str]
+
+
+class Composer:
+    """Composes configs. Hydra composes each choice of groups once; plain values are then set on a copy."""
+
+    def __init__(self, config_dir: Path | None) -> None:
+        self.config_dir = config_dir
+        self.loader = GlobalHydra.instance().config_loader()
+        self._bases: dict[tuple[str, ...], tuple[Any, dict[str, str]]] = {}
+
+    @classmethod
+    @contextmanager
+    def open(cls, config_dir: Path | None = None) -> Iterator[Composer]:
+        """Start Hydra, with the user's folder of YAML files and modules if there is one."""
+        if config_dir is not None:
+            config_dir = config_dir.expanduser().resolve()
+            _check_user_folder(config_dir)
+            add_import_path(config_dir)
+        with initialize_config_dir(config_dir=str(CONF), job_name="ood", version_base="1.3"):
+            yield cls(config_dir)
+
+    def options(self, group: str) -> list[str]:
+        own = (self.config_dir / group).glob("*.yaml") if self.config_dir else ()
+        return sorted({*self.loader.get_group_options(group, ObjectType.CONFIG), *(path.stem for path in own)})
+
+    def hydra_config(self, overrides: Sequence[str]) -> DictConfig:
+        """The config with Hydra's own node."""
+        for override in map(parse, overrides):
+            group, name = override.key_or_group, override.value()
+            named = name is not None or group != "experiment"
+            if group in (*GROUPS, "hydra/launcher") and named and name not in self.options(group):
+                hint = " Launchers are plugins: pip install '.[parallel]'." if "launcher" in group else ""
+                raise ConfigError(f"Unknown {group} {name!r}. {choices(str(name), self.options(group))}{hint}")
+        search = [f"hydra.searchpath=['file://{_escaped(self.config_dir)}']"] if self.config_dir else []
+        with _config_errors():
+            return compose("config", [*search, *overrides], return_hydra_config=True)
+
+    def resolve(self, overrides: Sequence[str]) -> Composed:
+        structural = tuple(text for text in overrides if _is_structural(text))
+        if structural not in self._bases:
+            full = self.hydra_config(structural)
+            tree: Any = OmegaConf.to_container(full)
+            chosen = tree.pop("hydra")["runtime"]["choices"]
+            self._bases[structural] = tree, {group: chosen[group] for group in GROUPS if chosen.get(group)}
+        tree, chosen = copy.deepcopy(self._bases[structural])
+        with _config_errors():
+            config = OmegaConf.create(tree)
+            for override in (parse(text) for text in overrides if text not in structural):
+                # An unknown key is set here, and refused by the class that it was meant for.
+                OmegaConf.update(config, override.key_or_group, override.value(), merge=False)
+            values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        return Composed(build_plain(Config, values, ""), chosen)
+
+
+def add_import_path(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def build_plain(kind: type[C], values: dict[str, Any], prefix: str) -> C:
+    try:
+        return kind(**values)
+    except SettingsError as error:
+        raise ConfigError(error.explain(prefix)) from None
+
+
+def build(base: type[C], node: dict[str, Any], key: str, **harness_values: Any) -> C:
+    """The object that ``node`` names with ``_target_``."""
+    if "_target_" not in node:
+        raise ConfigError(f"The {key} config has no _target_. Name its class, as in _target_: my_module.MyClass")
+    locate(str(node["_target_"]), base)
+    for name in harness_values.keys() & node.keys():
+        raise ConfigError(f"Unknown key {key}.{name}. Set it for the whole run, with {name}={node[name]}.")
+    try:
+        return instantiate(node, **harness_values, _convert_="all")
+    except HydraException as wrapper:
+        error = wrapper.__cause__ or wrapper
+        if isinstance(error, SettingsError):
+            raise ConfigError(error.explain(f"{key}.")) from None
+        if isinstance(error, OodError):
+            raise error from None
+        raise ConfigError(f"Cannot build {node['_target_']}: {error}") from error
+
+
+def _is_structural(text: str) -> bool:
+    """Whether an override changes which files are composed, or deletes a key."""
+    override = parse(text)
+    key = override.key_or_group
+    return key in GROUPS or key.startswith(("hydra.", "hydra/")) or override.is_delete() or bool(override.package)
+
+
+def _escaped(path: Path) -> str:
+    return path.as_posix().replace("'", "\\'")
+
+
+def _check_user_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise ConfigError(f"--config-dir {folder} is not a folder. Name the one that holds data/ or model/.")
+    if folder == CONF.resolve():
+        return
+    for path in (path for group in GROUPS for path in (folder / group).glob("*.yaml")):
+        if (CONF / path.relative_to(folder)).exists():
+            raise ConfigError(f"{path} has the name of a built-in config, and Hydra would ignore it. Rename it.")
+
+
+@contextmanager
+def _config_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
+        lines = [line.strip() for line in str(error).partition("Config search path")[0].splitlines()]
+        cause = " ".join(line for line in lines if line and not line.startswith("object_type"))
+        raise ConfigError(f"The config is not valid: {cause}") from error

@@ -1,0 +1,96 @@
+"""The embedded MLflow database: created once, kept by one MLflow version, and movable."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+
+from ood.core import OodError
+from ood.core.files import atomic_file, read_record, write_record
+from ood.core.progress import say
+
+DATABASE_FORMAT = 1
+
+
+def quiet_mlflow() -> None:
+    """Turn telemetry off and make a dead server fail in seconds. MLflow reads these on import."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+
+
+def store_lock(store: Path) -> FileLock:
+    """Held while MLflow is set up or written. Processes that create its database together destroy it."""
+    (store / "locks").mkdir(parents=True, exist_ok=True)
+    return FileLock(store / "locks" / "mlflow")
+
+
+def artifact_root(store: Path) -> str:
+    return (store / "artifacts").as_uri()
+
+
+def open_database(store: Path) -> str:
+    """Make the store's database ready, and return its tracking URI."""
+    quiet_mlflow()
+    from mlflow import __version__
+    from mlflow.store.db.utils import _initialize_tables, _upgrade_db
+    from packaging.version import Version
+    from sqlalchemy import NullPool, create_engine
+
+    database, marker = store / "mlflow.db", store / "mlflow.json"
+    current = {"mlflow": __version__, "artifacts": artifact_root(store)}
+    with store_lock(store):
+        known = read_record(marker, DATABASE_FORMAT) if marker.exists() and database.exists() else current
+        if Version(known["mlflow"]) > Version(__version__):
+            raise OodError(
+                f"{database} was written by MLflow {known['mlflow']}, and {__version__} is installed. Upgrade "
+                "MLflow, or move that file away: runs are mirrored into a new one as they are reused."
+            )
+        if not database.exists() or known["mlflow"] != __version__:
+            # A migration that stops halfway leaves a broken file, so it runs on a copy.
+            with atomic_file(database) as scratch:
+                engine = create_engine(f"sqlite:///{scratch}", poolclass=NullPool)
+                if database.exists():
+                    backup = shutil.copy(database, store / f"mlflow-{known['mlflow']}.db")
+                    say(f"Upgrading the MLflow database to {__version__}; the old one is kept as {backup}")
+                    shutil.copy(database, scratch)
+                    _upgrade_db(engine)
+                else:
+                    say(f"Creating the MLflow database in {store}")
+                    _initialize_tables(engine)
+        if known["artifacts"] != current["artifacts"]:
+            _move_artifacts(database, known["artifacts"], current["artifacts"])
+        if known is current or any(known[key] != value for key, value in current.items()):
+            write_record(marker, DATABASE_FORMAT, current)
+    return f"sqlite:///{database}"
+
+
+def _move_artifacts(database: Path, old: str, new: str) -> None:
+    """MLflow stores absolute locations, which would point nowhere after the store has moved."""
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, :length + 1) "
+                f"WHERE substr({column}, 1, :length) = :old",
+                {"new": new, "old": old, "length": len(old)},
+            )
+
+
+def serve(store: Path, port: int) -> None:
+    """Become MLflow's viewer of the store, on loopback."""
+    uri = open_database(store)
+    say(f"MLflow is starting at http://127.0.0.1:{port} (Ctrl-C stops it)")
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    options = ["--backend-store-uri", uri, "--default-artifact-root", artifact_root(store), "--no-serve-artifacts"]
+    address = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options, *address])

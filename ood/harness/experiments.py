@@ -1,0 +1,115 @@
+"""An experiment: the sweep that its YAML file describes, and the report drawn from the stored runs."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ood.core import ConfigError
+from ood.core.errors import choices
+from ood.core.files import atomic_file, uninterrupted
+from ood.harness import output
+from ood.harness.compose import Composer, build, build_plain
+from ood.harness.jobs import Job, plan, refuse_idle_overrides
+from ood.harness.overrides import Sweep, key_of
+from ood.harness.schema import Config, Experiment
+from ood.harness.store import RunFolder
+from ood.harness.sweep import Runner
+from ood.harness.tracking import flatten
+from ood.reports import Report, Results
+
+
+@dataclass
+class PlannedExperiment:
+    name: str
+    config: Config
+    spec: Experiment
+    report: Report
+    jobs: list[Job]
+    changes: list[str]
+    """The user's overrides that depart from the experiment's protocol."""
+
+    @classmethod
+    def of(cls, composer: Composer, name: str, overrides: Sequence[str]) -> PlannedExperiment:
+        changes = [text for text in overrides if key_of(text).partition(".")[0] in ("data", "model", "eval", "seed")]
+        if swept := Sweep.of(text for text in overrides if text not in changes).swept:
+            raise ConfigError(f"An experiment takes one value of {swept[0]}. Run it once for each.")
+        config = composer.resolve([f"experiment={name}", *(t for t in overrides if t not in changes)]).config
+        spec = build_plain(Experiment, config.experiment or {}, "experiment.")
+        profile = config.profile.name
+        if spec.profiles and profile not in spec.profiles:
+            raise ConfigError(f"experiment={name} has no profile {profile}. {choices(profile, spec.profiles)}")
+        for key in {"model", "data"}.intersection(map(key_of, changes)):
+            raise ConfigError(f"experiment={name} chooses its own {key}. Leave {key}= out, or sweep with -m.")
+        own = [text for text in overrides if not key_of(text).startswith("experiment.")]
+        jobs: list[tuple[int, Job]] = []
+        for method, defining in spec.methods.items():
+            sweep = Sweep.of([*spec.sweep, *spec.profiles.get(profile, []), *defining, *own])
+            for position, point in enumerate(sweep.points()):
+                job = plan(composer, point)
+                job.method = method
+                job.label = " ".join([f"{method}:", *(text for text in point if key_of(text) in sweep.swept)]).strip(
+                    ":"
+                )
+                jobs.append((position, job))
+        ordered = [job for _, job in sorted(jobs, key=lambda pair: pair[0])]  # neighbours then share their data
+        refuse_idle_overrides(ordered, changes)
+        edits = [text for text in overrides if text not in own]
+        return cls(name, config, spec, build(Report, spec.report, "experiment.report"), ordered, changes + edits)
+
+    @property
+    def variant(self) -> str:
+        """Names the report. A changed protocol never takes the place of the standard one."""
+        return self.config.profile.name + ("-custom" if self.changes else "")
+
+    def publish(self, finished: Sequence[Job], destination: Path, runner: Runner) -> None:
+        """Draw the report, copy it to ``destination`` and log it. A report that fails changes nothing."""
+        with TemporaryDirectory() as temporary:
+            scratch = Path(temporary, self.variant)
+            scratch.mkdir()
+            self.report.draw(self._results(finished), scratch)
+            with uninterrupted():
+                shutil.copytree(scratch, destination, dirs_exist_ok=True, copy_function=_copy_whole)
+            profile = self.config.profile
+            tags = {"profile": profile.name, "reduced": str(profile.reduced).lower()}
+            runner.track(runner.tracker.log_report, scratch, tags)
+            for table in sorted(scratch.glob("*.md")):
+                print(table.read_text(encoding="utf-8"))
+        print(f"Report: {destination}")
+
+    def _results(self, finished: Sequence[Job]) -> Results:
+        import pandas as pd
+
+        done = set(map(id, finished))
+        missing = [job for job in self.jobs if id(job) not in done]
+        notes = output.caveats(finished)
+        if self.changes:
+            notes.append(f"Changed from the experiment's protocol: {' '.join(self.changes)}.")
+        notes += [f"Incomplete: {len(missing)} of {len(self.jobs)} runs are missing."] * bool(missing)
+        notes += self.spec.notes + [f"Missing run ({job.label}). Make it with: {job.command}" for job in missing]
+        runs = pd.DataFrame(
+            {
+                "run": RunFolder.of(job).key if id(job) in done else "",
+                "method": job.method,
+                **job.chosen,
+                **{key: tuple(v) if isinstance(v, list) else v for key, v in flatten(job.resolved()).items()},
+            }
+            for job in self.jobs
+        )
+        return Results(self.spec.title, runs, output.scores(finished), notes)
+
+    def destination(self, finished: Sequence[Job], among_others: bool) -> Path:
+        """Where the report goes. One with holes, or on part of the data, leaves the whole one in place."""
+        if self.config.out is not None:
+            return self.config.out / self.name if among_others else self.config.out
+        partial = any(job.source and job.source.provenance == "subset" for job in finished)
+        suffix = "-incomplete" if len(finished) < len(self.jobs) else "-subset" if partial else ""
+        return Path("results", self.name, self.variant + suffix).resolve()
+
+
+def _copy_whole(source: str, target: str) -> None:
+    with atomic_file(Path(target)) as scratch:
+        shutil.copyfile(source, scratch)

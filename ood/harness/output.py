@@ -1,0 +1,100 @@
+"""What a command prints, and what it writes to ``out``."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ood.core.tables import write_csv
+from ood.evaluation import COLUMNS
+from ood.evaluation.evaluator import SUMMARIES
+from ood.harness.jobs import Job
+from ood.harness.store import RunFolder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PROVENANCE_NOTES = {
+    "subset": "Subset: part of the official data, so not comparable with published results.",
+    "stand-in": "Stand-in data: not the data set of the paper.",
+}
+
+
+def caveats(jobs: Sequence[Job]) -> list[str]:
+    """What must be said wherever these runs are shown."""
+    profiles = sorted({job.config.profile.name for job in jobs if job.config.profile.reduced})
+    kinds = {RunFolder.of(job).record()["provenance"] for job in jobs}
+    notes = [f"Reduced size (profile={name}): not the paper's protocol." for name in profiles]
+    return notes + [note for kind, note in _PROVENANCE_NOTES.items() if kind in kinds]
+
+
+def scores(jobs: Sequence[Job]) -> pd.DataFrame:
+    """The stored metrics of finished jobs, with a ``run`` column."""
+    import pandas as pd
+
+    folders = {RunFolder.of(job) for job in jobs}
+    tables = [folder.metrics().assign(run=folder.key) for folder in sorted(folders, key=lambda folder: folder.key)]
+    return pd.concat(tables) if tables else pd.DataFrame(columns=["run", *COLUMNS]).astype({"value": float})
+
+
+def show_run(job: Job) -> None:
+    folder = RunFolder.of(job)
+    record, metrics = folder.record(), folder.metrics()
+    print(f"{job.chosen['model']} on {job.chosen['data']} ({record['provenance']} data), seed {job.config.seed}")
+    shown = (metrics["environment"] == "all") | (metrics["split"] == _hardest_split(metrics))
+    _print(metrics[shown & metrics["environment"].isin(SUMMARIES)], ["split", "environment"])
+    print("all: pooled rows; mean and worst: over environments")
+    print("fit: " + ", ".join(f"{name} {value:.4g}" for name, value in record["summary"].items()))
+    print(*caveats([job]), f"Run folder: {folder.path}", sep="\n")
+    if job.config.out is None:
+        print(f"Metrics: {folder.scores / 'metrics.csv'}")
+
+
+def show_sweep(jobs: Sequence[Job]) -> None:
+    import pandas as pd
+
+    rows = []
+    for job in jobs:
+        metrics = RunFolder.of(job).metrics()
+        pooled = metrics[(metrics["environment"] == "all") & (metrics["split"] == _hardest_split(metrics))]
+        rows.append(pooled.assign(run=job.label))
+    _print(pd.concat(rows), ["run", "split"])
+    print(*caveats(jobs), f"Pooled over rows. Run folders: {jobs[0].config.store / 'runs'}", sep="\n")
+
+
+def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
+    """``metrics.csv`` for a run with an ``out`` of its own; ``runs.csv`` for runs that share one."""
+    import pandas as pd
+
+    for out, count in Counter(job.config.out for job in planned).items():
+        jobs = [job for job in finished if job.config.out == out]
+        if out is None or not jobs:
+            continue
+        if count == 1:
+            folder, path = RunFolder.of(jobs[0]), out / "metrics.csv"
+            write_csv(folder.metrics(), path)
+            (out / "run.json").write_bytes((folder.path / "run.json").read_bytes())
+        else:
+            path = out / "runs.csv"
+            write_csv(pd.DataFrame(map(_describe, jobs)).merge(scores(jobs), on="run"), path)
+        print(f"Metrics: {path}")
+
+
+def _describe(job: Job) -> dict[str, object]:
+    folder = RunFolder.of(job)
+    facts = {"seed": job.config.seed, "provenance": folder.record()["provenance"], "overrides": job.label}
+    return {"run": folder.key, **job.chosen, **facts}
+
+
+def _hardest_split(metrics: pd.DataFrame) -> str:
+    names = list(metrics["split"].unique())
+    return "test_ood" if "test_ood" in names or not names else names[-1]
+
+
+def _print(rows: pd.DataFrame, index: list[str]) -> None:
+    table = rows.pivot_table(index=index, columns="metric", values="value", sort=False)
+    table = table.reindex(list(rows[index].drop_duplicates().itertuples(index=False, name=None)))
+    print(
+        table.reset_index().rename_axis(columns=None).to_string(index=False, na_rep="-", float_format="{:.4f}".format)
+    )

@@ -1,0 +1,82 @@
+"""The typed config outside data, model and evaluator, whose own classes type theirs."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from ood.core import Component
+from ood.core.device import Device
+from ood.data import Locations
+
+
+class Profile(Component):
+    name: str = Field(pattern=r"^[\w-]+$")
+    reduced: bool
+
+
+class Experiment(Component):
+    """A sweep and its report. Each method runs over the product of ``sweep`` and its profile's overrides."""
+
+    title: str
+    sweep: list[str] = Field(default_factory=list)
+    profiles: dict[str, list[str]] = Field(default_factory=dict)
+    methods: dict[str, list[str]] = Field(min_length=1)
+    notes: list[str] = Field(default_factory=list)
+    report: dict[str, Any]
+
+
+class Config(Component):
+    """The keys of ``conf/config.yaml``."""
+
+    profile: Profile
+    data: dict[str, Any]
+    model: dict[str, Any]
+    eval: dict[str, Any]
+    experiment: dict[str, Any] | None = None
+    seed: int = Field(ge=0)
+    device: Device
+    data_dir: Path | None
+    store: Path
+    out: Path | None
+    force: bool
+    report_only: bool
+    download: bool
+    mirror: str | None
+
+    @field_validator("data_dir", "store", "out", mode="before")
+    @classmethod
+    def _absolute(cls, value: Any) -> Path | None:
+        """Hydra reads ``out=2024`` as a number and leaves ``~`` alone."""
+        if value is None or value == "":
+            return None
+        if isinstance(value, list | dict):
+            raise ValueError("it should be one path")
+        return Path(str(value)).expanduser().resolve()
+
+    @field_validator("store", "out")
+    @classmethod
+    def _can_be_a_folder(cls, path: Path | None) -> Path | None:
+        if path and not (nearest := next(p for p in (path, *path.parents) if p.exists())).is_dir():
+            raise ValueError(f"{nearest} is a file; name a folder")
+        return path
+
+    @field_validator("store")
+    @classmethod
+    def _safe_in_a_database_url(cls, path: Path) -> Path:
+        if re.search(r"\?|%[0-9a-fA-F]{2}", str(path)):
+            raise ValueError(f"MLflow would misread the ? or % in {path}; choose a folder without them")
+        return path
+
+    @field_validator("data_dir")
+    @classmethod
+    def _exists(cls, path: Path | None) -> Path | None:
+        if path and not path.is_dir():
+            raise ValueError(f"{path} is not a folder; correct data_dir or OOD_DATA_DIR, or unset it")
+        return path
+
+    def locations(self) -> Locations:
+        return Locations(self.store / "data", self.data_dir, self.download and not self.report_only, self.mirror)

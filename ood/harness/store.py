@@ -1,0 +1,103 @@
+"""Run folders: the record of every finished run. ``docs/runs.md`` gives the layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+
+from ood.core import Benchmark, Model, OodError, Prediction
+from ood.core.files import atomic_folder, read_record, write_record
+from ood.core.tables import read_csv, write_csv
+from ood.evaluation import COLUMNS
+from ood.evaluation.evaluator import Row
+from ood.harness.identity import same_settings
+from ood.harness.jobs import Job
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RUN_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """A fit, and one evaluator's scores of it. Each appears whole or not at all."""
+
+    path: Path
+    score_id: str
+
+    @classmethod
+    def of(cls, job: Job) -> RunFolder:
+        """The job's folder. Without its data there is no checksum, and the newest such run stands for it."""
+        runs = job.config.store / "runs"
+        if job.source is not None:
+            return cls(runs / job.run_id, job.score_id)
+        found = sorted(runs.glob(f"{job.setup_id}-*"), key=lambda path: path.stat().st_mtime)
+        return cls(found[-1] if found else runs / job.setup_id, job.score_id)
+
+    @property
+    def key(self) -> str:
+        return f"{self.path.name}/{self.score_id}"
+
+    @property
+    def scores(self) -> Path:
+        return self.path / "scores" / self.score_id
+
+    def is_fitted(self, job: Job) -> bool:
+        if not ((self.path / "run.json").is_file() and (self.path / "model" / "model.json").is_file()):
+            return False
+        stored = self.record()["config"]
+        return same_settings(stored["data"], job.dataset) and same_settings(stored["model"], job.model)
+
+    def is_finished(self, job: Job) -> bool:
+        if not (self.is_fitted(job) and all((self.scores / name).is_file() for name in ("eval.json", "metrics.csv"))):
+            return False
+        return same_settings(self.evaluation()["config"], job.evaluator)
+
+    def record(self) -> dict[str, Any]:
+        return read_record(self.path / "run.json", RUN_FORMAT)
+
+    def evaluation(self) -> dict[str, Any]:
+        return read_record(self.scores / "eval.json", RUN_FORMAT)
+
+    def metrics(self) -> pd.DataFrame:
+        try:
+            return read_csv(self.scores / "metrics.csv", numeric=["value"])[list(COLUMNS)]
+        except (ValueError, KeyError) as error:
+            raise OodError(f"{self.scores / 'metrics.csv'} is damaged. Delete it and run again.") from error
+
+    def write_fit(
+        self, record: dict[str, Any], model: Model, benchmark: Benchmark, predictions: Mapping[str, Prediction]
+    ) -> None:
+        import pandas as pd
+
+        points = [(name, step, value) for name, curve in model.curves.items() for step, value in enumerate(curve, 1)]
+        with atomic_folder(self.path) as folder:
+            model.save(folder / "model")
+            write_csv(pd.DataFrame(points, columns=["curve", "step", "value"]), folder / "curves.csv")
+            (folder / "predictions").mkdir()
+            for name, split in benchmark.splits.items():
+                if name != "train":
+                    arrays: dict[str, Any] = {
+                        "distribution": type(predictions[name]).__name__,
+                        "target": split.target,
+                        "environment": split.environment,
+                        "environment_names": split.environment_names,
+                        **predictions[name].arrays(),
+                    }
+                    np.savez_compressed(folder / "predictions" / f"{name}.npz", **arrays)
+            write_record(folder / "run.json", RUN_FORMAT, record)
+
+    def write_scores(self, job: Job, rows: Iterable[Row]) -> None:
+        import pandas as pd
+
+        # The attempt tells this scoring from an earlier one that force=true replaced.
+        record = {"name": job.chosen["eval"], "config": job.resolved()["eval"], "attempt": uuid4().hex}
+        with atomic_folder(self.scores) as folder:
+            write_csv(pd.DataFrame(list(rows), columns=list(COLUMNS)), folder / "metrics.csv")
+            write_record(folder / "eval.json", RUN_FORMAT, record)

@@ -1,0 +1,193 @@
+"""MLflow as a mirror of the run folders. Only the process that the user started writes to it."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ood.core import OodError
+from ood.core.files import uninterrupted
+from ood.core.tables import read_csv
+from ood.evaluation.evaluator import SUMMARIES
+from ood.harness.database import artifact_root, open_database, quiet_mlflow, store_lock
+from ood.harness.identity import short_hash
+from ood.harness.jobs import Job
+from ood.harness.store import RunFolder
+
+_MAX_ENVIRONMENTS = 100  # per split; beyond it their scores are in the attached metrics.csv only
+
+Point = tuple[str, float, int]
+
+
+class TrackingError(OodError):
+    """MLflow could not be reached or written."""
+
+
+class Tracker:
+    """One MLflow experiment, in the store's database or on the server that MLFLOW_TRACKING_URI names."""
+
+    def __init__(self, store: Path, experiment: str) -> None:
+        server = os.environ.get("MLFLOW_TRACKING_URI")
+        self.store, self.name, self.embedded = store, experiment, not server
+        self.place = re.sub(r"//[^/@]*@", "//", server) if server else str(store / "mlflow.db")
+        quiet_mlflow()
+        with self._errors():
+            from mlflow import MlflowClient
+
+            uri = server or open_database(store)
+            with store_lock(store):
+                self.client = MlflowClient(uri)
+                self.experiment_id = self._experiment(local=uri.startswith("sqlite:"))
+
+    def mirror(self, job: Job) -> None:
+        """Log a finished run folder, unless this experiment has it already."""
+        folder = RunFolder.of(job)
+        record, evaluation = folder.record(), folder.evaluation()
+        with self._errors(), store_lock(self.store):
+            if self._is_logged(folder.key, evaluation["attempt"]):
+                return
+            config = {**record["config"], "eval": evaluation["config"]}
+            tags = {
+                **_job_tags(job),
+                "ood.run": folder.key,
+                "ood.attempt": evaluation["attempt"],
+                **{name: record[name] for name in ("provenance", "checksum", "device", "command")},
+                **flatten({"version": record["versions"], "rows": record["rows"]}),
+            }
+            started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
+            ended = started + int(1000 * record["summary"]["seconds"])
+            with self._run(_run_name(job), tags, "FINISHED", started, ended) as run:
+                self._log(run, _params(job, config), _points(folder, record))
+                for name in ("model", "predictions"):
+                    self.client.log_artifacts(run, str(folder.path / name), name)
+                for path in (folder.path / "run.json", folder.path / "curves.csv"):
+                    self.client.log_artifact(run, str(path))
+                self.client.log_artifacts(run, str(folder.scores))
+
+    def log_failure(self, job: Job, error: str, status: str = "FAILED") -> None:
+        tags = {**_job_tags(job), "command": job.command, "error": error[:5000]}
+        with self._errors(), store_lock(self.store), self._run(_run_name(job), tags, status) as run:
+            self._log(run, _params(job, job.resolved()), [])
+
+    def log_report(self, folder: Path, tags: Mapping[str, str]) -> None:
+        """Log a report's files in place of that report's last version."""
+        key = f"report/{folder.name}"
+        content = short_hash({path.name: path.read_bytes().hex() for path in folder.iterdir() if path.is_file()})
+        with self._errors(), store_lock(self.store):
+            if not self._is_logged(key, content):
+                tags = {**tags, "kind": "report", "ood.run": key, "ood.attempt": content}
+                with self._run(f"report ({folder.name})", tags, "FINISHED") as run:
+                    self.client.log_artifacts(run, str(folder))
+
+    def _experiment(self, local: bool) -> str:
+        found = self.client.get_experiment_by_name(self.name)
+        if found is None:
+            # MLflow's default is ./mlruns of whichever process came first, not a place beside the database.
+            location = f"{artifact_root(self.store)}/{safe_key(self.name)}" if local else None
+            return str(self.client.create_experiment(self.name, location))
+        if found.lifecycle_stage == "deleted":  # its name stays taken
+            self.client.restore_experiment(found.experiment_id)
+        return str(found.experiment_id)
+
+    def _is_logged(self, key: str, attempt: str) -> bool:
+        """Whether this attempt is there. Replaced or half-logged copies go to MLflow's deleted runs."""
+        logged = False
+        for run in self.client.search_runs([self.experiment_id], f"tags.`ood.run` = '{key}'"):
+            if not logged and run.info.status == "FINISHED" and run.data.tags["ood.attempt"] == attempt:
+                logged = True
+                continue
+            if run.info.status == "RUNNING":
+                self.client.set_terminated(run.info.run_id, "KILLED")
+            self.client.delete_run(run.info.run_id)
+        return logged
+
+    @contextmanager
+    def _run(
+        self, name: str, tags: Mapping[str, str], status: str, started: int | None = None, ended: int | None = None
+    ) -> Iterator[str]:
+        """An MLflow run that no signal or exception can leave marked as running."""
+        with uninterrupted():
+            run = self.client.create_run(self.experiment_id, started, dict(tags), name).info.run_id
+            try:
+                yield run
+            except BaseException:
+                self.client.set_terminated(run, "FAILED")
+                raise
+            self.client.set_terminated(run, status, ended)
+
+    def _log(self, run: str, params: Mapping[str, str], points: Sequence[Point]) -> None:
+        from mlflow.entities import Metric, Param
+
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            run,
+            [Metric(key, float(value), now, int(step)) for key, value, step in points],
+            [Param(safe_key(key), value[:6000]) for key, value in params.items()],
+        )
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OodError:
+            raise
+        except Exception as error:  # MLflow lets errors of SQLAlchemy, requests and the file system through
+            cause = str(error).partition("\n")[0][:240]
+            fix = (
+                "Check that the disk has room; if the file is damaged, move it away"
+                if self.embedded
+                else "Start the server, or correct or unset MLFLOW_TRACKING_URI"
+            )
+            raise TrackingError(
+                f"Cannot use MLflow at {self.place}: {cause}\n{fix}. Finished runs are kept, and the same "
+                "command will log them."
+            ) from error
+
+
+def safe_key(text: str) -> str:
+    """Text that MLflow accepts in a key. Altered text gains a hash, so that two names never merge."""
+    safe = re.sub(r"[^\w\-. ]|^\.|\.$", "_", text)[:100]
+    return text if text and safe == text else f"{safe}_{short_hash(text, length=4)}"
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one, with dotted keys."""
+    flat = {}
+    for key, value in tree.items():
+        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value})
+    return flat
+
+
+def _run_name(job: Job) -> str:
+    return f"{job.method or job.chosen['model']} on {job.chosen['data']}, seed {job.config.seed}"
+
+
+def _job_tags(job: Job) -> dict[str, str]:
+    profile = job.config.profile
+    tags = {"kind": "run", **job.chosen, "profile": profile.name, "reduced": str(profile.reduced).lower()}
+    return tags | ({"method": job.method} if job.method else {})
+
+
+def _params(job: Job, config: Mapping[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in flatten(config).items()} | job.chosen
+
+
+def _points(folder: RunFolder, record: Mapping[str, Any]) -> list[Point]:
+    points = [(f"fit/{safe_key(name)}", value, 0) for name, value in record["summary"].items()]
+    curves = read_csv(folder.path / "curves.csv", numeric=["step", "value"])
+    points += [(f"curve/{safe_key(name)}", value, step) for name, step, value in curves.itertuples(index=False)]
+    metrics = folder.metrics()
+    sizes = metrics.groupby("split")["environment"].nunique() - len(SUMMARIES)
+    for split, environment, metric, value in metrics.itertuples(index=False):
+        key = f"{safe_key(split)}/{safe_key(metric)}"
+        if environment in SUMMARIES:
+            points.append((key if environment == "all" else f"{key}/{environment}", value, 0))
+        elif sizes[split] <= _MAX_ENVIRONMENTS:
+            points.append((f"environments/{key}/{safe_key(environment)}", value, 0))
+    return points

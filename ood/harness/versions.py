@@ -1,0 +1,36 @@
+"""The code and packages that produced a run."""
+
+from __future__ import annotations
+
+import hashlib
+import platform
+import subprocess
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import ood
+
+_PACKAGES = (
+    *("numpy", "scipy", "pandas", "scikit-learn", "torch", "xgboost", "xgboost-cpu", "catboost"),
+    *("hydra-core", "mlflow-skinny"),
+)
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Package versions, a hash of this package's source, and the commit if it runs from a checkout."""
+    package = Path(ood.__file__).resolve().parent
+    source = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py"))))
+    found = {"ood": ood.__version__, "source": source.hexdigest()[:12], "python": platform.python_version()}
+    if (package.parent / ".git").exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
+            found["commit"] = subprocess.check_output(
+                command, cwd=package, text=True, stderr=subprocess.DEVNULL
+            ).strip()
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found

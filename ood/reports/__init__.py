@@ -1,0 +1,5 @@
+"""Figures and tables, drawn from stored results. Nothing here trains."""
+
+from ood.reports.report import Report, Results
+
+__all__ = ["Report", "Results"]

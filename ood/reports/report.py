@@ -1,0 +1,64 @@
+"""The contract of a report, and the stored results that it reads."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ood.core import Component, ConfigError
+from ood.core.errors import choices
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass
+class Results:
+    """What an experiment planned, and the scores of the runs that exist."""
+
+    title: str
+    runs: pd.DataFrame
+    """One row per planned run: ``run``, ``method``, ``seed``, and each setting under its dotted key."""
+    scores: pd.DataFrame
+    """``run``, ``split``, ``environment``, ``metric``, ``value``. A missing run has no rows."""
+    notes: list[str]
+    """What every figure and table must say: reduced size, provenance, missing runs."""
+
+    def values(self, split: str, metric: str, environment: str = "all") -> pd.DataFrame:
+        """``runs`` with one score as the column ``value``, which is NaN for a missing run."""
+        scores = self.scores
+        for column, wanted in (("split", split), ("metric", metric), ("environment", environment)):
+            if len(scores) and wanted not in (known := set(scores[column])):
+                raise ConfigError(f"The report asks for the {column} {wanted}. {choices(wanted, known)}")
+            scores = scores[scores[column] == wanted]
+        return self.runs.merge(scores[["run", "value"]], on="run", how="left")
+
+
+class Report(Component):
+    """Draws an experiment's figures and tables."""
+
+    @abstractmethod
+    def draw(self, results: Results, folder: Path) -> None:
+        """Write the files into ``folder``."""
+
+
+def over_seeds(values: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """The mean, standard deviation and 95% t half-width per group. One seed has no spread: those are NaN."""
+    from scipy.stats import t
+
+    for key in by:
+        if key not in values:
+            raise ConfigError(f"The report groups by {key}, which no run has. {choices(key, values.columns)}")
+    if values.duplicated([*by, "seed"]).any():
+        raise ConfigError(
+            f"The sweep varies a key that the report does not show (it shows {', '.join(by)}), so unlike runs "
+            "would be averaged. Give that key one value, or add it to the report."
+        )
+    grouped = values.groupby(list(by), sort=False, dropna=False)["value"]
+    summary = grouped.agg(mean="mean", sd="std", seeds="count").reset_index()
+    return summary.assign(interval=t.ppf(0.975, summary["seeds"] - 1) * summary["sd"] / np.sqrt(summary["seeds"]))

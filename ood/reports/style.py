@@ -1,0 +1,54 @@
+"""The one plotting style."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+_COLORS = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#777777")
+_MARKERS = "osD^vPX"
+_SETTINGS: Any = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # a dollar sign in a label stays a dollar sign
+}
+_MAX_NOTES = 6
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """The colour and marker of the n-th method."""
+    return {"color": _COLORS[index % len(_COLORS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+@contextmanager
+def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, float]) -> Iterator[Figure]:
+    """Yield a figure, then save it as PNG and PDF with its notes below. Equal input gives equal bytes."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    shown = list(notes[:_MAX_NOTES])
+    if len(notes) > _MAX_NOTES:
+        shown.append(f"The table lists {len(notes) - _MAX_NOTES} more notes.")
+    with matplotlib.rc_context(_SETTINGS):
+        canvas = Figure(figsize=size, layout="constrained")
+        canvas.suptitle(title, fontweight="bold")
+        yield canvas
+        footer = "\n".join(textwrap.fill(note, int(size[0] * 17)) for note in shown)
+        canvas.text(0.01, -0.01, footer, va="top", fontsize=7.5, color="#444444")
+        canvas.savefig(path.with_suffix(".png"), dpi=150, bbox_inches="tight")
+        canvas.savefig(path.with_suffix(".pdf"), bbox_inches="tight", metadata={"CreationDate": None})

@@ -1,0 +1,58 @@
+"""One table as CSV, Markdown and LaTeX. Text in a cell stays text in each."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ood.core.tables import write_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {char: f"{{{char}}}" for char in "[]*"}  # or one that starts a row is read as an argument of \\
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " "}
+    | {"±": r"$\pm$", "×": r"$\times$", "α": r"$\alpha$", "σ": r"$\sigma$", "λ": r"$\lambda$"}
+)
+
+
+def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:
+    """A cell such as ``0.284 ± 0.004``; without a spread for one seed, and ``missing`` for none."""
+    if math.isnan(mean):
+        return "missing"
+    return f"{mean:.{digits}f}" + ("" if math.isnan(sd) else f" ± {sd:.{digits}f}")
+
+
+def write_table(path: Path, title: str, notes: Sequence[str], shown: pd.DataFrame, numbers: pd.DataFrame) -> None:
+    """Write ``shown`` as Markdown and LaTeX, and ``numbers`` as CSV."""
+    write_csv(numbers.round(6).assign(notes=" ".join(notes)), path.with_suffix(".csv"))
+    rows = [[str(cell) for cell in row] for row in (shown.columns, *shown.to_numpy(dtype=object))]
+    path.with_suffix(".md").write_text(_markdown(title, notes, rows), encoding="utf-8")
+    path.with_suffix(".tex").write_text(_latex(title, notes, rows), encoding="utf-8")
+
+
+def _markdown(title: str, notes: Sequence[str], rows: list[list[str]]) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", text).replace("\n", " ")
+
+    head, *body = ("| " + " | ".join(map(escape, row)) + " |" for row in rows)
+    rule = "|" + "---|" * len(rows[0])
+    return "\n".join([f"# {escape(title)}", "", head, rule, *body, "", *(f"- {escape(n)}" for n in notes), ""])
+
+
+def _latex(title: str, notes: Sequence[str], rows: list[list[str]]) -> str:
+    head, *body = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows)
+    caption = " ".join([f"{title}.", *notes]).translate(_LATEX)
+    opening = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}",
+    ]
+    return "\n".join([*opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])
