@@ -8,8 +8,8 @@ profiles:
     - data.alpha=0,0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1
     - seed=range(10)
   quick:
-    - data.alpha=0,0.5,1
-    - seed=range(4)
+    - data.alpha=0,0.25,0.5,0.75,1
+    - seed=range(3)
 methods:
   NGMM: [model=ngmm]
   ERM: [model=erm]

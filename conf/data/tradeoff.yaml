@@ -12,8 +12,8 @@ sigma_noise: 1.0
 
 model_defaults:  # Appendix C.1
   backbone: ood.models.neural.backbones.MLP
-  epochs: ${by_profile:20,8}
-  batch_size: ${by_profile:100,200}
+  epochs: ${by_profile:20,4}
+  batch_size: 100  # the same in both profiles, since it changes what NGMM estimates
   learning_rate: 0.01
   standardize_target: false
   irm_weight: 0.01

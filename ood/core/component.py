@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from ood.core.errors import ConfigError, choices
 
@@ -25,6 +25,14 @@ class Component(BaseModel):
             super().__init__(**settings)
         except ValidationError as error:
             raise SettingsError(type(self), error) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_switch_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+        """Pydantic would read ``epochs=true`` as 1."""
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+            raise ValueError("it should be a number")
+        return value
 
     @classmethod
     def target(cls) -> str:

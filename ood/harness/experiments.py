@@ -73,6 +73,8 @@ class PlannedExperiment:
             self.report.draw(self._results(finished), scratch)
             with uninterrupted():
                 shutil.copytree(scratch, destination, dirs_exist_ok=True, copy_function=_copy_whole)
+            if self.config.out is None and len(finished) == len(self.jobs):
+                shutil.rmtree(destination.with_name(f"{self.variant}-incomplete"), ignore_errors=True)
             profile = self.config.profile
             tags = {"profile": profile.name, "reduced": str(profile.reduced).lower()}
             runner.track(runner.tracker.log_report, scratch, tags)

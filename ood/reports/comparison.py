@@ -51,7 +51,7 @@ class Comparison(Report):
             ends = (summary["mean"].fillna(0) + summary["sd"].fillna(0)).to_numpy()
             if self.reported:
                 axes.plot(summary["paper"], rows, "kd", markerfacecolor="white", markersize=6, label="paper")
-                axes.legend(loc="upper right")
+                canvas.legend(loc="outside right center")
                 ends = summary.assign(end=ends)[["end", "paper"]].max(axis=1).to_numpy()
             for row, end, mean, sd in zip(rows, ends, summary["mean"], summary["sd"], strict=True):
                 axes.annotate(mean_and_sd(mean, sd), (end, row), (8, 0), textcoords="offset points", va="center")

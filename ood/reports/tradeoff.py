@@ -38,8 +38,9 @@ class TradeoffCurves(Report):
         with figure(folder / "figure", results.title, notes, (9, 6)) as canvas:
             panels = canvas.subplots(2, len(regimes), sharex="col", squeeze=False)
             for (top, bottom), regime in zip(panels.T, regimes, strict=True):
-                self._curves(top, risk[risk["data.misspecified"] == regime])
-                self._curves(bottom, excess[excess["data.misspecified"] == regime])
+                self._curves(top, risk[risk["data.misspecified"] == regime], dodge=0.0)
+                # Only the flat reference allows a sideways shift; beside a sloping one it would mislead.
+                self._curves(bottom, excess[excess["data.misspecified"] == regime], dodge=0.014)
                 alphas = risk.loc[risk["data.misspecified"] == regime, "data.alpha"]
                 grid = np.linspace(alphas.min(), alphas.max(), 101)
                 top.plot(grid, _bayes(results, regime, grid), "k--", label="Bayes", zorder=4)
@@ -50,9 +51,9 @@ class TradeoffCurves(Report):
             panels[1, 0].set_ylabel("excess over Bayes, same rows (nats)")
             canvas.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
 
-    def _curves(self, axes: Any, summary: pd.DataFrame) -> None:
+    def _curves(self, axes: Any, summary: pd.DataFrame, dodge: float) -> None:
         methods = [method for method in summary["method"].unique() if method not in self.off_scale]
-        step = 0.012 * np.ptp(summary["data.alpha"].to_numpy())  # a small dodge, or the bars would coincide
+        step = dodge * np.ptp(summary["data.alpha"].to_numpy())
         for index, method in enumerate(methods):
             rows = summary[summary["method"] == method].sort_values("data.alpha")
             alpha = rows["data.alpha"] + step * (index - (len(methods) - 1) / 2)

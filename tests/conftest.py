@@ -1,0 +1,95 @@
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from ood.harness.cli import main
+from ood.harness.database import open_database
+from tests import samples
+
+REAL_DATA = os.environ.get("OOD_DATA_DIR") and Path(os.environ["OOD_DATA_DIR"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees the developer's settings, writes into the checkout or downloads from a publisher."""
+    for name in [name for name in os.environ if name.startswith(("OOD_", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("OOD_DOWNLOAD", "false")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def real_data():
+    if not REAL_DATA:
+        pytest.skip("set OOD_DATA_DIR to test on real data")
+    return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def generated_data(tmp_path_factory):
+    """Small generated files in the official layouts."""
+    folder = tmp_path_factory.mktemp("data")
+    samples.write_california(folder)
+    samples.write_mnist(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Creating MLflow's database takes seconds, so tests copy this one."""
+    store = tmp_path_factory.mktemp("store")
+    open_database(store)
+    return store
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+@dataclass
+class Workbench:
+    """The command line on a store of its own, whose path has a space."""
+
+    store: Path
+    capsys: object
+
+    def __call__(self, *arguments, status=0):
+        self.capsys.readouterr()
+        result = Result(main(list(map(str, arguments))), *self.capsys.readouterr())
+        assert result.status == status, result.err
+        assert "Traceback" not in result.err
+        return result
+
+    def start(self, *arguments):
+        command = [sys.executable, str(samples.ROOT / "run.py"), *map(str, arguments)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    @property
+    def folders(self):
+        return sorted((self.store / "runs").glob("*"))
+
+    @property
+    def client(self):
+        from mlflow import MlflowClient
+
+        return MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.store / 'mlflow.db'}")
+
+    def logged(self, experiment="ood"):
+        return self.client.search_runs([self.client.get_experiment_by_name(experiment).experiment_id])
+
+
+@pytest.fixture
+def ood(tmp_path, empty_store, monkeypatch, capsys):
+    store = tmp_path / "my store"
+    shutil.copytree(empty_store, store)
+    monkeypatch.setenv("OOD_STORE", str(store))
+    return Workbench(store, capsys)

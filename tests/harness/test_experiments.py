@@ -1,0 +1,83 @@
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from ood.harness.compose import Composer
+from tests.samples import USER
+
+TINY = [*USER, "experiment=tiny"]
+FILES = ["figure.pdf", "figure.png", "table.csv", "table.md", "table.tex"]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_the_report_is_written_logged_and_repeatable(ood):
+    ood(*TINY)
+    first, runs = contents("results/tiny/paper"), ood.logged("tiny")
+    (report,) = [run for run in runs if run.data.tags["kind"] == "report"]
+    assert sorted(first) == sorted(item.path for item in ood.client.list_artifacts(report.info.run_id)) == FILES
+    scores = [run.data.metrics["test_ood/mse"] for run in runs if run.data.tags.get("method") == "Linear"]
+    row = pd.read_csv("results/tiny/paper/table.csv").set_index("method").loc["Linear"]
+    assert [row["mean"], row["seeds"], row["paper"]] == pytest.approx([sum(scores) / 2, 2, 2.5])
+    ood(*TINY)
+    assert contents("results/tiny/paper") == first
+    assert len(ood.logged("tiny")) == 5 and len(Path("fits.txt").read_text().split()) == 2
+
+
+def test_quick_and_changed_runs_say_so_and_leave_the_paper_result_alone(ood):
+    ood(*TINY)
+    paper = contents("results/tiny/paper")
+    ood(*TINY, "profile=quick")
+    ood(*TINY, "seed=3")
+    assert contents("results/tiny/paper") == paper
+    for name in FILES[2:]:
+        assert b"Reduced size" in contents("results/tiny/quick")[name] and b"Reduced" not in paper[name]
+        assert b"protocol: seed=3" in contents("results/tiny/paper-custom")[name]
+    assert {run.data.tags["reduced"] for run in ood.logged("tiny") if run.data.tags["profile"] == "quick"} == {"true"}
+
+
+def test_a_hole_names_its_run_and_a_command_that_fills_it(ood):
+    ood(*TINY)
+    whole = contents("results/tiny/paper")
+    shutil.rmtree(ood.folders[0])
+    result = ood(*TINY, "report_only=true", status=1)
+    command = result.err.splitlines()[-1].strip()
+    assert "1 of 4 runs" in result.err and len(ood.folders) == 3
+    assert "Missing run" in Path("results/tiny/paper-incomplete/table.md").read_text()
+    table = pd.read_csv("results/tiny/paper-incomplete/table.csv")
+    assert table.loc[table["seeds"] == 1, "sd"].isna().tolist() == [True]
+    assert contents("results/tiny/paper") == whole
+    ood(*shlex.split(command)[1:])
+    ood(*TINY, "report_only=true")
+    assert not Path("results/tiny/paper-incomplete").exists()
+
+
+def test_all_skips_an_experiment_without_data_and_says_how_to_get_it(ood, monkeypatch):
+    options = Composer.options
+    two = ["california_error", "tiny"]
+    monkeypatch.setattr(Composer, "options", lambda self, group: two if group == "experiment" else options(self, group))
+    result = ood(*USER, "experiment=all", "profile=quick")
+    assert "Skipped california_error" in result.out and "save it as DIR/california_housing" in result.out
+    assert [path.name for path in Path("results").iterdir()] == ["tiny"]
+
+
+def test_figure_3(ood):
+    small = ["seed=0", "data.rows_per_environment=5", "data.alpha=0,1"]
+    ood("experiment=tradeoff_risk", "profile=quick", *small, "out=figure3")
+    table = pd.read_csv("figure3/table.csv")
+    assert sorted(contents("figure3")) == FILES and len(table) == 2 * 2 * 7
+    assert set(table.query("`data.alpha` == 1")["bayes"].round(3)) == {0.144}
+
+
+def test_a_report_can_be_drawn_without_the_data(ood, generated_data):
+    command = ["experiment=california_error", "profile=quick", "seed=0"]
+    command += [f"experiment.methods.{name}=['model={name.lower()}']" for name in ("XGBoost", "CatBoost")]
+    ood(*command, f"data_dir={generated_data}", "out=cluster")
+    ood(*command, "report_only=true", "out=laptop")
+    assert contents("laptop") == contents("cluster")
+    assert b"Subset" in contents("laptop")["table.tex"]

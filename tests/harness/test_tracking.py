@@ -1,0 +1,154 @@
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import requests
+
+from ood.core import Model
+from ood.harness.tracking import Tracker, safe_key
+from tests.samples import ROOT, SMALL, USER
+
+LINEAR = [*SMALL, "model=linear"]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_run_records_everything(ood, tmp_path):
+    ood(*SMALL, "model=ngmm", "model.epochs=3", "seed=4", "device=cpu")
+    (run,) = ood.logged()
+    params, tags, metrics = run.data.params, run.data.tags, run.data.metrics
+    assert run.info.status == "FINISHED" and os.environ["MLFLOW_DISABLE_TELEMETRY"] == "true"
+    assert (params["seed"], params["model.selection"], params["data.shift"]) == ("4", "last", "0.2")
+    assert (tags["provenance"], tags["device"], tags["checksum"]) == ("synthetic", "cpu", "generated")
+    assert {"version.ood", "version.source", "version.torch"} <= set(tags)
+    assert {"test_ood/risk", "val/mse/worst", "environments/test_ood/mse/shifted_3", "fit/sigma"} <= set(metrics)
+    assert sorted(point.step for point in ood.client.get_metric_history(run.info.run_id, "curve/val_loss")) == [1, 2, 3]
+    copy = Path(ood.client.download_artifacts(run.info.run_id, "", str(tmp_path)))
+    assert Model.load(copy / "model").sigma == pytest.approx(metrics["fit/sigma"])
+    assert (copy / "predictions" / "test_ood.npz").exists() and (copy / "metrics.csv").exists()
+
+
+def test_a_single_run_and_a_multirun_share_one_store(ood):
+    ood(*LINEAR)
+    ood(*LINEAR, "-m", "seed=0,1")
+    assert sorted(run.data.params["seed"] for run in ood.logged()) == ["0", "1"]
+
+
+@pytest.mark.parametrize("text", ["a=b", "[x]", "..", ".", "", "50%", "a/b", "x" * 400, "é σ"])
+def test_any_name_makes_a_valid_key(text):
+    from mlflow.utils.validation import _validate_metric_name
+
+    _validate_metric_name(f"environments/{safe_key(text)}")
+    assert safe_key(text) != safe_key(text + "?") != safe_key(text + "!")
+
+
+def test_a_moved_store_keeps_its_artifacts(ood, tmp_path):
+    ood(*LINEAR)
+    old, ood.store = ood.store, Path(shutil.move(ood.store, tmp_path / "moved é"))
+    ood(*LINEAR, "-m", "seed=0,1", f"store={ood.store}")
+    assert [len(ood.client.list_artifacts(run.info.run_id, "model")) for run in ood.logged()] == [2, 2]
+    assert not old.exists()
+
+
+def test_a_deleted_experiment_comes_back(ood):
+    ood(*LINEAR)
+    ood.client.delete_experiment(ood.logged()[0].info.experiment_id)
+    ood(*LINEAR)
+    assert len(ood.logged()) == 1
+
+
+def test_a_store_is_backed_up_for_a_newer_mlflow_and_refused_by_an_older(ood):
+    ood(*LINEAR)
+    marker = ood.store / "mlflow.json"
+    record = json.loads(marker.read_text())
+    marker.write_text(json.dumps(record | {"mlflow": "3.0.0"}))
+    ood(*LINEAR)
+    assert (ood.store / "mlflow-3.0.0.db").exists() and len(ood.logged()) == 1
+    marker.write_text(json.dumps(record | {"mlflow": "99.0"}))
+    assert "written by MLflow 99.0" in ood(*LINEAR, status=1).err
+
+
+def test_a_failure_while_logging_loses_nothing(ood, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Tracker, "_log", full_disk)
+        assert "Finished runs are kept" in ood(*LINEAR, "-m", "seed=0,1", status=1).err
+    assert [run.info.status for run in ood.logged()] == ["FAILED"]
+    assert "Reusing 2" in ood(*LINEAR, "-m", "seed=0,1").err
+    assert [run.info.status for run in ood.logged()] == ["FINISHED"] * 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_sweep_leaves_nothing_running_and_resumes(ood, number):
+    command = [*USER, *SMALL, "-m", "model=scripted", "model.action=fit,wait"]
+    Path("hold").touch()
+    Path("fits.txt").touch()
+    process = ood.start(*command)
+    try:
+        wait_for(lambda: "wait" in Path("fits.txt").read_text())
+        process.send_signal(number)
+        error = process.communicate(timeout=60)[1]
+    finally:
+        process.kill()
+    assert process.returncode == (-number if number == signal.SIGKILL else 128 + number) and "Traceback" not in error
+    assert len(ood.folders) == 1 and "RUNNING" not in {run.info.status for run in ood.logged()}
+    Path("hold").unlink()
+    ood(*command)
+    assert Path("fits.txt").read_text().split() == ["fit", "wait", "wait"]
+
+
+def test_commands_that_start_together_on_a_new_store_fit_and_log_once(ood):
+    shutil.rmtree(ood.store)
+    processes = [ood.start(*USER, *SMALL, "model=scripted") for _ in range(3)]
+    errors = [process.communicate(timeout=180)[1] for process in processes]
+    assert [process.returncode for process in processes] == [0] * 3, errors
+    assert len(ood.logged()) == 1 and Path("fits.txt").read_text() == "fit\n"
+
+
+@contextmanager
+def viewer(store):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [sys.executable, ROOT / "run.py", "ui", "--port", str(port), f"store={store}"]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+
+    def answers():
+        assert process.poll() is None
+        try:
+            return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
+        except requests.RequestException:
+            return False
+
+    try:
+        wait_for(answers)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def test_a_real_server_takes_runs_and_a_dead_one_has_a_message(ood, empty_store, tmp_path, monkeypatch):
+    with viewer(shutil.copytree(empty_store, tmp_path / "server")) as url:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        assert url in ood(*LINEAR).out
+        (run,) = ood.logged()
+        assert "model" in [item.path for item in ood.client.list_artifacts(run.info.run_id)]
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    assert "unset MLFLOW_TRACKING_URI" in ood(*LINEAR, "seed=1", status=1).err
+    assert len(ood.folders) == 1

@@ -1,0 +1,2 @@
+_target_: user_code.Scripted
+action: fit

@@ -1,0 +1,31 @@
+"""A user's own folder, as the harness tests pass it with --config-dir."""
+
+import sys
+import time
+from pathlib import Path
+
+from ood.evaluation.standard import Standard
+from ood.models.references import Constant
+
+
+class Scripted(Constant):
+    """Notes each fit in the working folder, then does as it is told."""
+
+    action: str = "fit"
+
+    def _fit(self, train, val):
+        with Path("fits.txt").open("a") as file:
+            file.write(f"{self.action}\n")
+        if self.action == "raise" or Path("fail").exists():
+            raise RuntimeError("out of order")
+        if self.action == "exit":
+            sys.exit(0)
+        while self.action == "wait" and Path("hold").exists():
+            time.sleep(0.02)
+        super()._fit(train, val)
+
+
+class Counting(Standard):
+    def evaluate(self, benchmark, model, predictions):
+        yield from super().evaluate(benchmark, model, predictions)
+        yield "train", "=site [1]", "rows@train", len(benchmark["train"])
