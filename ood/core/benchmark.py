@@ -75,7 +75,7 @@ class Split:
     truth: Truth = field(default_factory=Truth)
 
     def __post_init__(self) -> None:
-        target, self.environment = np.asarray(self.target, dtype=np.float64), np.asarray(self.environment)
+        target, self.environment = np.array(self.target, dtype=np.float64), np.asarray(self.environment)
         if not len(self.inputs) == len(target) == len(self.environment):
             raise DataError(
                 f"There are {len(self.inputs)} input rows, {len(target)} targets and "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,7 +28,7 @@ class Command:
     """One command line, with its overrides sorted into Hydra's own, the experiments named, and the rest."""
 
     def __init__(self, composer: Composer, arguments: Sequence[str], multirun: bool) -> None:
-        texts = [protect_path(text) for text in arguments]
+        texts = [protect_path(re.sub(r"^hydra\.(run|sweep)\.dir=", "out=", text)) for text in arguments]
         self.composer, self.multirun = composer, multirun
         self.hydra = [text for text in texts if key_of(text).startswith(("hydra.", "hydra/"))]
         named = [text for text in texts if key_of(text) == "experiment"]

@@ -75,7 +75,7 @@ class Composer:
         """The config with Hydra's own node."""
         for override in map(parse, overrides):
             group, name = override.key_or_group, override.value()
-            named = name is not None or group != "experiment"
+            named = not override.is_delete() and (name is not None or group != "experiment")
             if group in (*GROUPS, "hydra/launcher") and named and name not in self.options(group):
                 hint = " Launchers are plugins: pip install '.[parallel]'." if "launcher" in group else ""
                 raise ConfigError(f"Unknown {group} {name!r}. {choices(str(name), self.options(group))}{hint}")

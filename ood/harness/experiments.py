@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,9 +45,10 @@ class PlannedExperiment:
         for key in {"model", "data"}.intersection(map(key_of, changes)):
             raise ConfigError(f"experiment={name} chooses its own {key}. Leave {key}= out, or sweep with -m.")
         own = [text for text in overrides if not key_of(text).startswith("experiment.")]
+        common = [*spec.sweep, *spec.profiles.get(profile, [])]
         jobs: list[tuple[int, Job]] = []
-        for method, defining in spec.methods.items():
-            sweep = Sweep.of([*spec.sweep, *spec.profiles.get(profile, []), *defining, *own])
+        for method, extra in _share_out(composer, common, spec.methods, own).items():
+            sweep = Sweep.of([*common, *spec.methods[method], *extra])
             for position, point in enumerate(sweep.points()):
                 job = plan(composer, point)
                 job.method = method
@@ -110,6 +111,27 @@ class PlannedExperiment:
         partial = any(job.source and job.source.provenance == "subset" for job in finished)
         suffix = "-incomplete" if len(finished) < len(self.jobs) else "-subset" if partial else ""
         return Path("results", self.name, self.variant + suffix).resolve()
+
+
+def _share_out(
+    composer: Composer, common: Sequence[str], methods: Mapping[str, Sequence[str]], overrides: Sequence[str]
+) -> dict[str, list[str]]:
+    """The user's overrides for each method.
+
+    A model key goes to the methods that have it. If none has, it goes to all, and is refused as unknown.
+    """
+    general = [text for text in overrides if not key_of(text).startswith("model.")]
+    shares = {method: list(general) for method in methods}
+    for text in (text for text in overrides if text not in general):
+        name = key_of(text).split(".")[1]
+        owners = [
+            method
+            for method, defining in methods.items()
+            if name in composer.resolve(Sweep.of([*common, *defining, *general]).points()[0]).config.model
+        ]
+        for method in owners or methods:
+            shares[method].append(text)
+    return shares
 
 
 def _copy_whole(source: str, target: str) -> None:

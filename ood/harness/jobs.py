@@ -98,8 +98,9 @@ def refuse_idle_overrides(jobs: Sequence[Job], overrides: Sequence[str]) -> None
         if group in ("data", "model", "eval") and name:
             if name == "model_defaults":
                 raise ConfigError(f"{key} is only a default. Set the model's own key, such as model.epochs.")
-            if all(name in _unused(job, group) for job in jobs):
-                raise ConfigError(f"{key} would have no effect: {_unused(jobs[0], group)[name]}. Leave it out.")
+            reasons = [_unused(job, group).get(name) for job in jobs if key in map(key_of, job.overrides)]
+            if reasons and all(reasons):
+                raise ConfigError(f"{key} would have no effect: {reasons[0]}. Leave it out.")
 
 
 def prepare_data(jobs: Sequence[Job]) -> None:

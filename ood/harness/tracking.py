@@ -113,7 +113,8 @@ class Tracker:
     ) -> Iterator[str]:
         """An MLflow run that no signal or exception can leave marked as running."""
         with uninterrupted():
-            run = self.client.create_run(self.experiment_id, started, dict(tags), name).info.run_id
+            texts = {key: str(value) for key, value in tags.items()}
+            run = self.client.create_run(self.experiment_id, started, texts, name).info.run_id
             try:
                 yield run
             except BaseException:

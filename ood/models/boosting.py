@@ -16,14 +16,15 @@ from ood.core.progress import progress
 from ood.core.seeds import stream, stream_seed
 from ood.models.preprocessing import distribution, flatten, residual_variance
 
-_SEARCH_KEYS = {"search_trials", "search_folds", "search_space"}
+_SEARCH_KEYS = {"search_trials", "search_folds", "search_shuffle", "search_space"}
 
 
 class Booster(Model):
     """Gradient-boosted trees. ``embed`` gives each row's leaf in every tree.
 
     With ``search_trials`` above zero, that many settings are drawn from ``search_space`` and the one with the
-    best cross-validated loss on the training rows is fitted.
+    best cross-validated loss on the training rows is fitted. Without ``search_shuffle`` the folds are consecutive
+    rows, as in the boosting paper's scripts.
     """
 
     n_estimators: int = Field(200, ge=1)
@@ -31,6 +32,7 @@ class Booster(Model):
     learning_rate: float = Field(0.1, gt=0, le=1)
     search_trials: int = Field(0, ge=0)
     search_folds: int = Field(3, ge=2)
+    search_shuffle: bool = True
     search_space: dict[str, list[int | float]] = Field(default_factory=dict)
 
     _booster: Any = None
@@ -55,7 +57,7 @@ class Booster(Model):
     def unused_settings(self) -> dict[str, str]:
         if self.search_trials:
             return dict.fromkeys(self.search_space, "the search chooses it (search_trials=0 turns that off)")
-        return dict.fromkeys(("search_folds", "search_space"), "search_trials is 0")
+        return dict.fromkeys(_SEARCH_KEYS - {"search_trials"}, "search_trials is 0")
 
     def _tree_settings(self) -> dict[str, Any]:
         return self.model_dump(exclude=_SEARCH_KEYS)
@@ -81,9 +83,9 @@ class Booster(Model):
         trials = min(self.search_trials, math.prod(map(len, self.search_space.values())))
         candidates = list(ParameterSampler(self.search_space, trials, random_state=stream_seed(self.seed, "search")))
         splitter = StratifiedKFold if self.task.classes else KFold
-        fold_seed = int(stream(self.seed, "search", 1).integers(2**31 - 1))
-        folds = splitter(self.search_folds, shuffle=True, random_state=fold_seed).split(train.target, train.target)
-        parts = [(train[fit], train[held]) for fit, held in folds]
+        fold_seed = int(stream(self.seed, "search", 1).integers(2**31 - 1)) if self.search_shuffle else None
+        folds = splitter(self.search_folds, shuffle=self.search_shuffle, random_state=fold_seed)
+        parts = [(train[fit], train[held]) for fit, held in folds.split(train.target, train.target)]
         losses = [
             np.mean([self._held_out_loss(candidate, fit, held) for fit, held in parts])
             for candidate in progress(candidates, "search")

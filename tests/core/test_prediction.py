@@ -37,7 +37,7 @@ def test_a_confident_error_has_a_finite_loss():
 
 @pytest.mark.parametrize("sigma", [0.0, 0.3, 1.5])
 def test_poisson_with_an_intercept_matches_a_dense_mixture(sigma):
-    y, z = np.array([0.0, 1, 4, 60]), np.linspace(-9, 9, 20_001)
+    y, z = np.array([0.0, 1, 4, 60]), np.linspace(-15, 15, 20_001)
     masses = stats.poisson.pmf(y[:, None], np.exp(1 + sigma * z)) @ stats.norm.pdf(z) * (z[1] - z[0])
     prediction = Poisson(np.ones(4), sigma)
     assert prediction.log_prob(y) == pytest.approx(np.log(masses), abs=1e-6)

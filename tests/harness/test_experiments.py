@@ -41,6 +41,12 @@ def test_quick_and_changed_runs_say_so_and_leave_the_paper_result_alone(ood):
     assert {run.data.tags["reduced"] for run in ood.logged("tiny") if run.data.tags["profile"] == "quick"} == {"true"}
 
 
+def test_a_model_key_reaches_the_methods_that_have_it(ood):
+    ood(*TINY, "model.l2=50", "seed=0")
+    assert {run.data.params.get("model.l2") for run in ood.logged("tiny")} == {"50.0", None}
+    assert "Unknown key model.epochs" in ood(*TINY, "model.epochs=1", status=1).err
+
+
 def test_a_hole_names_its_run_and_a_command_that_fills_it(ood):
     ood(*TINY)
     whole = contents("results/tiny/paper")

@@ -116,7 +116,7 @@ def test_a_launcher_gives_the_same_results_once_each(ood):
     process = ood.start(*command, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "out=parallel")
     assert process.wait(120) == 0, process.stderr.read()
     assert len(ood.logged()) == 4 and not list(ood.store.glob(".*")) and not Path("multirun").exists()
-    ood(*command, "force=true", "out=serial")
+    ood(*command, "force=true", "hydra.sweep.dir=serial")
     assert Path("parallel/runs.csv").read_text() == Path("serial/runs.csv").read_text()
 
 

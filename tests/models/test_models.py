@@ -62,6 +62,14 @@ def test_the_search_finds_the_setting_that_can_learn(task):
     assert model.summary["chosen_learning_rate"] == 0.1
 
 
+def test_consecutive_folds_must_extrapolate_on_sorted_rows():
+    train = sites(REGRESSION)
+    train = train[train.inputs[:, 0].argsort()]
+    search = {"search_trials": 1, "search_space": {"max_depth": [2]}, "n_estimators": 30}
+    shuffled, consecutive = (XGBoost(**search, search_shuffle=flag).fit(train) for flag in (True, False))
+    assert consecutive.summary["search_loss"] > 2 * shuffled.summary["search_loss"]
+
+
 def test_linear_is_least_squares_and_ignores_a_constant_feature():
     train = sites(REGRESSION)
     train.inputs[:, 2] = 0.1
