@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import io
+import re
 import tarfile
 import zlib
 from dataclasses import replace
@@ -115,11 +115,11 @@ class California(HeldOutRows):
 def read_table(path: Path) -> np.ndarray:
     """The nine raw columns, from the archive or from the unpacked ``cal_housing.data``."""
     try:
-        lines = (line for line in io.StringIO(_content(path).decode("utf-8-sig"), None) if line.strip(", \t\n"))
-        rows = list(lines)
+        text = re.sub("[;\t]", ",", _content(path).decode("utf-8-sig"))
+        rows = [row for line in text.splitlines() if (row := line.rstrip(", "))]
         if not rows:
             raise ValueError("it has no rows")
-        table = np.loadtxt(rows, delimiter=",", quotechar='"', ndmin=2)
+        table = np.loadtxt(rows, delimiter=",", quotechar='"', comments=None, ndmin=2)
         if table.shape[1] != 9:
             raise ValueError(f"it has {table.shape[1]} columns, not 9")
         in_state = (np.abs(table[:, 0] + 119.5) < 6) & (np.abs(table[:, 1] - 37) < 6)

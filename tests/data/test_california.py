@@ -63,6 +63,8 @@ def test_named_regions(generated_data):
         lambda text: text.replace("\n", "\r\n"),
         lambda text: "\ufeff" + text + "\n,,,\n",
         lambda text: text.replace(",", ", "),
+        lambda text: text.replace(",", ";").replace("\n", ";\n"),
+        lambda text: text.replace(",", "\t"),
     ],
 )
 def test_a_repacked_or_resaved_copy_has_the_same_checksum(generated_data, tmp_path, resave, capsys):
@@ -79,6 +81,7 @@ def test_a_repacked_or_resaved_copy_has_the_same_checksum(generated_data, tmp_pa
         lambda path: path.write_bytes(path.read_bytes()[:5000]),
         lambda path: write_california(path.parents[1], ""),
         lambda path: write_california(path.parents[1], "1,2,3\n"),
+        lambda path: write_california(path.parents[1], "#VALUE!,36,1,1,1,1,1,1,1\n" + california_text()),
         lambda path: write_california(path.parents[1], "-120,36,1,1,1,1,0,1,1\n"),
         lambda path: write_california(path.parents[1], member="other.txt"),
     ],
