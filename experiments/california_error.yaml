@@ -10,16 +10,19 @@ profiles:
 methods:
   XGBoost: [model=xgboost, "model.search_trials=${by_profile:100,6}"]
   CatBoost: [model=catboost, "model.search_trials=${by_profile:100,6}"]
+  XGBoost, authors' folds: [model=xgboost, "model.search_trials=${by_profile:100,6}", model.search_shuffle=false]
+  CatBoost, authors' folds: [model=catboost, "model.search_trials=${by_profile:100,6}", model.search_shuffle=false]
   Linear: [model=linear]
   Constant: [model=constant]
 
 notes:
   - >-
     Each seed draws its own split and searches ${by_profile:100,6} settings per booster by 3-fold
-    cross-validation on the training rows; the authors search 100.
+    cross-validation on the training rows; the authors search 100. Their folds are consecutive rows of a
+    file sorted by place, and ours are shuffled.
 report:
   _target_: ood.reports.comparison.Comparison
   metric: mse
   reported:  # mean and standard deviation in Table 1
-    XGBoost: [0.31, 0.00]
-    CatBoost: [0.29, 0.00]
+    XGBoost, authors' folds: [0.31, 0.00]
+    CatBoost, authors' folds: [0.29, 0.00]

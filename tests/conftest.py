@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ import pytest
 from ood.harness.cli import main
 from ood.harness.database import open_database
 from tests import samples
+
+# A shell starts a background job with Ctrl-C ignored, and several tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 REAL_DATA = os.environ.get("OOD_DATA_DIR") and Path(os.environ["OOD_DATA_DIR"]).resolve()
 

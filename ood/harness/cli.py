@@ -24,14 +24,6 @@ other keys: seed, device, data_dir, store, out, force, report_only, download, mi
 """
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which unwinds as Ctrl-C does."""
-
-
-def _terminate(number: int, frame: object) -> None:
-    raise _Terminated
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ood", description=ood.__doc__, add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
@@ -67,12 +59,14 @@ def _dispatch(argv: Sequence[str] | None) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status: 0, 1 for an error, 128 + n after signal n."""
-    previous = signal.signal(signal.SIGTERM, _terminate)
     try:
-        return _dispatch(argv)
+        from ood.core.signals import stop_on_signals
+
+        with stop_on_signals():
+            return _dispatch(argv)
     except KeyboardInterrupt as interrupt:
         print("\nInterrupted. Finished runs are kept, and the same command resumes.", file=sys.stderr)
-        return 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
+        return 128 + (signal.SIGTERM if signal.SIGTERM in interrupt.args else signal.SIGINT)
     except Exception as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
@@ -86,5 +80,3 @@ def main(argv: Sequence[str] | None = None) -> int:
             message = f"{type(error).__name__}: {error}\nSet HYDRA_FULL_ERROR=1 to see where it happened."
         print(f"error: {message}", file=sys.stderr)
         return 1
-    finally:
-        signal.signal(signal.SIGTERM, previous)

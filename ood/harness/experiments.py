@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 
 from ood.core import ConfigError
 from ood.core.errors import choices
-from ood.core.files import atomic_file, uninterrupted
+from ood.core.files import atomic_file
+from ood.core.signals import uninterrupted
 from ood.harness import output
 from ood.harness.compose import Composer, build, build_plain
 from ood.harness.jobs import Job, plan, refuse_idle_overrides
@@ -108,8 +109,10 @@ class PlannedExperiment:
         """Where the report goes. One with holes, or on part of the data, leaves the whole one in place."""
         if self.config.out is not None:
             return self.config.out / self.name if among_others else self.config.out
-        partial = any(job.source and job.source.provenance == "subset" for job in finished)
-        suffix = "-incomplete" if len(finished) < len(self.jobs) else "-subset" if partial else ""
+        sources = {RunFolder.of(job).record()["source_provenance"] for job in finished}
+        suffix = "".join(f"-{kind}" for kind in ("subset", "stand-in") if kind in sources)
+        if len(finished) < len(self.jobs):
+            suffix = "-incomplete"
         return Path("results", self.name, self.variant + suffix).resolve()
 
 

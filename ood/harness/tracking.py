@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ood.core import OodError
-from ood.core.files import uninterrupted
+from ood.core.signals import uninterrupted
 from ood.core.tables import read_csv
 from ood.evaluation.evaluator import SUMMARIES
 from ood.harness.database import artifact_root, open_database, quiet_mlflow, store_lock

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from filelock import FileLock
 
 from ood.core import Benchmark, Model, OodError
+from ood.core.signals import raise_if_stopped
 from ood.harness.jobs import Job
 from ood.harness.store import RunFolder
 from ood.harness.versions import versions
@@ -41,6 +42,7 @@ class Worker:
         except (OodError, OSError) as error:
             return Outcome("failed", str(error))
         except (Exception, SystemExit) as error:
+            raise_if_stopped()
             message, trace = (f"{type(error).__name__}: {error}", job.config.store / "failures" / f"{job.run_id}.txt")
             with suppress(OSError):
                 trace.parent.mkdir(exist_ok=True)
@@ -60,6 +62,7 @@ class Worker:
         seconds = time.perf_counter() - clock
         predictions = {name: model.predict(split.inputs) for name, split in benchmark.splits.items()}
         rows = list(job.evaluator.evaluate(benchmark, model, predictions))
+        raise_if_stopped()
         if refit:
             folder.write_fit(_record(job, model, benchmark, started, seconds), model, benchmark, predictions)
         folder.write_scores(job, rows)
@@ -80,6 +83,7 @@ def _record(job: Job, model: Model, benchmark: Benchmark, started: datetime, sec
         "config": {key: value for key, value in job.resolved().items() if key != "eval"},
         "command": job.command,
         "provenance": benchmark.provenance,
+        "source_provenance": job.source.provenance,
         "checksum": job.source.checksum,
         "rows": {name: len(split) for name, split in benchmark.splits.items()},
         "device": model.resolve_device(),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +14,7 @@ from pydantic import Field
 from ood.core import DataError, Split
 from ood.core.progress import progress
 from ood.core.seeds import stream_seed
+from ood.core.signals import uninterrupted
 from ood.models.boosting import Booster
 from ood.models.preprocessing import flatten
 
@@ -39,15 +42,11 @@ class CatBoost(Booster):
         }
         self._booster = catboost.CatBoost(settings)
         watched = None if val is None else (flatten(val.inputs), val.target)
-        with progress(None, "trees", total=settings["n_estimators"]) as bar:
-            tick = SimpleNamespace(after_iteration=lambda _: bar.update() or True)
-            try:
-                # CatBoost takes no callbacks on a GPU.
-                self._booster.fit(
-                    flatten(train.inputs), train.target, eval_set=watched, callbacks=None if on_gpu else [tick]
-                )
-            except catboost.CatBoostError as error:
-                raise DataError(f"CatBoost cannot fit these rows: {error}. Try model=xgboost.") from error
+        try:
+            with nullcontext() if on_gpu else _ticking(settings["n_estimators"]) as callbacks:  # a GPU takes none
+                self._booster.fit(flatten(train.inputs), train.target, eval_set=watched, callbacks=callbacks)
+        except catboost.CatBoostError as error:
+            raise DataError(f"CatBoost cannot fit these rows: {error}. Try model=xgboost.") from error
         self._keep_curves(self._booster.get_evals_result(), {"learn": "train", "validation": "val"})
 
     def _margins(self, rows: np.ndarray) -> np.ndarray:
@@ -68,3 +67,18 @@ class CatBoost(Booster):
         from catboost.utils import get_gpu_device_count
 
         return bool(get_gpu_device_count())
+
+
+@contextmanager
+def _ticking(trees: int) -> Iterator[list[Any]]:
+    """Callbacks that show progress and end training on a signal, which is delivered afterwards.
+
+    CatBoost swallows an exception raised inside a callback, and returns the trees so far as a finished model.
+    """
+    with uninterrupted() as held, progress(None, "trees", total=trees) as bar:
+
+        def after_iteration(info: Any) -> bool:
+            bar.update()
+            return not held
+
+        yield [SimpleNamespace(after_iteration=after_iteration)]

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from ood.core import OodError
-from ood.core.files import atomic_folder, read_record, uninterrupted, write_record
+from ood.core.files import atomic_folder, read_record, write_record
+from ood.core.signals import uninterrupted
 from ood.core.tables import read_csv, write_csv
 
 

@@ -81,9 +81,8 @@ def test_figure_3(ood):
 
 
 def test_a_report_can_be_drawn_without_the_data(ood, generated_data):
-    command = ["experiment=california_error", "profile=quick", "seed=0"]
-    command += [f"experiment.methods.{name}=['model={name.lower()}']" for name in ("XGBoost", "CatBoost")]
+    command = ["experiment=california_error", "profile=quick", "seed=0", "model.search_trials=1"]
     ood(*command, f"data_dir={generated_data}", "out=cluster")
-    ood(*command, "report_only=true", "out=laptop")
-    assert contents("laptop") == contents("cluster")
-    assert b"Subset" in contents("laptop")["table.tex"]
+    ood(*command, "report_only=true")
+    assert contents("results/california_error/quick-custom-subset") == contents("cluster")
+    assert b"Subset" in contents("cluster")["table.tex"]

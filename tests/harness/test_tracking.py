@@ -112,6 +112,11 @@ def test_a_stopped_sweep_leaves_nothing_running_and_resumes(ood, number):
     assert Path("fits.txt").read_text().split() == ["fit", "wait", "wait"]
 
 
+def test_a_signal_that_a_library_swallows_still_stops_the_run(ood):
+    ood(*USER, *SMALL, "model=scripted", "model.action=swallow", status=128 + signal.SIGTERM)
+    assert not ood.folders and [run.info.status for run in ood.logged()] == ["KILLED"]
+
+
 def test_commands_that_start_together_on_a_new_store_fit_and_log_once(ood):
     shutil.rmtree(ood.store)
     processes = [ood.start(*USER, *SMALL, "model=scripted") for _ in range(3)]

@@ -1,5 +1,6 @@
 """What every model promises, on every task that it accepts."""
 
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -54,6 +55,14 @@ def test_validation_rows_do_not_change_the_trees(kind):
     alone, watched = (kind(**TREES, device="cpu").fit(train, val) for val in (None, noise))
     assert np.array_equal(alone.predict(train.inputs).probabilities, watched.predict(train.inputs).probabilities)
     assert len(watched.curves["val_logloss"]) == 30
+
+
+@pytest.mark.parametrize("kind", [XGBoost, CatBoost])
+def test_ctrl_c_never_leaves_a_shorter_model(kind, monkeypatch, capfd):
+    monkeypatch.setattr("tqdm.tqdm.update", lambda bar: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        kind(**TREES, device="cpu").fit(sites(REGRESSION))
+    assert "Traceback" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("task", [REGRESSION, BINARY])

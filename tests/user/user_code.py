@@ -1,7 +1,9 @@
 """A user's own folder, as the harness tests pass it with --config-dir."""
 
+import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from ood.evaluation.standard import Standard
@@ -20,6 +22,9 @@ class Scripted(Constant):
             raise RuntimeError("out of order")
         if self.action == "exit":
             sys.exit(0)
+        if self.action == "swallow":
+            with suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
         while self.action == "wait" and Path("hold").exists():
             time.sleep(0.02)
         super()._fit(train, val)

@@ -1,0 +1,38 @@
+"""The examples in the docs run as they are written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.samples import ROOT
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(("page", "runs"), [("docs/configuration.md", 5), ("docs/extending.md", 2)])
+def test_commands(ood, page, runs):
+    for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        ood(*shlex.split(line)[1:])
+    assert len(ood.folders) == runs
+
+
+def test_the_ngmm_examples():
+    names = {}
+    exec("\n".join(blocks("docs/ngmm.md", "python")), names)
+    assert names["glmm"].coef_ == pytest.approx([1, 0], abs=0.25)
+    assert names["sigma"].grad is not None
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
