@@ -13,7 +13,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize(("page", "runs"), [("docs/configuration.md", 5), ("docs/extending.md", 2)])
+@pytest.mark.parametrize(
+    ("page", "runs"), [("docs/configuration.md", 5), ("docs/extending.md", 2), ("docs/experiments.md", 8)]
+)
 def test_commands(ood, page, runs):
     for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)

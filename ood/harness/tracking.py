@@ -90,7 +90,8 @@ class Tracker:
         if found is None:
             # MLflow's default is ./mlruns of whichever process came first, not a place beside the database.
             location = f"{artifact_root(self.store)}/{safe_key(self.name)}" if local else None
-            return str(self.client.create_experiment(self.name, location))
+            kind = {"mlflow.experimentKind": "custom_model_development"}  # the viewer then opens on the runs
+            return str(self.client.create_experiment(self.name, location, kind))
         if found.lifecycle_stage == "deleted":  # its name stays taken
             self.client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
@@ -166,7 +167,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _run_name(job: Job) -> str:
-    return f"{job.method or job.chosen['model']} on {job.chosen['data']}, seed {job.config.seed}"
+    return job.label or f"{job.chosen['model']} on {job.chosen['data']}, seed {job.config.seed}"
 
 
 def _job_tags(job: Job) -> dict[str, str]:
