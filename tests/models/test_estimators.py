@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from ood import NGMMClassifier, NGMMRegressor
 from ood.data import Source
@@ -101,6 +101,12 @@ def test_identical_sites_give_a_sigma_of_zero():
     rows = sites(BINARY, sizes=(80,))
     fit = NGMMClassifier(**GLMM).fit(np.tile(rows.inputs, (4, 1)), np.tile(rows.target, 4), np.repeat(range(4), 80))
     assert fit.sigma_ < 1e-2
+
+
+def test_separated_classes_give_a_warning():
+    rows = sites(BINARY)
+    with pytest.warns(ConvergenceWarning, match="separate the classes"):
+        NGMMClassifier(**GLMM).fit(rows.inputs, rows.inputs[:, 0] > 0, rows.environment)
 
 
 @pytest.mark.parametrize("alpha", [0.5, 1, 2])

@@ -15,6 +15,7 @@ from ood.models.neural.training import Trainer
 _MAX_ITERATIONS = 1000
 _LOG_SCALE_BOUNDS = (-15.0, 6.0)  # a maximum at σ = 0 has no finite logarithm
 _GRADIENT_TOLERANCE = 1e-4  # per row, on standardised features
+_SEPARATED = 1e-6  # a loss per row that only a perfect classifier reaches
 
 
 def fit_to_convergence(trainer: Trainer) -> None:
@@ -48,12 +49,16 @@ def fit_to_convergence(trainer: Trainer) -> None:
     assign(result.x)
     largest = float(np.abs(result.jac).max())
     trainer.model.summary.update(iterations=int(result.nit), largest_gradient=largest)
-    if largest > _GRADIENT_TOLERANCE:
-        from sklearn.exceptions import ConvergenceWarning
-
-        warnings.warn(
+    if trainer.task.kind == "binary" and result.fun < _SEPARATED:
+        _warn("The features separate the classes, so the slopes have no finite estimate. Check for a leak.")
+    elif largest > _GRADIENT_TOLERANCE:
+        _warn(
             f"The mixed model stopped with a gradient of {largest:.1e}. The features or the environments may "
-            "determine the target exactly; otherwise raise nodes.",
-            ConvergenceWarning,
-            stacklevel=2,
+            "determine the target exactly; otherwise raise nodes."
         )
+
+
+def _warn(message: str) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
