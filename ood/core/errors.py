@@ -33,6 +33,11 @@ def choices(wrong: str, known: Iterable[str]) -> str:
     return f"{guess}Choose from: {', '.join(names)}." if names else "There is nothing to choose here."
 
 
+def first_line(error: BaseException) -> str:
+    """Another library's message, cut to fit inside ours."""
+    return str(error).partition("\n")[0]
+
+
 def require(package: str, extra: str | None = None) -> None:
     """Refuse early, without importing it, if an optional package is absent."""
     if find_spec(package) is None:

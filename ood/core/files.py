@@ -1,17 +1,30 @@
-"""Writes that either complete or leave nothing, and JSON with a format version."""
+"""Writes that either complete or leave nothing, locks, and JSON with a format version."""
 
 from __future__ import annotations
 
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from ood.core.errors import OodError
 from ood.core.signals import uninterrupted
+
+
+def nearest_existing(path: Path) -> Path:
+    """The path itself, or its closest ancestor that exists."""
+    return next(place for place in (path, *path.parents) if place.exists())
+
+
+def file_lock(path: Path) -> AbstractContextManager[object]:
+    """A lock between processes, in a folder that is made if need be."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path)
 
 
 def _scratch_beside(path: Path) -> Path:

@@ -13,7 +13,7 @@ from pydantic import Field, PrivateAttr
 from ood.core import device as devices
 from ood.core.benchmark import DataInfo, InputKind, Split, Task, TaskKind
 from ood.core.component import Component, locate
-from ood.core.errors import ConfigError, DataError, OodError, require
+from ood.core.errors import ConfigError, DataError, OodError, first_line, require
 from ood.core.files import atomic_folder, read_record, write_record
 from ood.core.prediction import Prediction
 
@@ -156,7 +156,7 @@ class Model(Component):
                 model._arrays = dict(arrays)
             model._load(folder)
         except Exception as error:
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error)
             raise OodError(f"The model in {folder} is damaged ({cause}). Restore or refit it.") from error
         return model
 

@@ -14,7 +14,7 @@ from ood.core.errors import DivergenceError
 _LOG_2PI = float(np.log(2 * np.pi))
 
 
-def _normal_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
+def normal_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
     """Points and weights for an expectation under the standard normal."""
     points, weights = hermegauss(nodes)
     return points, weights / weights.sum()
@@ -76,7 +76,7 @@ class Gaussian(Prediction):
             ratio = self.variance / other.variance
             return 0.5 * (ratio - 1 - np.log(ratio) + (self.mean - other.mean) ** 2 / other.variance)
         total = -0.5 * (_LOG_2PI + np.log(self.variance) + np.ones(len(self)))
-        for point, weight in zip(*_normal_rule(24), strict=True):
+        for point, weight in zip(*normal_rule(24), strict=True):
             total -= weight * other.log_prob(self.mean + np.sqrt(self.variance) * point)
         return total
 
@@ -147,7 +147,7 @@ class Poisson(Prediction):
         omega = wrightomega(2 * np.log(sigma) + self.log_rate + sigma**2 * y)
         mode, width = sigma * y - omega / sigma, (1 + omega) ** -0.5
         total = np.full(len(self), -np.inf)
-        for point, weight in zip(*_normal_rule(48), strict=True):
+        for point, weight in zip(*normal_rule(48), strict=True):
             z = mode + width * point
             eta = self.log_rate + sigma * z
             total = np.logaddexp(total, y * eta - np.exp(eta) + (point**2 - z**2) / 2 + np.log(weight))

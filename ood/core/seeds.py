@@ -14,6 +14,6 @@ def stream(seed: int, name: Stream, *substream: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-def stream_seed(seed: int, name: Stream) -> int:
+def stream_seed(seed: int, name: Stream, *substream: int) -> int:
     """An integer from a stream, for libraries that take no generator."""
-    return int(stream(seed, name).integers(2**31 - 1))
+    return int(stream(seed, name, *substream).integers(2**31 - 1))

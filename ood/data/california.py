@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import Benchmark, ConfigError, DataError, DataInfo, Split, Task, Truth
-from ood.core.errors import choices
+from ood.core.errors import choices, first_line
 from ood.core.seeds import stream
 from ood.data.dataset import HeldOutRows, Source, digest, provenance_of
 from ood.data.download import Locations, Remote
@@ -63,7 +63,7 @@ class California(HeldOutRows):
             digest(table[np.lexsort(table.T)]) == _SORTED_DIGEST
             or hashlib.sha256(path.read_bytes()).hexdigest() == ARCHIVE.sha256
         )
-        if self.split == "region":
+        if self.split == "region" and self.test_regions:
             self._named_cells(self._cells(table).tolist())
         return Source(provenance_of(path, len(table), _ROWS, official), digest(table), {"table": path})
 
@@ -127,7 +127,7 @@ def read_table(path: Path) -> np.ndarray:
         if not valid.all():
             raise ValueError(f"row {valid.argmin() + 1} is not a longitude, a latitude and seven positive numbers")
     except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
-        cause = str(error).partition("\n")[0].rstrip(":.")
+        cause = first_line(error).rstrip(":.")
         raise DataError(
             f"{path} is not the California Housing file ({cause}). Replace it with {ARCHIVE.url}, "
             "or remove it to have it downloaded."

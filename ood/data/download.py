@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ood.core import MissingDataError
-from ood.core.files import atomic_file
+from ood.core.files import atomic_file, file_lock
 from ood.core.progress import progress, say
 
 _TIMEOUTS = (8, 30)  # seconds to connect, and to wait for the next bytes
@@ -51,14 +51,11 @@ class Locations:
         return next((place for place in places if place.is_file()), None)
 
     def _fetch(self, remote: Remote) -> Path:
-        from filelock import FileLock
-
         if not self.download:
             raise _DownloadError("download=false")
         target = self.cache / remote.path
         url = f"{self.mirror.rstrip('/')}/{remote.path}" if self.mirror else remote.url
-        self.cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.cache / ".download.lock"):
+        with file_lock(self.cache / ".download.lock"):
             if not target.is_file():
                 say(f"Downloading {url} ({_megabytes(remote.size)})")
                 with atomic_file(target) as scratch:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from omegaconf import OmegaConf
 
 from ood.core import ConfigError, MissingDataError, OodError
+from ood.core.errors import require
+from ood.core.files import nearest_existing
 from ood.core.progress import say
 from ood.harness import output
 from ood.harness.compose import Composer
@@ -19,7 +20,6 @@ from ood.harness.database import serve
 from ood.harness.experiments import PlannedExperiment
 from ood.harness.jobs import Job, plan, prepare_data, refuse_idle_overrides
 from ood.harness.overrides import Sweep, key_of, parse, protect_path
-from ood.harness.store import RunFolder
 from ood.harness.sweep import Runner
 from ood.harness.tracking import Tracker
 
@@ -68,8 +68,8 @@ class Command:
         return 0
 
     def ui(self, port: int) -> int:
-        if find_spec("flask") is None or find_spec("uvicorn") is None:
-            raise OodError("The viewer is not installed. In the project's folder, run: pip install '.[ui]'")
+        for package in ("flask", "uvicorn"):
+            require(package, extra="ui")
         serve(self.composer.resolve(self.overrides).config.store, port)
         return 0
 
@@ -83,7 +83,7 @@ class Command:
         jobs = [plan(self.composer, point) for point in sweep.points()]
         refuse_idle_overrides(jobs, self.overrides)
         for job in jobs:
-            job.label = " ".join(text for text in job.overrides if key_of(text) in sweep.swept)
+            job.label = sweep.label(job.overrides)
         return jobs
 
     def _experiment_names(self) -> list[str]:
@@ -115,15 +115,7 @@ class Command:
         jobs = experiment.jobs
         say(f"Experiment {experiment.name} ({experiment.variant}): {len(jobs)} runs.")
         runner = self._runner(jobs, experiment.name)
-        if experiment.config.report_only:
-            finished = [job for job in jobs if RunFolder.of(job).is_finished(job)]
-            runner.failures = [
-                (job, "It is not in the store.") for job in jobs if not RunFolder.of(job).is_finished(job)
-            ]
-            for job in finished:
-                runner.track(runner.tracker.mirror, job)
-        else:
-            finished = runner.run(jobs)
+        finished = runner.collect(jobs) if experiment.config.report_only else runner.run(jobs)
         if finished:
             experiment.publish(finished, experiment.destination(finished, among_others), runner)
         return _conclude(runner, len(jobs))
@@ -140,7 +132,7 @@ class Command:
 
 def _check_writable(key: str, folder: Path) -> None:
     try:
-        TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())).close()
+        TemporaryFile(dir=nearest_existing(folder)).close()
     except OSError as error:
         raise OodError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with {key}=DIR.") from error
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -90,7 +89,7 @@ class Composer:
             tree: Any = OmegaConf.to_container(full)
             chosen = tree.pop("hydra")["runtime"]["choices"]
             self._bases[structural] = tree, {group: chosen[group] for group in GROUPS if chosen.get(group)}
-        tree, chosen = copy.deepcopy(self._bases[structural])
+        tree, chosen = self._bases[structural]
         with _config_errors():
             config = OmegaConf.create(tree)
             for override in (parse(text) for text in overrides if text not in structural):

@@ -6,13 +6,11 @@ import os
 import shutil
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from filelock import FileLock
-
 from ood.core import OodError
-from ood.core.files import atomic_file, read_record, write_record
+from ood.core.files import atomic_file, file_lock, read_record, write_record
 from ood.core.progress import say
 
 DATABASE_FORMAT = 1
@@ -28,10 +26,9 @@ def quiet_mlflow() -> None:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
 
 
-def store_lock(store: Path) -> FileLock:
+def store_lock(store: Path) -> AbstractContextManager[object]:
     """Held while MLflow is set up or written. Processes that create its database together destroy it."""
-    (store / "locks").mkdir(parents=True, exist_ok=True)
-    return FileLock(store / "locks" / "mlflow")
+    return file_lock(store / "locks" / "mlflow")
 
 
 def artifact_root(store: Path) -> str:

@@ -53,9 +53,7 @@ class PlannedExperiment:
             for position, point in enumerate(sweep.points()):
                 job = plan(composer, point)
                 job.method = method
-                job.label = " ".join([f"{method}:", *(text for text in point if key_of(text) in sweep.swept)]).strip(
-                    ":"
-                )
+                job.label = f"{method}: {sweep.label(point)}" if sweep.swept else method
                 jobs.append((position, job))
         ordered = [job for _, job in sorted(jobs, key=lambda pair: pair[0])]  # neighbours then share their data
         refuse_idle_overrides(ordered, changes)
@@ -77,9 +75,7 @@ class PlannedExperiment:
                 shutil.copytree(scratch, destination, dirs_exist_ok=True, copy_function=_copy_whole)
             if self.config.out is None and len(finished) == len(self.jobs):
                 shutil.rmtree(destination.with_name(f"{self.variant}-incomplete"), ignore_errors=True)
-            profile = self.config.profile
-            tags = {"profile": profile.name, "reduced": str(profile.reduced).lower()}
-            runner.track(runner.tracker.log_report, scratch, tags)
+            runner.track(runner.tracker.log_report, scratch, self.config.profile)
             for table in sorted(scratch.glob("*.md")):
                 print(table.read_text(encoding="utf-8"))
         print(f"Report: {destination}")
@@ -87,8 +83,8 @@ class PlannedExperiment:
     def _results(self, finished: Sequence[Job]) -> Results:
         import pandas as pd
 
-        done = set(map(id, finished))
-        missing = [job for job in self.jobs if id(job) not in done]
+        done = set(finished)
+        missing = [job for job in self.jobs if job not in done]
         notes = output.caveats(finished)
         if self.changes:
             notes.append(f"Changed from the experiment's protocol: {' '.join(self.changes)}.")
@@ -96,7 +92,7 @@ class PlannedExperiment:
         notes += self.spec.notes + [f"Missing run ({job.label}). Make it with: {job.command}" for job in missing]
         runs = pd.DataFrame(
             {
-                "run": RunFolder.of(job).key if id(job) in done else "",
+                "run": RunFolder.of(job).key if job in done else "",
                 "method": job.method,
                 **job.chosen,
                 **{key: tuple(v) if isinstance(v, list) else v for key, v in flatten(job.resolved()).items()},

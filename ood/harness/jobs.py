@@ -19,7 +19,7 @@ from ood.harness.overrides import key_of
 from ood.harness.schema import Config
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     """One model on one data set at one seed, scored by one evaluator. ``model`` stays unfitted."""
 
@@ -48,6 +48,10 @@ class Job:
     @cached_property
     def score_id(self) -> str:
         return short_hash(fingerprint(self.evaluator), length=8)
+
+    @property
+    def title(self) -> str:
+        return f"{self.chosen['model']} on {self.chosen['data']}, seed {self.config.seed}"
 
     @property
     def command(self) -> str:

@@ -16,6 +16,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from ood.core import OodError
+from ood.core.errors import first_line
 from ood.harness.compose import Composer, add_import_path
 from ood.harness.jobs import Job
 from ood.harness.worker import Outcome, Worker
@@ -47,7 +48,7 @@ def launch(composer: Composer, hydra_overrides: Sequence[str], groups: Sequence[
         try:
             returns = launcher.launch([[f"+group={index}"] for index in range(len(groups))], initial_job_idx=0)
         except Exception as error:
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error)
             raise OodError(f"The launcher stopped: {cause}\nFinished runs are kept; run again to resume.") from error
     lost = Outcome("failed", "The launcher lost this job. Run it alone to see why.")
     return [

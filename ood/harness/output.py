@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ood.core.tables import write_csv
-from ood.evaluation import COLUMNS
 from ood.evaluation.evaluator import SUMMARIES
 from ood.harness.jobs import Job
 from ood.harness.store import RunFolder
@@ -35,7 +34,7 @@ def scores(jobs: Sequence[Job]) -> pd.DataFrame:
 
     folders = {RunFolder.of(job) for job in jobs}
     tables = [folder.metrics().assign(run=folder.key) for folder in sorted(folders, key=lambda folder: folder.key)]
-    return pd.concat(tables) if tables else pd.DataFrame(columns=["run", *COLUMNS]).astype({"value": float})
+    return pd.concat(tables)
 
 
 def show_run(job: Job) -> None:

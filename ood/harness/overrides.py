@@ -67,5 +67,9 @@ class Sweep:
     def swept(self) -> list[str]:
         return [key for key, values in self.axes.items() if len(values) > 1]
 
+    def label(self, point: Iterable[str]) -> str:
+        """The overrides that tell a point from the others."""
+        return " ".join(text for text in point if key_of(text) in self.swept)
+
     def points(self) -> list[list[str]]:
         return [list(point) for point in product(*self.axes.values())]

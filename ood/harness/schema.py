@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 
 from ood.core import Component
 from ood.core.device import Device
+from ood.core.files import nearest_existing
 from ood.data import Locations
 
 
@@ -60,7 +61,7 @@ class Config(Component):
     @field_validator("store", "out")
     @classmethod
     def _can_be_a_folder(cls, path: Path | None) -> Path | None:
-        if path and not (nearest := next(p for p in (path, *path.parents) if p.exists())).is_dir():
+        if path and not (nearest := nearest_existing(path)).is_dir():
             raise ValueError(f"{nearest} is a file; name a folder")
         return path
 

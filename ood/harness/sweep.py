@@ -26,14 +26,10 @@ class Runner:
 
     def run(self, jobs: Sequence[Job]) -> list[Job]:
         """Return the jobs that have finished, in their order."""
-        finished: list[Job] = []
-        pending: list[Job] = []
-        for job in jobs:
-            (finished if not job.config.force and RunFolder.of(job).is_finished(job) else pending).append(job)
+        finished = self._stored([job for job in jobs if not job.config.force])
+        pending = [job for job in jobs if job not in finished]
         if finished:
             say(f"Reusing {len(finished)} finished run{'s' * (len(finished) > 1)}; force=true repeats.")
-        for job in finished:
-            self.track(self.tracker.mirror, job)
         for count, (job, outcome) in enumerate(self._outcomes(pending), 1):
             if len(jobs) > 1:
                 say(f"[{count}/{len(pending)}] {outcome.status}: {job.label}")
@@ -41,10 +37,15 @@ class Runner:
                 self.failures.append((job, outcome.error))
                 self.track(self.tracker.log_failure, job, outcome.error)
             else:
-                finished.append(job)
+                finished.add(job)
                 self.track(self.tracker.mirror, job)
-        done = set(map(id, finished))
-        return [job for job in jobs if id(job) in done]
+        return [job for job in jobs if job in finished]
+
+    def collect(self, jobs: Sequence[Job]) -> list[Job]:
+        """Like ``run``, but train nothing: a job that is not stored counts as failed."""
+        finished = self._stored(jobs)
+        self.failures += [(job, "It is not in the store.") for job in jobs if job not in finished]
+        return [job for job in jobs if job in finished]
 
     def track(self, action: Callable[..., None], *arguments: object) -> None:
         """Write to MLflow. If it has gone away, the work goes on without it."""
@@ -53,6 +54,13 @@ class Runner:
                 action(*arguments)
             except TrackingError as error:
                 self.tracking_error = error
+
+    def _stored(self, jobs: Sequence[Job]) -> set[Job]:
+        """The jobs that are finished already, each mirrored."""
+        stored = [job for job in jobs if RunFolder.of(job).is_finished(job)]
+        for job in stored:
+            self.track(self.tracker.mirror, job)
+        return set(stored)
 
     def _outcomes(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         # Jobs that differ only in their evaluator share a fit, which force=true repeats once.
@@ -71,7 +79,7 @@ class Runner:
         worker = Worker()
         for job, refit in (task for group in groups for task in group):
             if len(jobs) == 1:
-                say(f"Fitting {job.chosen['model']} on {job.chosen['data']}, seed {job.config.seed}.")
+                say(f"Fitting {job.title}.")
             try:
                 outcome = worker.run(job, refit)
             except KeyboardInterrupt:

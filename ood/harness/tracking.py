@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from ood.core import OodError
+from ood.core.errors import first_line
 from ood.core.signals import uninterrupted
 from ood.core.tables import read_csv
 from ood.evaluation.evaluator import SUMMARIES
 from ood.harness.database import artifact_root, open_database, quiet_mlflow, store_lock
 from ood.harness.identity import short_hash
 from ood.harness.jobs import Job
+from ood.harness.schema import Profile
 from ood.harness.store import RunFolder
 
 _MAX_ENVIRONMENTS = 100  # per split; beyond it their scores are in the attached metrics.csv only
@@ -62,7 +64,7 @@ class Tracker:
             }
             started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
             ended = started + int(1000 * record["summary"]["seconds"])
-            with self._run(_run_name(job), tags, "FINISHED", started, ended) as run:
+            with self._run(job.label or job.title, tags, "FINISHED", started, ended) as run:
                 self._log(run, _params(job, config), _points(folder, record))
                 for name in ("model", "predictions"):
                     self.client.log_artifacts(run, str(folder.path / name), name)
@@ -72,16 +74,16 @@ class Tracker:
 
     def log_failure(self, job: Job, error: str, status: str = "FAILED") -> None:
         tags = {**_job_tags(job), "command": job.command, "error": error[:5000]}
-        with self._errors(), store_lock(self.store), self._run(_run_name(job), tags, status) as run:
+        with self._errors(), store_lock(self.store), self._run(job.label or job.title, tags, status) as run:
             self._log(run, _params(job, job.resolved()), [])
 
-    def log_report(self, folder: Path, tags: Mapping[str, str]) -> None:
+    def log_report(self, folder: Path, profile: Profile) -> None:
         """Log a report's files in place of that report's last version."""
         key = f"report/{folder.name}"
         content = short_hash({path.name: path.read_bytes().hex() for path in folder.iterdir() if path.is_file()})
         with self._errors(), store_lock(self.store):
             if not self._is_logged(key, content):
-                tags = {**tags, "kind": "report", "ood.run": key, "ood.attempt": content}
+                tags = {**_profile_tags(profile), "kind": "report", "ood.run": key, "ood.attempt": content}
                 with self._run(f"report ({folder.name})", tags, "FINISHED") as run:
                     self.client.log_artifacts(run, str(folder))
 
@@ -140,7 +142,7 @@ class Tracker:
         except OodError:
             raise
         except Exception as error:  # MLflow lets errors of SQLAlchemy, requests and the file system through
-            cause = str(error).partition("\n")[0][:240]
+            cause = first_line(error)[:240]
             fix = (
                 "Check that the disk has room; if the file is damaged, move it away"
                 if self.embedded
@@ -166,13 +168,12 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _run_name(job: Job) -> str:
-    return job.label or f"{job.chosen['model']} on {job.chosen['data']}, seed {job.config.seed}"
+def _profile_tags(profile: Profile) -> dict[str, str]:
+    return {"profile": profile.name, "reduced": str(profile.reduced).lower()}
 
 
 def _job_tags(job: Job) -> dict[str, str]:
-    profile = job.config.profile
-    tags = {"kind": "run", **job.chosen, "profile": profile.name, "reduced": str(profile.reduced).lower()}
+    tags = {"kind": "run", **job.chosen, **_profile_tags(job.config.profile)}
     return tags | ({"method": job.method} if job.method else {})
 
 

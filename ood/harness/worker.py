@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from filelock import FileLock
-
 from ood.core import Benchmark, Model, OodError
+from ood.core.files import file_lock
 from ood.core.signals import raise_if_stopped
 from ood.harness.jobs import Job
 from ood.harness.store import RunFolder
@@ -34,8 +33,7 @@ class Worker:
         """Complete the job's run folder. A failure is returned, not raised, so that a sweep goes on."""
         folder, locks = RunFolder.of(job), job.config.store / "locks"
         try:
-            locks.mkdir(parents=True, exist_ok=True)
-            with FileLock(locks / job.run_id):  # a second command that wants this run waits, then reuses it
+            with file_lock(locks / job.run_id):  # a second command that wants this run waits, then reuses it
                 if not job.config.force and folder.is_finished(job):
                     return Outcome("reused")
                 self._complete(job, folder, refit)

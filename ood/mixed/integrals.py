@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ood.core.prediction import normal_rule
 from ood.mixed.families import Bernoulli, Family
 from ood.mixed.segments import Segments
 
@@ -83,8 +84,8 @@ def marginal_logit(eta: Tensor, sigma: float, nodes: int) -> Tensor:
 
 @cache
 def _hermite_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    points, weights = np.polynomial.hermite_e.hermegauss(nodes)
-    return points, np.log(weights / weights.sum()) + points**2 / 2
+    points, weights = normal_rule(nodes)
+    return points, np.log(weights) + points**2 / 2
 
 
 def _hermite(nodes: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:

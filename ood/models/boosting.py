@@ -13,7 +13,7 @@ from ood.core import ConfigError, Model, Prediction, Split
 from ood.core.component import SettingsError
 from ood.core.errors import choices
 from ood.core.progress import progress
-from ood.core.seeds import stream, stream_seed
+from ood.core.seeds import stream_seed
 from ood.models.preprocessing import distribution, flatten, residual_variance
 
 _SEARCH_KEYS = {"search_trials", "search_folds", "search_shuffle", "search_space"}
@@ -83,7 +83,7 @@ class Booster(Model):
         trials = min(self.search_trials, math.prod(map(len, self.search_space.values())))
         candidates = list(ParameterSampler(self.search_space, trials, random_state=stream_seed(self.seed, "search")))
         splitter = StratifiedKFold if self.task.classes else KFold
-        fold_seed = int(stream(self.seed, "search", 1).integers(2**31 - 1)) if self.search_shuffle else None
+        fold_seed = stream_seed(self.seed, "search", 1) if self.search_shuffle else None
         folds = splitter(self.search_folds, shuffle=self.search_shuffle, random_state=fold_seed)
         parts = [(train[fit], train[held]) for fit, held in folds.split(train.target, train.target)]
         losses = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -22,6 +23,7 @@ _INPUT_CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_
 _MIN_EPOCHS, _MIN_STEPS = 20, 500
 
 
+@dataclass(eq=False, repr=False)  # only for the __init__ that scikit-learn reads the parameters from
 class _NGMMEstimator(BaseEstimator):
     """The parameters are those of ``ood.models.neural.ngmm.NGMM``.
 
@@ -35,34 +37,19 @@ class _NGMMEstimator(BaseEstimator):
         model_: The fitted ``NGMM``, which can be saved without pickle.
     """
 
-    def __init__(
-        self,
-        hidden: tuple[int, ...] = (32, 32),
-        *,
-        likelihood: Literal["batch", "environment"] = "batch",
-        epochs: int | None = None,
-        batch_size: int = 100,
-        learning_rate: float = 3e-3,
-        weight_decay: float = 0.0,
-        integration: Literal["quadrature", "ode"] = "quadrature",
-        nodes: int = 64,
-        ode_limit: float = 10.0,
-        ode_steps: int = 32,
-        device: Device = "auto",
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.hidden = hidden
-        self.likelihood = likelihood
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.integration = integration
-        self.nodes = nodes
-        self.ode_limit = ode_limit
-        self.ode_steps = ode_steps
-        self.device = device
-        self.random_state = random_state
+    hidden: tuple[int, ...] = (32, 32)
+    _: KW_ONLY
+    likelihood: Literal["batch", "environment"] = "batch"
+    epochs: int | None = None
+    batch_size: int = 100
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.0
+    integration: Literal["quadrature", "ode"] = "quadrature"
+    nodes: int = 64
+    ode_limit: float = 10.0
+    ode_steps: int = 32
+    device: Device = "auto"
+    random_state: int | np.random.RandomState | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -146,41 +133,11 @@ class NGMMClassifier(ClassifierMixin, _NGMMEstimator):
         return self.classes_[labels]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NGMMRegressor(RegressorMixin, _NGMMEstimator):
     """A Gaussian or Poisson regressor with a random intercept per group. See ``docs/ngmm.md``."""
 
-    def __init__(
-        self,
-        hidden: tuple[int, ...] = (32, 32),
-        *,
-        family: Literal["gaussian", "poisson"] = "gaussian",
-        likelihood: Literal["batch", "environment"] = "batch",
-        epochs: int | None = None,
-        batch_size: int = 100,
-        learning_rate: float = 3e-3,
-        weight_decay: float = 0.0,
-        integration: Literal["quadrature", "ode"] = "quadrature",
-        nodes: int = 64,
-        ode_limit: float = 10.0,
-        ode_steps: int = 32,
-        device: Device = "auto",
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        super().__init__(
-            hidden,
-            likelihood=likelihood,
-            epochs=epochs,
-            batch_size=batch_size,
-            learning_rate=learning_rate,
-            weight_decay=weight_decay,
-            integration=integration,
-            nodes=nodes,
-            ode_limit=ode_limit,
-            ode_steps=ode_steps,
-            device=device,
-            random_state=random_state,
-        )
-        self.family = family
+    family: Literal["gaussian", "poisson"] = "gaussian"
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit to rows from two or more environments, which ``groups`` labels."""

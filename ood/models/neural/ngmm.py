@@ -103,9 +103,9 @@ class NGMM(NeuralModel):
         return -values.sum(dim=1) / batch.mean_rows
 
     def optimize(self, trainer: Trainer) -> None:
-        from ood.models.neural.convergence import fit_to_convergence
-
         if self.classical:
+            from ood.models.neural.convergence import fit_to_convergence
+
             fit_to_convergence(trainer)
         else:
             trainer.adam()

@@ -79,12 +79,13 @@ class Trainer:
 
     def _epoch(self, steps: list[np.ndarray], optimizer: torch.optim.Optimizer) -> float:
         sizes = [len(rows) for rows in steps]
+        mean_rows = sum(sizes) / len(sizes)
         total: Any = 0.0
         for rows in self.network.tensor(np.concatenate(steps))[None].split(sizes, dim=1):
             if self.model.restarts_optimizer(self.step):
                 optimizer.state.clear()
             optimizer.zero_grad()
-            total += self.backward(rows, sum(sizes) / len(sizes))
+            total += self.backward(rows, mean_rows)
             optimizer.step()
             self.step += 1
         return float(total) / len(steps)
