@@ -9,5 +9,6 @@ environments_per_batch: null  # null: shuffled batches
 selection: last               # or best_val
 standardize_target: ${oc.select:data.model_defaults.standardize_target,true}
 clip_features: ${oc.select:data.model_defaults.clip_features,null}
+standardize_images: ${oc.select:data.model_defaults.standardize_images,false}
 precision: float32
 chunk_size: ${oc.select:data.model_defaults.chunk_size,8192}

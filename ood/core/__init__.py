@@ -3,6 +3,7 @@
 from ood.core.benchmark import Benchmark, DataInfo, Split, Task, Truth
 from ood.core.component import Component
 from ood.core.errors import ConfigError, DataError, DivergenceError, MissingDataError, OodError
+from ood.core.inputs import Graphs, Images
 from ood.core.model import Model
 from ood.core.prediction import Categorical, Gaussian, GaussianMixture, Poisson, Prediction
 
@@ -16,6 +17,8 @@ __all__ = [
     "DivergenceError",
     "Gaussian",
     "GaussianMixture",
+    "Graphs",
+    "Images",
     "MissingDataError",
     "Model",
     "OodError",

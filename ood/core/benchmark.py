@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ood.core.errors import DataError
+from ood.core.inputs import Images
 from ood.core.prediction import Prediction
 
 TaskKind = Literal["regression", "binary", "multiclass", "count"]
@@ -54,6 +55,8 @@ class Truth:
     bayes: Prediction | None = None
     """p(y | x) over this split's environments: the best prediction that does not know e."""
     confounder: np.ndarray | None = None
+    causal: np.ndarray | None = None
+    """The causal feature c, one number per row: the representation that invariance methods aim at."""
 
     def __getitem__(self, rows: np.ndarray) -> Truth:
         return Truth(**{name: None if value is None else value[rows] for name, value in vars(self).items()})
@@ -63,8 +66,9 @@ class Truth:
 class Split:
     """Rows of one role.
 
-    ``inputs`` is a (rows, features) table or (rows, channels, height, width) uint8 images. ``environment``
-    indexes ``environment_names``; given without names, it may hold any labels and is encoded here.
+    ``inputs`` is a (rows, features) table, (rows, channels, height, width) uint8 images as an array or as
+    ``Images``, or ``Graphs``. ``environment`` indexes ``environment_names``; given without names, it may hold any
+    labels and is encoded here.
     """
 
     inputs: Any
@@ -101,7 +105,7 @@ class Split:
 
     @property
     def input_kind(self) -> InputKind:
-        if not isinstance(self.inputs, np.ndarray):
+        if not isinstance(self.inputs, np.ndarray | Images):
             return "graphs"
         return "images" if self.inputs.ndim == 4 else "table"
 

@@ -41,7 +41,7 @@ class Component(BaseModel):
 
     def settings(self) -> dict[str, Any]:
         """The validated settings as plain JSON values."""
-        return self.model_dump(mode="json")
+        return self.model_dump(mode="json", by_alias=True)
 
     def unused_settings(self) -> dict[str, str]:
         """The settings that have no effect given the others, each with the reason."""
@@ -52,7 +52,7 @@ class SettingsError(ConfigError):
     """The first thing wrong with a component's settings."""
 
     def __init__(self, owner: type[BaseModel], error: ValidationError) -> None:
-        self.known = [name for name, field in owner.model_fields.items() if not field.exclude]
+        self.known = [field.alias or name for name, field in owner.model_fields.items() if not field.exclude]
         self.first = error.errors()[0]
         super().__init__(self.explain(f"{owner.__name__}."))
 

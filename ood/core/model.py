@@ -15,6 +15,7 @@ from ood.core.benchmark import DataInfo, InputKind, Split, Task, TaskKind
 from ood.core.component import Component, locate
 from ood.core.errors import ConfigError, DataError, OodError, first_line, require
 from ood.core.files import atomic_folder, read_record, write_record
+from ood.core.inputs import Images
 from ood.core.prediction import Prediction
 
 MODEL_FORMAT = 1
@@ -36,6 +37,7 @@ class Model(Component):
     device: devices.Device = Field("auto", exclude=True)
 
     _task: Task | None = None
+    _checkpoint: Path | None = None
     _row_shape: tuple[int, ...] = ()
     _arrays: dict[str, np.ndarray] = PrivateAttr(default_factory=dict)
     _curves: dict[str, list[float]] = PrivateAttr(default_factory=dict)
@@ -61,6 +63,22 @@ class Model(Component):
     def summary(self) -> dict[str, float]:
         """Single numbers worth logging, such as a fitted σ."""
         return self._summary
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model can only fit linear functions of ``embed``, whose features it does not learn."""
+        return False
+
+    def check_installed(self) -> None:
+        """Refuse, without importing it, if something that fitting needs is absent."""
+        if self.package:
+            require(self.package)
+
+    def with_checkpoint(self, path: str | Path) -> Self:
+        """A copy that, if it trains in epochs, saves its progress to ``path`` and goes on from what is there."""
+        copy = self.model_copy()
+        copy._checkpoint = Path(path)
+        return copy
 
     def objection(self, data: DataInfo) -> str | None:
         """Why this model cannot be fitted to such data, or None."""
@@ -95,8 +113,7 @@ class Model(Component):
 
     def fit(self, train: Split, val: Split | None = None) -> Self:
         """Fit on ``train``. ``val`` serves learning curves and model selection."""
-        if self.package:
-            require(self.package)
+        self.check_installed()
         lone = "" if len(train.environments()) > 1 else "these rows have one"
         if reason := self.objection(DataInfo(train.task, train.input_kind, lone, val is not None)):
             raise ConfigError(f"{type(self).__name__} cannot be fitted: {reason}.")
@@ -147,8 +164,7 @@ class Model(Component):
         folder = Path(folder)
         record = read_record(folder / "model.json", MODEL_FORMAT)
         model = locate(record["target"], cls)(**record["settings"], seed=record["seed"], device=device)
-        if model.package:
-            require(model.package)
+        model.check_installed()
         model._task, model._row_shape = Task(**record["task"]), tuple(record["row_shape"])
         model._summary, model._curves = record["summary"], record["curves"]
         try:
@@ -162,7 +178,7 @@ class Model(Component):
 
     def _checked(self, inputs: Any) -> Any:
         if self.task and self._row_shape:
-            inputs = np.asarray(inputs)
+            inputs = inputs if isinstance(inputs, Images) else np.asarray(inputs)
             if inputs.shape[1:] != self._row_shape:
                 raise DataError(
                     f"The model was fitted on rows of shape {self._row_shape}, and these have shape "

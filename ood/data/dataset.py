@@ -24,6 +24,8 @@ class Source:
     provenance: Provenance = "synthetic"
     checksum: str = "generated"
     files: dict[str, Path] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What every output must say about this data, such as the rows that were dropped."""
 
 
 class Dataset(Component):

@@ -11,16 +11,21 @@ from ood.core import MissingDataError
 from ood.core.files import atomic_file, file_lock
 from ood.core.progress import progress, say
 
-_TIMEOUTS = (8, 30)  # seconds to connect, and to wait for the next bytes
+_TIMEOUTS = (8, 20)  # seconds to connect, and to wait for the next bytes
+_SIGNATURES = (b"\x1f\x8b", b"PK\x03\x04", b"\x93NUMPY")  # gzip, zip and npy: the kinds that come without a checksum
 
 
 @dataclass(frozen=True)
 class Remote:
-    """A published file. ``path`` is its place below a data folder; ``also`` lists other accepted places."""
+    """A published file. ``path`` is its place below a data folder; ``also`` lists other accepted places.
+
+    ``sha256`` is None if the publisher gives no checksum. ``size`` is then approximate, and the file's reader has
+    to check it.
+    """
 
     path: str
     url: str
-    sha256: str
+    sha256: str | None
     size: int
     also: tuple[str, ...] = ()
 
@@ -34,6 +39,23 @@ class Locations:
     download: bool = True
     mirror: str | None = None
     """A base URL laid out like a data folder, used in place of the publishers."""
+    largest_download: int | None = None
+    """In bytes. A command that takes whatever data is at hand does not start a larger download."""
+
+    def find(self, *paths: str) -> Path | None:
+        """The first of these files or folders that exists below ``data_dir`` or the cache."""
+        return next((place for place in self._places(paths) if place.exists()), None)
+
+    def resolve(self, path: str, key: str = "path") -> Path:
+        """A path that the user gave: from the working folder, or else from ``data_dir``."""
+        own = Path(path).expanduser()
+        places = dict.fromkeys([own.absolute(), *([self.data_dir / own] if self.data_dir else [])])
+        for place in places:
+            if place.exists():
+                return place
+        raise MissingDataError(
+            f"There is nothing at {' or '.join(map(str, places))}. Put the data there, or correct data.{key}."
+        )
 
     def obtain(self, name: str, remotes: Sequence[Remote]) -> list[Path]:
         """The local path of each file, after downloading those that are absent."""
@@ -46,18 +68,21 @@ class Locations:
         return paths
 
     def _find(self, remote: Remote) -> Path | None:
-        roots = [root for root in (self.data_dir, self.cache) if root is not None]
-        places = (root / place for root in roots for place in (remote.path, *remote.also))
-        return next((place for place in places if place.is_file()), None)
+        return next((place for place in self._places([remote.path, *remote.also]) if place.is_file()), None)
+
+    def _places(self, paths: Sequence[str]) -> list[Path]:
+        return [root / path for root in (self.data_dir, self.cache) if root is not None for path in paths]
 
     def _fetch(self, remote: Remote) -> Path:
         if not self.download:
             raise _DownloadError("download=false")
+        if self.largest_download is not None and remote.size > self.largest_download:
+            raise _DownloadError("so large a download starts only when its data set or experiment is named")
         target = self.cache / remote.path
         url = f"{self.mirror.rstrip('/')}/{remote.path}" if self.mirror else remote.url
         with file_lock(self.cache / ".download.lock"):
             if not target.is_file():
-                say(f"Downloading {url} ({_megabytes(remote.size)})")
+                say(f"Downloading {url} ({readable_size(remote.size)})")
                 with atomic_file(target) as scratch:
                     _transfer(url, remote, scratch)
         return target
@@ -65,7 +90,7 @@ class Locations:
     def _manual_route(self, name: str, remotes: Sequence[Remote], cause: str) -> str:
         root = self.data_dir or Path("DIR")
         steps = [
-            f"  download {remote.url} ({_megabytes(remote.size)}) and save it as {root / remote.path}"
+            f"  download {remote.url} ({readable_size(remote.size)}) and save it as {root / remote.path}"
             for remote in remotes
             if not self._find(remote)
         ]
@@ -104,9 +129,13 @@ def _transfer(url: str, remote: Remote, scratch: Path) -> None:
                     bar.update(len(block))
             except requests.RequestException as error:
                 raise _DownloadError(f"the transfer from {url} broke off after {received:,} bytes") from error
-    if total.hexdigest() != remote.sha256:
+    if remote.sha256 is None:
+        with scratch.open("rb") as file:
+            if not file.read(6).startswith(_SIGNATURES):
+                raise _DownloadError(f"{url} sent {received:,} bytes that are not the data, perhaps an error page")
+    elif total.hexdigest() != remote.sha256:
         raise _DownloadError(f"{url} sent {received:,} bytes that do not match the published checksum")
 
 
-def _megabytes(size: int) -> str:
-    return f"{max(size / 1e6, 0.1):,.1f} MB"
+def readable_size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 0.1):,.1f} MB"

@@ -46,3 +46,16 @@ def _binary_auroc(score: np.ndarray, positive: np.ndarray, groups: np.ndarray) -
     pairs = positives * (np.bincount(groups) - positives)
     wins = np.bincount(groups, ranks * positive) - positives * (positives + 1) / 2
     return wins / np.where(pairs > 0, pairs, np.nan)
+
+
+def average_precision(prediction: Categorical, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The mean, over rows of class 1, of the precision among rows that score at least as high."""
+    import pandas as pd
+
+    scores, positive = prediction.log_probabilities, y == 1
+    descending = pd.Series(scores[:, 0] - scores[:, 1])
+    above = descending.groupby(groups).rank(method="max").to_numpy()[positive]
+    hits = descending[positive].groupby(groups[positive]).rank(method="max").to_numpy()
+    positives, sizes = np.bincount(groups, positive), np.bincount(groups)
+    both_classes = (positives > 0) & (positives < sizes)
+    return np.bincount(groups[positive], hits / above, len(sizes)) / np.where(both_classes, positives, np.nan)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -12,26 +13,32 @@ from ood.core import Benchmark, Categorical, Model, Prediction, Split
 from ood.evaluation import metrics
 from ood.evaluation.evaluator import SUMMARIES, Evaluator, Row
 
-HIGHER_IS_BETTER = {"accuracy", "auroc"}
+HIGHER_IS_BETTER = {"accuracy", "auroc", "average_precision", "bayes_accuracy"}
 
 
 class Standard(Evaluator):
-    """Predictive metrics, and risk where the truth is known: pooled, mean, worst and per environment."""
+    """Predictive metrics, and risk where the truth is known: pooled, mean, worst and per environment.
+
+    An environment with fewer than ``min_listed_rows`` rows counts in the summaries, but has no rows of its own.
+    """
 
     ece_bins: int = Field(15, ge=1)
+    extra_metrics: tuple[Literal["average_precision", "bayes_accuracy"], ...] = ()
+    min_listed_rows: int = Field(1, ge=1)
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Row]:
         for name, split in benchmark.splits.items():
             groups = np.unique(split.environment, return_inverse=True)[1]
             # A site that is itself called "all" must not pass for the pooled row.
             labels = [f"{label} (environment)" if label in SUMMARIES else label for label in split.environments()]
+            listed = np.flatnonzero(np.bincount(groups) >= self.min_listed_rows)
             for metric, measure in self._measures(split, predictions[name]).items():
                 values = measure(groups)
                 defined = values[~np.isnan(values)]
                 rows = [("all", measure(np.zeros_like(groups))[0])]
                 if defined.size:
                     worst = defined.min() if metric in HIGHER_IS_BETTER else defined.max()
-                    rows += [("mean", defined.mean()), ("worst", worst), *zip(labels, values, strict=True)]
+                    rows += [("mean", defined.mean()), ("worst", worst), *((labels[i], values[i]) for i in listed)]
                 yield from ((name, label, metric, float(value)) for label, value in rows if not np.isnan(value))
 
     def _measures(self, split: Split, prediction: Prediction) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
@@ -43,6 +50,10 @@ class Standard(Evaluator):
             measures["auroc"] = partial(metrics.auroc, prediction, y)
             measures["brier"] = partial(metrics.brier, prediction, y)
             measures["ece"] = partial(metrics.ece, prediction, y, bins=self.ece_bins)
+            if "average_precision" in self.extra_metrics and split.task.kind == "binary":
+                measures["average_precision"] = partial(metrics.average_precision, prediction, y)
+            if "bayes_accuracy" in self.extra_metrics and truth.conditional is not None:
+                measures["bayes_accuracy"] = partial(metrics.mean, truth.conditional.point() == y)
         else:
             measures["mse"] = partial(metrics.mean, (prediction.point() - y) ** 2)
         measures["nll"] = partial(metrics.mean, -prediction.log_prob(y))

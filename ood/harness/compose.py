@@ -15,7 +15,7 @@ from hydra.core.object_type import ObjectType
 from hydra.errors import HydraException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from ood.core import Component, ConfigError, OodError
@@ -154,6 +154,8 @@ def _check_user_folder(folder: Path) -> None:
 def _config_errors() -> Iterator[None]:
     try:
         yield
+    except MissingMandatoryValue as error:
+        raise ConfigError(f"{error.full_key} has no value. Set it with {error.full_key}=VALUE.") from error
     except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
         lines = [line.strip() for line in str(error).partition("Config search path")[0].splitlines()]
         cause = " ".join(line for line in lines if line and not line.startswith("object_type"))

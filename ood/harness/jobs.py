@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ood.core import ConfigError, DataInfo, Model, OodError
-from ood.core.errors import require
 from ood.data import Dataset, Source
 from ood.evaluation import Evaluator
 from ood.harness.compose import Composed, Composer, build
 from ood.harness.identity import fingerprint, short_hash
 from ood.harness.overrides import key_of
 from ood.harness.schema import Config
+
+_DEFAULTS = {"model_defaults": "model.epochs", "eval_defaults": "eval.extra_metrics"}
+"""The blocks of a data config that other groups read, each with an example of a key that overrides it."""
 
 
 @dataclass(eq=False)
@@ -77,7 +79,7 @@ def plan(composer: Composer, overrides: Sequence[str]) -> Job:
     for group in ("data", "model", "eval"):
         if group not in chosen:
             raise ConfigError(f"No {group} is chosen. Pass {group}=NAME; --help lists the names.")
-    data = {name: value for name, value in config.data.items() if name != "model_defaults"}
+    data = {name: value for name, value in config.data.items() if name not in _DEFAULTS}
     dataset, model = build(Dataset, data, "data"), _model(composed)
     info = dataset.describe()
     if reason := model.objection(info):
@@ -86,8 +88,7 @@ def plan(composer: Composer, overrides: Sequence[str]) -> Job:
             f"Models that fit: {', '.join(_fitting_models(composer, overrides, info))}."
         )
     if not config.report_only:
-        if model.package:
-            require(model.package)
+        model.check_installed()
         if config.device == "cuda":
             model.resolve_device()
     evaluator = build(Evaluator, config.eval, "eval")
@@ -100,20 +101,21 @@ def refuse_idle_overrides(jobs: Sequence[Job], overrides: Sequence[str]) -> None
         group, _, rest = key.partition(".")
         name = rest.partition(".")[0]
         if group in ("data", "model", "eval") and name:
-            if name == "model_defaults":
-                raise ConfigError(f"{key} is only a default. Set the model's own key, such as model.epochs.")
+            if name in _DEFAULTS:
+                raise ConfigError(f"{key} is only a default. Set the key itself, such as {_DEFAULTS[name]}.")
             reasons = [_unused(job, group).get(name) for job in jobs if key in map(key_of, job.overrides)]
             if reasons and all(reasons):
                 raise ConfigError(f"{key} would have no effect: {reasons[0]}. Leave it out.")
 
 
-def prepare_data(jobs: Sequence[Job]) -> None:
+def prepare_data(jobs: Sequence[Job], largest_download: int | None = None) -> None:
     """Find, download and check each data set once."""
     sources: dict[Any, Source] = {}
     for job in jobs:
-        key = (job.dataset.target(), job.dataset.model_dump_json(), job.config.locations())
+        locations = replace(job.config.locations(), largest_download=largest_download)
+        key = (job.dataset.target(), job.dataset.model_dump_json(), locations)
         if key not in sources:
-            sources[key] = job.dataset.prepare(job.config.locations())
+            sources[key] = job.dataset.prepare(locations)
         job.source = sources[key]
 
 

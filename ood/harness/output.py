@@ -23,9 +23,11 @@ _PROVENANCE_NOTES = {
 def caveats(jobs: Sequence[Job]) -> list[str]:
     """What must be said wherever these runs are shown."""
     profiles = sorted({job.config.profile.name for job in jobs if job.config.profile.reduced})
-    kinds = {RunFolder.of(job).record()["provenance"] for job in jobs}
+    records = [RunFolder.of(job).record() for job in jobs]
+    kinds = {record["provenance"] for record in records}
     notes = [f"Reduced size (profile={name}): not the paper's protocol." for name in profiles]
-    return notes + [note for kind, note in _PROVENANCE_NOTES.items() if kind in kinds]
+    notes += [note for kind, note in _PROVENANCE_NOTES.items() if kind in kinds]
+    return notes + list(dict.fromkeys(note for record in records for note in record.get("notes", [])))
 
 
 def scores(jobs: Sequence[Job]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
@@ -34,11 +35,22 @@ def key_of(text: str) -> str:
 
 
 def protect_path(text: str) -> str:
-    """Take the value of a path key literally: Hydra would split it at a comma, or refuse an accent."""
+    """Take the value of a path key literally: Hydra would split it at a comma, or refuse an accent.
+
+    ``data.path`` can be swept, so there the value is literal only if it names something that exists.
+    """
     key, _, value = text.partition("=")
-    if key not in _PATH_KEYS or value in ("", "null") or value[0] in "'\"":
+    literal = key in _PATH_KEYS or (key == "data.path" and _exists(value))
+    if not literal or value in ("", "null") or value[0] in "'\"":
         return text
     return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).expanduser().exists()
+    except (OSError, RuntimeError):  # too long for a name, or the home of no user
+        return False
 
 
 @dataclass(frozen=True)

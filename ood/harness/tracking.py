@@ -61,6 +61,7 @@ class Tracker:
                 "ood.attempt": evaluation["attempt"],
                 **{name: record[name] for name in ("provenance", "checksum", "device", "command")},
                 **flatten({"version": record["versions"], "rows": record["rows"]}),
+                **({"notes": " ".join(record["notes"])[:5000]} if record.get("notes") else {}),
             }
             started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
             ended = started + int(1000 * record["summary"]["seconds"])

@@ -53,8 +53,11 @@ class Worker:
         benchmark, started = self._benchmark(job), datetime.now(UTC)
         refit = refit or not folder.is_fitted(job)
         clock = time.perf_counter()
+        checkpoint = job.config.store / "checkpoints" / f"{job.run_id}.npz"
+        if job.config.force:
+            checkpoint.unlink(missing_ok=True)
         if refit:
-            model = job.model.model_copy().fit(benchmark["train"], benchmark.splits.get("val"))
+            model = job.model.with_checkpoint(checkpoint).fit(benchmark["train"], benchmark.splits.get("val"))
         else:
             model = Model.load(folder.path / "model", job.config.device)
         seconds = time.perf_counter() - clock
@@ -64,6 +67,7 @@ class Worker:
         if refit:
             folder.write_fit(_record(job, model, benchmark, started, seconds), model, benchmark, predictions)
         folder.write_scores(job, rows)
+        checkpoint.unlink(missing_ok=True)
 
     def _benchmark(self, job: Job) -> Benchmark:
         assert job.source is not None
@@ -83,6 +87,7 @@ def _record(job: Job, model: Model, benchmark: Benchmark, started: datetime, sec
         "provenance": benchmark.provenance,
         "source_provenance": job.source.provenance,
         "checksum": job.source.checksum,
+        "notes": list(job.source.notes),
         "rows": {name: len(split) for name, split in benchmark.splits.items()},
         "device": model.resolve_device(),
         "versions": versions(),

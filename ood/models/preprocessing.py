@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
-from ood.core import Categorical, DataError, Gaussian, Poisson, Prediction, Task
+from ood.core import Categorical, DataError, Gaussian, Graphs, Images, Poisson, Prediction, Task
+
+_MAX_PIXELS = 2**29  # as a table of float32, 2 GB
+_SCALING_IMAGES = 10_000
+
+Inputs = np.ndarray | Images | Graphs
 
 
-def flatten(inputs: np.ndarray) -> np.ndarray:
-    """One row of numbers per example. NaN marks a missing value; pixels are scaled to [0, 1]."""
-    rows = inputs.reshape(len(inputs), int(np.prod(inputs.shape[1:])))
+def flatten(inputs: Inputs) -> np.ndarray:
+    """One row of numbers per example. NaN marks a missing value, pixels lie in [0, 1], and graphs become counts."""
+    if isinstance(inputs, Graphs):
+        return inputs.counts()
+    if isinstance(inputs, Images) and (pixels := np.prod(inputs.shape)) > _MAX_PIXELS:
+        raise DataError(
+            f"This model needs all {len(inputs):,} images in memory as one table, {4 * pixels / 1e9:,.1f} GB. "
+            "Use a neural model, which reads them in batches, or fewer rows with data.max_rows."
+        )
+    rows = np.asarray(inputs).reshape(len(inputs), int(np.prod(inputs.shape[1:])))
     if inputs.ndim == 4:
         return rows / np.float32(255)
     rows = np.asarray(rows, dtype=np.float64)
@@ -19,9 +31,9 @@ def flatten(inputs: np.ndarray) -> np.ndarray:
     return rows
 
 
-def fit_scaling(train: np.ndarray) -> dict[str, np.ndarray]:
+def fit_scaling(train: Inputs) -> dict[str, np.ndarray]:
     """Each feature's training mean and standard deviation. Images need none."""
-    if train.ndim == 4:
+    if _are_images(train):
         return {}
     rows = np.ma.masked_invalid(flatten(train))
     mean, scale = rows.mean(axis=0).filled(0.0), rows.std(axis=0).filled(0.0)
@@ -29,11 +41,27 @@ def fit_scaling(train: np.ndarray) -> dict[str, np.ndarray]:
     return {"feature_mean": mean, "feature_scale": np.where(scale > 1e-12 * np.abs(mean), scale, np.inf)}
 
 
-def standardize(inputs: np.ndarray, fitted: dict[str, np.ndarray]) -> np.ndarray:
+def fit_pixel_scaling(train: np.ndarray | Images) -> np.ndarray:
+    """Each channel's mean and standard deviation as two rows, from up to 10,000 evenly spaced training images."""
+    rows = np.arange(0, len(train), -(-len(train) // _SCALING_IMAGES))
+    shares, levels = np.zeros((train.shape[1], 256)), np.arange(256) / 255
+    for part in np.split(rows, range(256, len(rows), 256)):
+        shares += [np.bincount(plane.ravel(), minlength=256) for plane in np.asarray(train[part]).swapaxes(0, 1)]
+    shares /= shares.sum(axis=1, keepdims=True)
+    mean = shares @ levels
+    scale = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+    return np.stack([mean, np.where(scale > 0, scale, 1.0)])
+
+
+def standardize(inputs: Inputs, fitted: dict[str, np.ndarray]) -> np.ndarray:
     """Apply ``fit_scaling``. A missing value becomes the training mean."""
-    if inputs.ndim == 4:
+    if _are_images(inputs):
         return flatten(inputs)
     return np.nan_to_num((flatten(inputs) - fitted["feature_mean"]) / fitted["feature_scale"], copy=False)
+
+
+def _are_images(inputs: Inputs) -> bool:
+    return not isinstance(inputs, Graphs) and inputs.ndim == 4
 
 
 def residual_variance(target: np.ndarray, fitted: np.ndarray) -> np.ndarray:

@@ -17,6 +17,10 @@ class Constant(Model):
 
     input_kinds = ("table", "images", "graphs")
 
+    @property
+    def is_linear(self) -> bool:
+        return True
+
     def _fit(self, train: Split, val: Split | None) -> None:
         mean = train.target.mean(keepdims=True)
         if self.task.classes:
@@ -33,8 +37,14 @@ class Constant(Model):
 class Linear(Model):
     """Linear, logistic or Poisson regression on standardised features, with a light ridge penalty."""
 
+    input_kinds = ("table", "images", "graphs")
+
     l2: float = Field(1.0, gt=0)
     max_iter: int = Field(1000, ge=1)
+
+    @property
+    def is_linear(self) -> bool:
+        return True
 
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         return {"max_iter": "least squares is solved directly"} if data.task.kind == "regression" else {}

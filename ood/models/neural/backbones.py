@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from math import prod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ood.core.benchmark import InputKind
+
 
 class Backbone(nn.Module):
     """Maps inputs (replicas, rows, ...) to outputs (replicas, rows, outputs).
 
-    There is one replica per generator, and each draws its initial weights from its own.
+    There is one replica per generator, and each draws its initial weights from its own. Graphs come as a
+    ``GraphBatch``.
     """
 
+    input_kinds: ClassVar[tuple[InputKind, ...]] = ("table", "images")
     single_thread: ClassVar[bool] = False
     """Train on one thread: faster for small products, and the result is the same on any number of cores."""
 
@@ -26,9 +31,18 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
 
-    def embed(self, inputs: Tensor) -> Tensor:
+    def embed(self, inputs: Any) -> Tensor:
         """The representation f(x) that the last linear layer reads."""
         raise NotImplementedError
+
+
+@contextmanager
+def seeded_weights(rngs: Sequence[np.random.Generator]) -> Iterator[None]:
+    """Make torch's own layers draw their initial weights from the generator of a single replica."""
+    (rng,) = rngs
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        yield
 
 
 class StackedLinear(nn.Module):
@@ -65,6 +79,33 @@ class MLP(Backbone):
         for layer in self.layers:
             values = layer(values).relu()
         return values
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(self.embed(inputs))
+
+
+class CNN(Backbone):
+    """The image network of the environment-modeling paper (Appendix C.4).
+
+    A 3×3 convolution of stride 2 and a ReLU per entry of ``hidden``, average pooling and a linear layer.
+    """
+
+    input_kinds = ("images",)
+
+    def __init__(
+        self, row_shape: Sequence[int], hidden: Sequence[int], outputs: int, rngs: Sequence[np.random.Generator]
+    ) -> None:
+        super().__init__(row_shape, hidden, outputs, rngs)
+        channels = [row_shape[0], *hidden]
+        with seeded_weights(rngs):
+            self.layers = nn.ModuleList(nn.Conv2d(a, b, 3, stride=2, padding=1) for a, b in pairwise(channels))
+            self.head = nn.Linear(channels[-1], outputs)
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        values = inputs[0].contiguous(memory_format=torch.channels_last)
+        for layer in self.layers:
+            values = layer(values).relu_()
+        return values.mean(dim=(2, 3))[None]
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.embed(inputs))

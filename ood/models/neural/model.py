@@ -9,26 +9,31 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from ood.core import ConfigError, DataInfo, Model, Prediction, Split
+from ood.core import ConfigError, DataInfo, Graphs, Images, Model, Prediction, Split
 from ood.core.component import locate
+from ood.core.errors import require
 from ood.core.seeds import stream
 from ood.models.neural import samplers
-from ood.models.preprocessing import fit_scaling, standardize
+from ood.models.preprocessing import fit_pixel_scaling, fit_scaling, standardize
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from ood.models.neural.feeds import Feed
     from ood.models.neural.network import Network
     from ood.models.neural.objectives import Batch
     from ood.models.neural.training import Rows, Trainer
+
+_MLP, _GINE = "ood.models.neural.backbones.MLP", "ood.models.neural.gine.GINE"
 
 
 class NeuralModel(Model):
     """A backbone trained with Adam. A method writes ``objective`` and ``_distribution``."""
 
     package = "torch"
+    input_kinds = ("table", "images", "graphs")
 
-    backbone: str = "ood.models.neural.backbones.MLP"
+    backbone: str = _MLP
     hidden: tuple[PositiveInt, ...] = (32, 32)
     epochs: int = Field(20, ge=1)
     batch_size: int = Field(100, ge=1)
@@ -38,6 +43,7 @@ class NeuralModel(Model):
     selection: Literal["last", "best_val"] = "last"
     standardize_target: bool = True
     clip_features: float | None = Field(None, gt=0)
+    standardize_images: bool = False
     precision: Literal["float32", "float64"] = "float32"
     chunk_size: int = Field(8192, ge=1)
 
@@ -74,6 +80,16 @@ class NeuralModel(Model):
         """Whether Adam forgets its moments before this step."""
         return False
 
+    @property
+    def is_linear(self) -> bool:
+        return self.backbone == _MLP and not self.hidden
+
+    def check_installed(self) -> None:
+        super().check_installed()
+        if self.backbone == _GINE:
+            for package in ("torch_geometric", "ogb"):
+                require(package, extra="molecules")
+
     def objection(self, data: DataInfo) -> str | None:
         if self.selection == "best_val" and not data.has_val:
             return "selection=best_val needs a val split, and there is none (use selection=last)"
@@ -85,6 +101,8 @@ class NeuralModel(Model):
             unused["standardize_target"] = "this is not a regression"
         if data.inputs != "table":
             unused["clip_features"] = "the inputs are not a table"
+        if data.inputs != "images":
+            unused["standardize_images"] = "the inputs are not images"
         return unused
 
     def _fit(self, train: Split, val: Split | None) -> None:
@@ -97,15 +115,30 @@ class NeuralModel(Model):
                 "environments. Ask for no more than that."
             )
         scaled = self.task.kind == "regression" and self.standardize_target
+        self._check_backbone(train)
+        if train.input_kind == "table":
+            self.arrays.update(fit_scaling(train.inputs))
+        elif train.input_kind == "images" and self.standardize_images:
+            self.arrays["pixel_scaling"] = fit_pixel_scaling(train.inputs)
         self.arrays.update(
-            fit_scaling(train.inputs),
             target_mean=np.asarray(train.target.mean() if scaled else 0.0),
             target_scale=np.asarray((train.target.std() or 1.0) if scaled else 1.0),
         )
         self._network = self._build()
         if self.task.kind == "count":
             self._network.offset.fill_(np.log(max(train.target.mean(), 1 / len(train))))
-        Trainer(self, self._network, self._rows(train), None if val is None else self._rows(val)).run()
+        val_rows = None if val is None else self._rows(val)
+        Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
+
+    def _check_backbone(self, train: Split) -> None:
+        from ood.models.neural.backbones import Backbone
+
+        kinds = locate(self.backbone, Backbone).input_kinds
+        if train.input_kind not in kinds:
+            raise ConfigError(
+                f"The backbone {self.backbone} takes {' or '.join(kinds)} as inputs, and these are "
+                f"{train.input_kind}. Use model.backbone={_GINE if train.input_kind == 'graphs' else _MLP}."
+            )
 
     def _build(self) -> Network:
         import torch
@@ -115,12 +148,17 @@ class NeuralModel(Model):
 
         rngs = [stream(self.seed, "weights")]
         backbone = locate(self.backbone, Backbone)(self._row_shape, self.hidden, self.task.outputs, rngs)
-        return Network(backbone, self.learned()).to(self.resolve_device(), getattr(torch, self._precision()))
+        network = Network(backbone, self.learned(), pixels=self.arrays.get("pixel_scaling"))
+        return network.to(self.resolve_device(), getattr(torch, self._precision()))
 
     def _precision(self) -> str:
         return self.precision
 
-    def _features(self, inputs: np.ndarray) -> Tensor:
+    def _features(self, inputs: np.ndarray | Images | Graphs) -> Feed:
+        from ood.models.neural.feeds import Stream
+
+        if isinstance(inputs, Images | Graphs):
+            return Stream(inputs, self._network.offset.device)
         if inputs.ndim == 2:
             inputs = standardize(inputs, self.arrays)
             if self.clip_features is not None:

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ood.models.neural.backbones import Backbone
+from ood.models.neural.feeds import Feed, GraphBatch
 
 
 class Network(nn.Module):
-    """``learned`` holds one scalar per replica and name, such as NGMM's log σ."""
+    """``learned`` holds one scalar per replica and name, such as NGMM's log σ.
 
-    def __init__(self, backbone: Backbone, learned: Mapping[str, float], replicas: int = 1) -> None:
+    Pixels are scaled to [0, 1], then standardised if ``pixels`` gives each channel's mean and scale as two rows.
+    """
+
+    def __init__(
+        self, backbone: Backbone, learned: Mapping[str, float], replicas: int = 1, pixels: np.ndarray | None = None
+    ) -> None:
         super().__init__()
         self.backbone = backbone
         self.learned = nn.ParameterDict(
@@ -22,23 +29,30 @@ class Network(nn.Module):
         )
         self.offset: Tensor
         self.register_buffer("offset", torch.zeros((replicas, 1, 1), dtype=torch.float64))
+        self.pixels: Tensor | None
+        scaling = None if pixels is None else torch.tensor(pixels)[..., None, None]
+        self.register_buffer("pixels", scaling, persistent=False)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this network's device; floats take its precision, and pixels stay bytes."""
         tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         return tensor.to(self.offset.device, self.offset.dtype if tensor.is_floating_point() else None)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor | GraphBatch) -> Tensor:
         return self.backbone(self._numbers(inputs)) + self.offset
 
-    def embed(self, inputs: Tensor) -> Tensor:
+    def embed(self, inputs: Tensor | GraphBatch) -> Tensor:
         return self.backbone.embed(self._numbers(inputs))
 
     @torch.no_grad()
-    def infer(self, inputs: Tensor, chunk: int, function: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def infer(self, inputs: Feed, chunk: int, function: Callable[[Any], Tensor] | None = None) -> Tensor:
         """The outputs (or ``function``) of a single replica for rows (rows, ...), a chunk at a time."""
         self.eval()
-        return torch.cat([(function or self)(part[None]) for part in inputs.split(chunk)], dim=1)
+        rows = torch.arange(len(inputs), device=self.offset.device)[None]
+        return torch.cat([(function or self)(inputs[part]) for part in rows.split(chunk, dim=1)], dim=1)
 
-    def _numbers(self, inputs: Tensor) -> Tensor:
-        return inputs.to(self.offset.dtype) / 255 if inputs.dtype == torch.uint8 else inputs
+    def _numbers(self, inputs: Tensor | GraphBatch) -> Tensor | GraphBatch:
+        if isinstance(inputs, GraphBatch) or inputs.dtype != torch.uint8:
+            return inputs
+        values = inputs.to(self.offset.dtype).div_(255)
+        return values if self.pixels is None else values.sub_(self.pixels[0]).div_(self.pixels[1])

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +16,10 @@ import torch
 from torch import Tensor
 
 from ood.core import DivergenceError
-from ood.core.progress import progress
+from ood.core.progress import progress, say
 from ood.core.seeds import stream
+from ood.models.neural.checkpoint import Checkpoint
+from ood.models.neural.feeds import Feed
 from ood.models.neural.network import Network
 from ood.models.neural.objectives import Batch
 
@@ -22,13 +27,14 @@ if TYPE_CHECKING:
     from ood.models.neural.model import NeuralModel
 
 _BLOW_UP = 100.0  # a fit whose loss ends this many times above an untrained network's has diverged
+_CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing would take longer than training
 
 
 @dataclass
 class Rows:
-    """A split as tensors on the network's device, with environments numbered from 0."""
+    """A split as the network reads it, with environments numbered from 0."""
 
-    inputs: Tensor
+    inputs: Feed
     target: Tensor
     environment: Tensor
     n_environments: int
@@ -44,6 +50,8 @@ class Trainer:
     val: Rows | None
     step: int = 0
     state: dict[str, Tensor] = field(default_factory=dict)
+    checkpoint: Path | None = None
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.task, self.learned = self.model.task, dict(self.network.learned)
@@ -63,19 +71,56 @@ class Trainer:
         optimizer = torch.optim.Adam(
             self.network.parameters(), lr=model.learning_rate, weight_decay=model.weight_decay, fused=True
         )
-        best: tuple[float, int, dict[str, Tensor]] | None = None
-        for epoch in progress(range(1, model.epochs + 1), "epochs"):
+        done, saved_at = self._resume(optimizer, rng), time.monotonic()
+        for epoch in progress(range(done + 1, model.epochs + 1), "epochs", initial=done, total=model.epochs):
             steps = model.batches(environment, rng)
             if epoch == 1:
                 model.summary["single_row_share"] = _single_row_share(environment, steps)
             self.record("train_objective", self._epoch(steps, optimizer))
             if self.val is not None:
-                loss = self.record("val_loss", self.mean_loss(self.val))
-                if model.selection == "best_val" and (best is None or loss < best[0]):
-                    best = (loss, epoch, {name: value.clone() for name, value in self.network.state_dict().items()})
-        if best is not None:
-            self.network.load_state_dict(best[2])
-        model.summary["selected_epoch"] = model.epochs if best is None else best[1]
+                self.record("val_loss", self.mean_loss(self.val))
+                if model.selection == "best_val" and self._best_epoch() == epoch:
+                    self.best_weights = {name: value.clone() for name, value in self.network.state_dict().items()}
+            if self.checkpoint and time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
+                self._save(optimizer, rng)
+                saved_at = time.monotonic()
+        if self.best_weights:
+            self.network.load_state_dict(self.best_weights)
+        model.summary["selected_epoch"] = self._best_epoch() if self.best_weights else model.epochs
+
+    def _best_epoch(self) -> int:
+        return int(np.argmin(self.model.curves["val_loss"])) + 1
+
+    def _checkpoint(self) -> Checkpoint:
+        assert self.checkpoint is not None
+        model, targets = self.model, self.train.target.cpu().numpy()
+        fit = {"target": model.target(), "settings": model.settings(), "seed": model.seed}
+        return Checkpoint(self.checkpoint, {**fit, "rows": zlib.crc32(targets.tobytes())})
+
+    def _save(self, optimizer: torch.optim.Optimizer, rng: np.random.Generator) -> None:
+        values = {"step": self.step, "batches": rng.bit_generator.state}
+        values |= {"curves": self.model.curves, "summary": self.model.summary}
+        tensors = {"network": self.network.state_dict(), "best": self.best_weights, "state": self.state}
+        tensors |= {f"adam{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
+        self._checkpoint().write(values, tensors)
+
+    def _resume(self, optimizer: torch.optim.Optimizer, rng: np.random.Generator) -> int:
+        """Restore what ``_save`` wrote, if anything, and return the number of epochs done."""
+        saved = self._checkpoint().read() if self.checkpoint else None
+        if saved is None:
+            return 0
+        values, tensors = saved
+        self.step, rng.bit_generator.state = values["step"], values["batches"]
+        self.model.curves.update(values["curves"])
+        self.model.summary.update(values["summary"])
+        self.network.load_state_dict(tensors.pop("network"))
+        self.best_weights = tensors.pop("best", {})
+        self.state.update({name: t.to(self.network.offset.device) for name, t in tensors.pop("state", {}).items()})
+        moments = {int(group.removeprefix("adam")): named for group, named in tensors.items()}
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+        done = len(self.model.curves["train_objective"])
+        say(f"Resuming after epoch {done} of {self.model.epochs}.")
+        return done
 
     def _epoch(self, steps: list[np.ndarray], optimizer: torch.optim.Optimizer) -> float:
         sizes = [len(rows) for rows in steps]
@@ -94,7 +139,8 @@ class Trainer:
         """Add the objective's gradient on ``rows`` (replicas, rows) to the parameters, and return its value.
 
         Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs and a second
-        carries it through the network a chunk at a time. That is exact, in bounded memory.
+        carries it through the network a chunk at a time. That is exact, in bounded memory. Batch
+        normalisation takes its statistics from each chunk, and counts them in the second pass only.
         """
         if not self.network.training:
             self.network.train()
@@ -102,7 +148,10 @@ class Trainer:
         chunked = rows.shape[1] > size
         if chunked:
             with torch.no_grad():
+                buffers = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
                 outputs = torch.cat([self.network(inputs[part]) for part in rows.split(size, dim=1)], dim=1)
+                for buffer, before in buffers:
+                    buffer.copy_(before)
             outputs.requires_grad_()
         else:
             outputs = self.network(inputs[rows])

@@ -1,0 +1,18 @@
+defaults:
+  - /shared/pictures@_here_
+  - _self_
+_target_: ood.data.images.ImageFolder
+path: ???           # the CSV file, or the folder that holds it
+image: path         # the names of the three columns
+target: label
+environment: site
+task: binary        # or multiclass, regression
+positive: null      # the label of class 1, if it is not the one that sorts last
+size: 96            # images are resized to this square
+test_sites: []      # empty: the seed picks test_fraction of the sites
+test_fraction: 0.2
+val_fraction: 0.1   # of the other sites' rows
+test_id_fraction: 0.1
+max_invalid: 0.01   # the share of rows that may be dropped for an unreadable image
+max_rows: ${by_profile:null,2000}
+provenance: real    # or subset, synthetic, stand-in: marks every output

@@ -1,0 +1,14 @@
+defaults:
+  - /shared/graphs@_here_
+  - _self_
+_target_: ood.data.molecules.Molecules
+path: ???          # a CSV file, or a folder of them
+smiles: smiles     # the names of the two columns
+target: label
+task: binary       # or multiclass, regression
+positive: null     # the label of class 1, if it is not the one that sorts last
+val_fraction: 0.1
+test_fraction: 0.1
+max_invalid: 0.01  # the share of rows that may be dropped for an invalid SMILES
+max_rows: ${by_profile:null,5000}
+provenance: real   # or subset, synthetic, stand-in: marks every output

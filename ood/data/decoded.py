@@ -1,0 +1,168 @@
+"""What the data sets of images and molecules share: inputs decoded into the cache, and an index of their rows."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field, PositiveInt, field_validator
+
+from ood.core import Benchmark, DataError, Graphs, Images, Split, Task
+from ood.core.benchmark import Provenance
+from ood.core.progress import say
+from ood.core.seeds import stream
+from ood.data import labels
+from ood.data.cache import Entry, cached, save_arrays
+from ood.data.dataset import Dataset, Source, digest
+from ood.data.delimited import place
+from ood.data.download import Locations
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NAMED_ROWS = 5
+
+
+@dataclass
+class Index:
+    """The usable rows of a data set: where each is among the decoded inputs, its target and its environment."""
+
+    inputs: Entry
+    rows: np.ndarray
+    target: np.ndarray
+    environment: np.ndarray
+    """A name per row."""
+    task: Task
+    parts: dict[str, np.ndarray] = field(default_factory=dict)
+    """An official split, as a mask per name."""
+    sampled: bool = False
+
+    def source(self, locations: Locations, provenance: Provenance, notes: list[str]) -> Source:
+        """Store the index under its checksum, which covers the decoded inputs, and say the notes."""
+        import pandas as pd
+
+        codes, names = pd.factorize(self.environment, sort=True)
+        arrays = {"rows": self.rows, "target": self.target, "environment": codes, **self.parts}
+        facts = {"names": list(names), "task": asdict(self.task), "parts": list(self.parts), "sampled": self.sampled}
+        described = json.dumps([self.inputs.facts()["checksum"], facts]).encode()
+        checksum = digest(np.frombuffer(described, np.uint8), *arrays.values())
+
+        def fill(folder: Path) -> dict[str, Any]:
+            save_arrays(folder, **arrays)
+            return facts
+
+        files = {"inputs": self.inputs.path, "index": cached(locations, "index", checksum, fill).path}
+        notes = [note for note in notes if note]
+        for note in notes:
+            say(note)
+        return Source(provenance, checksum, files, tuple(notes))
+
+
+class Decoded(Dataset):
+    """``prepare`` decodes the inputs and returns ``Index.source``. ``max_rows`` takes one fixed sample of the rows."""
+
+    max_rows: PositiveInt | None = None
+
+    def split(self, rows: Split, official: dict[str, np.ndarray], seed: int) -> dict[str, Split]:
+        """The named splits. By default they are the official ones that have rows."""
+        return {name: rows[mask] for name, mask in official.items() if mask.any()}
+
+    def build(self, source: Source, seed: int) -> Benchmark:
+        inputs, index = Entry(source.files["inputs"]), Entry(source.files["index"])
+        facts = index.facts()
+        rows = Split(
+            open_inputs(inputs)[index.array("rows")],
+            index.array("target"),
+            index.array("environment"),
+            Task(**facts["task"]),
+            tuple(facts["names"]),
+        )
+        splits = self.split(rows, {name: index.array(name) for name in facts["parts"]}, seed)
+        reduced = facts["sampled"] and source.provenance == "real"
+        own = {name: _with_own_names(split) for name, split in splits.items()}
+        return Benchmark(own, "subset" if reduced else source.provenance)
+
+    def sample(self, rows: int) -> np.ndarray:
+        """The positions to keep, in order. They are the same for every seed, so that all runs share one cache."""
+        return np.sort(stream(0, "data").permutation(rows)[: self.max_rows])
+
+
+class UserFiles(Decoded):
+    """A data set that the user's own CSV file describes."""
+
+    path: str
+    target_column: str = Field("label", alias="target")  # a field named target would hide Component.target
+    task: labels.LabelKind = "binary"
+    positive: str | None = None
+    max_invalid: float = Field(0.01, ge=0, le=1)
+    provenance: Provenance = "real"
+
+    @field_validator("path", "target_column", "positive", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        return as_text(value)
+
+    def unused_settings(self) -> dict[str, str]:
+        return {} if self.task == "binary" else {"positive": "data.task is not binary"}
+
+    def declared_task(self) -> Task:
+        """The task before the file is read, when the number of classes is not yet known."""
+        return Task(self.task, 3 * (self.task == "multiclass"))
+
+    def labelled(self, table: pd.DataFrame) -> tuple[pd.DataFrame, Task, list[str]]:
+        """The rows that have a label, with ``target`` read; the task; and what the user should be told."""
+        missing = labels.is_missing(table["target"])
+        if missing.all():
+            raise DataError(
+                f"The column {self.target_column} of {table.index[0][0]} is empty. Choose another with data.target=COLUMN."
+            )
+        kept = table[~missing]
+        target, task, coding = labels.read_target(kept["target"], self.target_column, self.task, self.positive)
+        return kept.assign(target=target), task, [dropped(missing.sum(), len(table), "no label"), coding]
+
+
+def as_text(value: Any) -> Any:
+    """Hydra reads a name such as 2024 or true as a number or a switch."""
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def open_inputs(entry: Entry) -> Images | Graphs:
+    if (entry.path / "pixels.npy").exists():
+        return Images.open(entry.path / "pixels.npy")
+    return Graphs(*map(entry.array, ("atoms", "bonds", "ends", "spans")))
+
+
+def save_graphs(folder: Path, graphs: Graphs) -> str:
+    """Write what ``open_inputs`` reads, and return its checksum."""
+    save_arrays(folder, **vars(graphs))
+    return digest(*vars(graphs).values())
+
+
+def dropped(count: int, total: int, reason: str) -> str:
+    """The note on rows that are left out; empty if there are none."""
+    return f"Dropped {count:,} of {total:,} rows: {reason}." if count else ""
+
+
+def drop_invalid(table: pd.DataFrame, problems: Mapping[int, str], share: float, what: str) -> tuple[np.ndarray, str]:
+    """The positions of the rows without a problem, and the note on the others, if at most ``share`` have one."""
+    named = [f"  {place(table.index[row])}: {problem}" for row, problem in sorted(problems.items())[:_NAMED_ROWS]]
+    named += [f"  and {len(problems) - _NAMED_ROWS:,} more"] * (len(problems) > _NAMED_ROWS)
+    summary = "\n".join([f"{len(problems):,} of {len(table):,} rows have {what}:", *named])
+    if len(problems) == len(table):
+        raise DataError(f"{summary}\nNo row is usable. Check that the right file and columns are named.")
+    if len(problems) > share * len(table):
+        needed = np.ceil(1000 * len(problems) / len(table) + 1e-9) / 1000
+        raise DataError(f"{summary}\nCorrect or restore them, or drop them with data.max_invalid={needed:g}.")
+    if problems:
+        say(f"warning: {summary}\nCorrect or restore them to have them used.")
+    return np.setdiff1d(np.arange(len(table)), list(problems)), dropped(len(problems), len(table), what)
+
+
+def _with_own_names(split: Split) -> Split:
+    """The split, naming only its own environments: a whole data set can have 100,000."""
+    environment = np.unique(split.environment, return_inverse=True)[1]
+    return Split(split.inputs, split.target, environment, split.task, tuple(split.environments()))

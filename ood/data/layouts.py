@@ -1,0 +1,104 @@
+"""Finding a data set's official folder: in place, inside an archive, or at its publisher."""
+
+from __future__ import annotations
+
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from ood.core import DataError, MissingDataError
+from ood.core.errors import first_line
+from ood.core.progress import progress, say
+from ood.data.cache import cached, stamp
+from ood.data.download import Locations, Remote
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A published folder: its usual name below a data folder, and what it must hold."""
+
+    title: str
+    folder: str
+    contents: tuple[str, ...]
+
+    def find(self, locations: Locations, own: str | None, archive: Remote) -> Path:
+        """The folder: the user's ``own`` folder or archive if named, else one in the usual places, else a download."""
+        if own is not None:
+            path = locations.resolve(own)
+            return self.root(path if path.is_dir() else _unpacked(path, locations), path)
+        found = locations.find(self.folder)
+        if found is not None and found.is_dir():
+            # An interrupted download by ogb or wilds leaves a folder with nothing in it but the archive.
+            packed = {Path(name).name for name in archive.also}
+            if any(path.name not in packed for path in found.iterdir()):
+                return self.root(found, found)
+        try:
+            (path,) = locations.obtain(self.title, [archive])
+        except MissingDataError as error:
+            place = (locations.data_dir or Path("DIR")) / self.folder
+            raise MissingDataError(
+                f"{error}\nIf you have a copy, put its unpacked folder at {place}, or name the folder or the archive "
+                "with data.path=PATH."
+            ) from None
+        return self.root(_unpacked(path, locations), path)
+
+    def root(self, folder: Path, shown: Path) -> Path:
+        """``folder``, or the one just inside it, that has all the contents."""
+        candidates = [folder, folder / self.folder, *sorted(path for path in folder.iterdir() if path.is_dir())]
+        absent = {place: [name for name in self.contents if not (place / name).exists()] for place in candidates}
+        best = min(candidates, key=lambda place: len(absent[place]))
+        if absent[best]:
+            raise DataError(
+                f"{shown} is not a whole copy of {self.title}: it lacks {', '.join(absent[best])}. Restore what is "
+                "missing, name another folder or archive with data.path=PATH, or remove it to have it downloaded."
+            )
+        return best
+
+
+def _unpacked(archive: Path, locations: Locations) -> Path:
+    def fill(folder: Path) -> dict[str, Any]:
+        say(f"Unpacking {archive}")
+        try:
+            for name, source in progress(_members(archive), "unpacking", unit=" files"):
+                inside = PurePosixPath(name.replace("\\", "/"))
+                if inside.is_absolute() or ".." in inside.parts:
+                    raise ValueError(f"its member {name} points outside it")
+                target = folder / "files" / inside
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(source, file)
+        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, ValueError, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise  # the disk's fault, not the archive's
+            raise DataError(
+                f"{archive} ({archive.stat().st_size:,} bytes) is not a whole zip or tar archive: {first_line(error)}. "
+                "It may be a partial download. Replace it, or remove it to have it downloaded."
+            ) from error
+        (folder / "files").mkdir(exist_ok=True)
+        return {}
+
+    return cached(locations, "unpacked", stamp([archive]), fill, archive.stat().st_size).path / "files"
+
+
+def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    """The name and content of each regular file. Links are left out."""
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as packed:
+            for info in packed.infolist():
+                if not info.is_dir():
+                    with packed.open(info) as source:
+                        yield info.filename, source
+        return
+    if not tarfile.is_tarfile(archive):
+        raise ValueError("it is cut short, or is another kind of file")
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.isfile() and (content := tar.extractfile(member)):
+                yield member.name, content
+        while tar.fileobj.read(1 << 20):  # gzip checks its CRC only at the very end
+            pass
