@@ -1,13 +1,17 @@
 # ARGS passes overrides on, as in: make figures ARGS="hydra/launcher=joblib"
 PYTHON ?= python3
 PORT ?= 5000
+PROFILE ?= paper
 BIN := .venv/bin
+EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
 
 .DEFAULT_GOAL := help
-.PHONY: help setup figures paper test lint ui
+.PHONY: help setup figures paper claims test lint ui $(EXPERIMENTS)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@echo "One experiment, at the paper's size or with PROFILE=quick:"
+	@printf '  make %s\n' $(EXPERIMENTS)
 
 setup: .venv/.installed ## Create .venv and install the project
 
@@ -18,8 +22,14 @@ setup: .venv/.installed ## Create .venv and install the project
 figures: setup ## Run every experiment whose data is at hand, at the quick size
 	$(BIN)/python run.py experiment=all profile=quick $(ARGS)
 
-paper: setup ## The same at the papers' size (hours; it resumes if stopped)
+paper: setup ## The same at the papers' size (many hours; it resumes if stopped)
 	$(BIN)/python run.py experiment=all profile=paper $(ARGS)
+
+$(EXPERIMENTS): setup
+	$(BIN)/python run.py experiment=$@ profile=$(PROFILE) $(ARGS)
+
+claims: setup ## Judge the papers' claims on the stored runs, in results/claims.md
+	$(BIN)/python run.py claims $(ARGS)
 
 test: setup ## Run the tests; those on real data need OOD_DATA_DIR
 	$(BIN)/python -m pytest $(ARGS)

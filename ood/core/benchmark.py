@@ -44,6 +44,8 @@ class DataInfo:
     no_environments: str = ""
     """Empty if training has two or more environments; otherwise why not, and the way out."""
     has_val: bool = True
+    may_have_truth: bool = True
+    """False for data that is not simulated."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,10 @@ class MissingDataError(DataError):
     """Data that is not on this machine and could not be downloaded."""
 
 
+class MissingPackageError(OodError):
+    """An optional package that is not installed."""
+
+
 class DivergenceError(OodError, ArithmeticError):
     """Training left the range of usable numbers."""
 
@@ -41,4 +45,5 @@ def first_line(error: BaseException) -> str:
 def require(package: str, extra: str | None = None) -> None:
     """Refuse early, without importing it, if an optional package is absent."""
     if find_spec(package) is None:
-        raise OodError(f"{package} is not installed. In the project's folder, run: pip install '.[{extra or package}]'")
+        fix = f"In the project's folder, run: pip install '.[{extra or package}]'"
+        raise MissingPackageError(f"{package} is not installed. {fix}")

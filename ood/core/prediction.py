@@ -96,6 +96,13 @@ class GaussianMixture(Prediction):
         components = Gaussian(self.means, self.variances).log_prob(y[:, None])
         return np.logaddexp.reduce(self.log_weights + components, axis=1)
 
+    def kl(self, other: Prediction) -> np.ndarray:
+        total = np.zeros(len(self))
+        for mean, variance, log_weight in zip(self.means.T, self.variances.T, self.log_weights.T, strict=True):
+            component = Gaussian(mean, variance)
+            total += np.exp(log_weight) * (component.kl(other) - component.kl(self))
+        return total
+
 
 @dataclass
 class Categorical(Prediction):

@@ -49,7 +49,7 @@ class Camelyon(Decoded):
     max_invalid: float = Field(0.0, ge=0, le=1)
 
     def describe(self) -> DataInfo:
-        return DataInfo(Task("binary"), "images")
+        return DataInfo(Task("binary"), "images", may_have_truth=False)
 
     def prepare(self, locations: Locations) -> Source:
         at_hand = self.path or locations.find(_LAYOUT.folder, _ARCHIVE.path) or not locations.download

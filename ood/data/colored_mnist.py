@@ -17,6 +17,8 @@ _COLOR_RATE = np.array([5 / 8, 3 / 8])  # P(c = 1) for even and odd digits, Eq 4
 _LABEL_RATE = np.array([0.75, 0.25])  # a and b of Eq 138
 _EFFECTS = np.array([0.10, 0.15, 0.20, -0.10, -0.15, -0.20, 0.0])  # r of Eq 48, by environment
 _TRAINING, _TEST_ID, _TEST_OOD = [0, 1, 2], [1], [3, 4, 5, 6]
+TEST_ENVIRONMENTS = {"test_id": _TEST_ID, "test_ood": _TEST_OOD}
+"""Each test split's positions in ``environment_names``."""
 
 
 class ColoredMNIST(Dataset):
@@ -64,12 +66,15 @@ class ColoredMNIST(Dataset):
         effect, sign = _EFFECTS[environment] * (self.regime == "causal"), np.where(red, 1, -1)
         rate = _LABEL_RATE[odd] + sign * effect
         pooled_rate = _LABEL_RATE[odd] + sign * effect.sum() / max(len(effect), 1)
-        truth = Truth(_bernoulli(rate), _bernoulli(pooled_rate))
-        if self.regime == "causal":
-            names = tuple(f"r{value:.2f}" for value in _EFFECTS)
-        else:
-            names = tuple(f"copy{index}" for index in range(len(_EFFECTS)))
+        truth = Truth(_bernoulli(rate), _bernoulli(pooled_rate), causal=odd.astype(float))
+        names = environment_names(self.regime)
         return Split(colored, rng.random(len(odd)) < rate, environment, Task("binary"), names, truth)
+
+
+def environment_names(regime: str) -> tuple[str, ...]:
+    if regime == "causal":
+        return tuple(f"r{value:.2f}" for value in _EFFECTS)
+    return tuple(f"copy{index}" for index in range(len(_EFFECTS)))
 
 
 def _bernoulli(rate: np.ndarray) -> Categorical:

@@ -118,7 +118,8 @@ class UserFiles(Decoded):
         missing = labels.is_missing(table["target"])
         if missing.all():
             raise DataError(
-                f"The column {self.target_column} of {table.index[0][0]} is empty. Choose another with data.target=COLUMN."
+                f"The column {self.target_column} of {table.index[0][0]} is empty. "
+                "Choose another with data.target=COLUMN."
             )
         kept = table[~missing]
         target, task, coding = labels.read_target(kept["target"], self.target_column, self.task, self.positive)

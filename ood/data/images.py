@@ -39,7 +39,7 @@ class ImageFolder(UserFiles, HeldOutRows):
         return super().unused_settings() | ({"test_fraction": "test_sites names the sites"} if self.test_sites else {})
 
     def describe(self) -> DataInfo:
-        return DataInfo(self.declared_task(), "images", has_val=self.val_fraction > 0)
+        return DataInfo(self.declared_task(), "images", has_val=self.val_fraction > 0, may_have_truth=False)
 
     def prepare(self, locations: Locations) -> Source:
         file = _table_file(locations.resolve(self.path))

@@ -37,7 +37,7 @@ class Molecules(UserFiles):
         return self
 
     def describe(self) -> DataInfo:
-        return DataInfo(self.declared_task(), "graphs", has_val=self.val_fraction > 0)
+        return DataInfo(self.declared_task(), "graphs", has_val=self.val_fraction > 0, may_have_truth=False)
 
     def prepare(self, locations: Locations) -> Source:
         import pandas as pd

@@ -53,7 +53,7 @@ class MolPCBA(Decoded):
         return unused | ({"path": "data.stand_in names the folder"} if self.stand_in else {})
 
     def describe(self) -> DataInfo:
-        return DataInfo(Task("binary"), "graphs")
+        return DataInfo(Task("binary"), "graphs", may_have_truth=False)
 
     def prepare(self, locations: Locations) -> Source:
         root, scaffold_file = self._files(locations)

@@ -77,6 +77,7 @@ class Tradeoff(Dataset):
             conditional=Gaussian(c + effect * e, self.sigma_noise**2),
             bayes=Gaussian(c + effect * posterior_mean, self.sigma_noise**2 + effect**2 * variance),
             confounder=e,
+            causal=c,
         )
         target = rng.normal(c + effect * e, self.sigma_noise)
         names = tuple(f"{label}_{index:02d}" for index in range(len(levels)))

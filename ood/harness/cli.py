@@ -18,6 +18,7 @@ examples:
   ood experiment=tradeoff_risk profile=quick
   ood experiment=all profile=quick      every experiment whose data is at hand
   ood model=ngmm --cfg job              every key and its value
+  ood claims                            the papers' claims against the stored runs
   ood ui                                MLflow's viewer, on loopback
 
 other keys: seed, device, data_dir, store, out, force, report_only, download, mirror
@@ -43,7 +44,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
 
     parser = _parser()
     args = parser.parse_intermixed_args(argv)
-    viewer = args.overrides[:1] == ["ui"]
+    viewer, claims = args.overrides[:1] == ["ui"], args.overrides[:1] == ["claims"]
     if args.port is not None and not (viewer and 0 < args.port < 65536):
         parser.error("--port goes with `ood ui`, and takes 1 to 65535")
     with Composer.open(args.config_dir) as composer:
@@ -51,7 +52,9 @@ def _dispatch(argv: Sequence[str] | None) -> int:
             names = "".join(f"  {group:<11} {', '.join(composer.options(group))}\n" for group in GROUPS)
             print(f"{parser.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
             return 0
-        command = Command(composer, args.overrides[viewer:], args.multirun)
+        command = Command(composer, args.overrides[viewer or claims :], args.multirun)
+        if claims:
+            return command.claims()
         if viewer:
             return command.ui(args.port or 5000)
         return command.show_config() if args.cfg else command.run()

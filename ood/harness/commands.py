@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from omegaconf import OmegaConf
 
 from ood.core import ConfigError, MissingDataError, OodError
-from ood.core.errors import require
+from ood.core.errors import MissingPackageError, require
 from ood.core.files import nearest_existing
 from ood.core.progress import say
 from ood.harness import output
@@ -20,8 +21,11 @@ from ood.harness.database import serve
 from ood.harness.experiments import PlannedExperiment
 from ood.harness.jobs import Job, plan, prepare_data, refuse_idle_overrides
 from ood.harness.overrides import Sweep, key_of, parse, protect_path
+from ood.harness.schema import Config
 from ood.harness.sweep import Runner
 from ood.harness.tracking import Tracker
+
+_LARGEST_UNASKED_DOWNLOAD = 10**9  # bytes; experiment=all takes what is at hand, which Camelyon17 is not
 
 
 class Command:
@@ -50,7 +54,7 @@ class Command:
         if jobs[0].config.report_only:
             raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
         prepare_data(jobs)
-        runner = self._runner(jobs, os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ood")
+        runner = self._runner([job.config for job in jobs], os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ood")
         finished = runner.run(jobs)
         if finished and len(jobs) == 1:
             output.show_run(finished[0])
@@ -61,7 +65,8 @@ class Command:
 
     def show_config(self) -> int:
         """Print the resolved config of each job, and run nothing."""
-        jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs] or self._plan()
+        jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs]
+        jobs = jobs if self.experiments else self._plan()
         for index, job in enumerate(jobs):
             rest = job.config.model_dump(mode="json", exclude={"experiment"})
             print("---\n" * bool(index) + OmegaConf.to_yaml(rest | job.resolved()), end="")
@@ -71,6 +76,14 @@ class Command:
         for package in ("flask", "uvicorn"):
             require(package, extra="ui")
         serve(self.composer.resolve(self.overrides).config.store, port)
+        return 0
+
+    def claims(self) -> int:
+        from ood.harness.claims import write_claims
+
+        print(
+            f"Claims: {write_claims(self.composer, [*self.overrides, *(f'experiment={e}' for e in self.experiments)])}"
+        )
         return 0
 
     def _plan(self) -> list[Job]:
@@ -93,20 +106,29 @@ class Command:
         return PlannedExperiment.of(self.composer, name, self.overrides)
 
     def _run_experiments(self) -> int:
-        planned = [self._experiment(name) for name in self._experiment_names()]
-        status, skipped = 0, {}
-        for experiment in planned:
+        names, everything = self._experiment_names(), "all" in self.experiments
+        status, planned, skipped = 0, [], {}
+
+        @contextmanager
+        def skipping(name: str) -> Iterator[None]:
             try:
-                prepare_data(experiment.jobs)
-            except MissingDataError as error:
-                if experiment.config.report_only:
-                    continue  # stored runs can be drawn on a machine without the data
-                if "all" not in self.experiments:
+                yield
+            except (MissingDataError, MissingPackageError) as error:
+                if not everything:
                     raise
-                skipped[experiment.name] = error
+                skipped[name] = error
+
+        for name in names:
+            with skipping(name):
+                planned.append(self._experiment(name))
+        for experiment in planned:
+            # Stored runs can be drawn on a machine without the data.
+            absent = (MissingDataError, MissingPackageError) if experiment.config.report_only else ()
+            with skipping(experiment.name), suppress(*absent):
+                prepare_data(experiment.jobs, _LARGEST_UNASKED_DOWNLOAD if everything else None)
         for experiment in planned:
             if experiment.name not in skipped:
-                status |= self._run_experiment(experiment, among_others=len(planned) > 1)
+                status |= self._run_experiment(experiment, among_others=len(names) > 1)
         for name, reason in skipped.items():
             print(f"\nSkipped {name}. {reason}")
         return status
@@ -114,17 +136,17 @@ class Command:
     def _run_experiment(self, experiment: PlannedExperiment, among_others: bool) -> int:
         jobs = experiment.jobs
         say(f"Experiment {experiment.name} ({experiment.variant}): {len(jobs)} runs.")
-        runner = self._runner(jobs, experiment.name)
+        runner = self._runner([job.config for job in jobs] or [experiment.config], experiment.name)
         finished = runner.collect(jobs) if experiment.config.report_only else runner.run(jobs)
-        if finished:
+        if finished or not jobs:
             experiment.publish(finished, experiment.destination(finished, among_others), runner)
         return _conclude(runner, len(jobs))
 
-    def _runner(self, jobs: Sequence[Job], experiment: str) -> Runner:
-        config = jobs[0].config
-        if len({job.config.store for job in jobs}) > 1:
+    def _runner(self, configs: Sequence[Config], experiment: str) -> Runner:
+        config = configs[0]
+        if len({other.store for other in configs}) > 1:
             raise ConfigError("The runs of one command share one store. Give store one value.")
-        for key, folder in {("store", config.store), *(("out", job.config.out) for job in jobs)}:
+        for key, folder in {("store", config.store), *(("out", other.out) for other in configs)}:
             if folder is not None:
                 _check_writable(key, folder)
         return Runner(self.composer, self.hydra, Tracker(config.store, experiment))
@@ -142,7 +164,7 @@ def _conclude(runner: Runner, planned: int) -> int:
     tracker, failures = runner.tracker, runner.failures
     if runner.tracking_error is not None:
         say(f"error: {runner.tracking_error}")
-    elif len(failures) < planned:
+    elif len(failures) < max(planned, 1):
         view = " (view with: make ui, or ood ui)" if tracker.embedded else ""
         print(f"MLflow: experiment {tracker.name} in {tracker.place}{view}", flush=True)
     if failures and planned == 1:

@@ -22,6 +22,8 @@ from ood.harness.sweep import Runner
 from ood.harness.tracking import flatten
 from ood.reports import Report, Results
 
+_PARTIAL = ("subset", "stand-in")
+
 
 @dataclass
 class PlannedExperiment:
@@ -46,6 +48,8 @@ class PlannedExperiment:
         for key in {"model", "data"}.intersection(map(key_of, changes)):
             raise ConfigError(f"experiment={name} chooses its own {key}. Leave {key}= out, or sweep with -m.")
         own = [text for text in overrides if not key_of(text).startswith("experiment.")]
+        if not spec.methods:
+            changes = []  # a diagram is the same under any protocol
         common = [*spec.sweep, *spec.profiles.get(profile, [])]
         jobs: list[tuple[int, Job]] = []
         for method, extra in _share_out(composer, common, spec.methods, own).items():
@@ -70,7 +74,7 @@ class PlannedExperiment:
         with TemporaryDirectory() as temporary:
             scratch = Path(temporary, self.variant)
             scratch.mkdir()
-            self.report.draw(self._results(finished), scratch)
+            self.report.draw(self.results(finished), scratch)
             with uninterrupted():
                 shutil.copytree(scratch, destination, dirs_exist_ok=True, copy_function=_copy_whole)
             if self.config.out is None and len(finished) == len(self.jobs):
@@ -80,7 +84,7 @@ class PlannedExperiment:
                 print(table.read_text(encoding="utf-8"))
         print(f"Report: {destination}")
 
-    def _results(self, finished: Sequence[Job]) -> Results:
+    def results(self, finished: Sequence[Job]) -> Results:
         import pandas as pd
 
         done = set(finished)
@@ -99,14 +103,19 @@ class PlannedExperiment:
             }
             for job in self.jobs
         )
-        return Results(self.spec.title, runs, output.scores(finished), notes)
+        comparable = not any(RunFolder.of(job).record()["provenance"] in _PARTIAL for job in finished)
+        return Results(self.spec.title, runs, output.scores(finished), notes, comparable)
+
+    def partial_sources(self, finished: Sequence[Job]) -> list[str]:
+        """The ways in which the raw data of these runs falls short of the official data."""
+        sources = {RunFolder.of(job).record()["source_provenance"] for job in finished}
+        return [kind for kind in _PARTIAL if kind in sources]
 
     def destination(self, finished: Sequence[Job], among_others: bool) -> Path:
         """Where the report goes. One with holes, or on part of the data, leaves the whole one in place."""
         if self.config.out is not None:
             return self.config.out / self.name if among_others else self.config.out
-        sources = {RunFolder.of(job).record()["source_provenance"] for job in finished}
-        suffix = "".join(f"-{kind}" for kind in ("subset", "stand-in") if kind in sources)
+        suffix = "".join(f"-{kind}" for kind in self.partial_sources(finished))
         if len(finished) < len(self.jobs):
             suffix = "-incomplete"
         return Path("results", self.name, self.variant + suffix).resolve()

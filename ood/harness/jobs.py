@@ -92,6 +92,8 @@ def plan(composer: Composer, overrides: Sequence[str]) -> Job:
         if config.device == "cuda":
             model.resolve_device()
     evaluator = build(Evaluator, config.eval, "eval")
+    if reason := evaluator.objection(info):
+        raise ConfigError(f"eval={chosen['eval']} cannot score data={chosen['data']}: {reason}. Use eval=standard.")
     return Job(list(overrides), config, chosen, dataset, model, evaluator, composer.config_dir)
 
 

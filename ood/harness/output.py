@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ood.core.tables import write_csv
-from ood.evaluation.evaluator import SUMMARIES
+from ood.evaluation.evaluator import COLUMNS, SUMMARIES
+from ood.evaluation.standard import HIGHER_IS_BETTER
 from ood.harness.jobs import Job
 from ood.harness.store import RunFolder
 
@@ -36,7 +37,7 @@ def scores(jobs: Sequence[Job]) -> pd.DataFrame:
 
     folders = {RunFolder.of(job) for job in jobs}
     tables = [folder.metrics().assign(run=folder.key) for folder in sorted(folders, key=lambda folder: folder.key)]
-    return pd.concat(tables)
+    return pd.concat(tables) if tables else pd.DataFrame(columns=[*COLUMNS, "run"])
 
 
 def show_run(job: Job) -> None:
@@ -44,8 +45,13 @@ def show_run(job: Job) -> None:
     record, metrics = folder.record(), folder.metrics()
     print(f"{job.chosen['model']} on {job.chosen['data']} ({record['provenance']} data), seed {job.config.seed}")
     shown = (metrics["environment"] == "all") | (metrics["split"] == _hardest_split(metrics))
-    _print(metrics[shown & metrics["environment"].isin(SUMMARIES)], ["split", "environment"])
-    print("all: pooled rows; mean and worst: over environments")
+    # A metric of the pooled rows alone, such as a term of a decomposition, gets a line and not a column.
+    summarised = metrics["metric"].isin([*metrics.loc[metrics["environment"] != "all", "metric"], *HIGHER_IS_BETTER])
+    if summarised.any():
+        _print(metrics[shown & summarised & metrics["environment"].isin(SUMMARIES)], ["split", "environment"])
+        print("all: pooled rows; mean and worst: over environments")
+    if not summarised.all():
+        _print(metrics[~summarised], ["metric"], columns="split")
     print("fit: " + ", ".join(f"{name} {value:.4g}" for name, value in record["summary"].items()))
     print(*caveats([job]), f"Run folder: {folder.path}", sep="\n")
     if job.config.out is None:
@@ -93,9 +99,9 @@ def _hardest_split(metrics: pd.DataFrame) -> str:
     return "test_ood" if "test_ood" in names or not names else names[-1]
 
 
-def _print(rows: pd.DataFrame, index: list[str]) -> None:
-    table = rows.pivot_table(index=index, columns="metric", values="value", sort=False)
-    table = table.reindex(list(rows[index].drop_duplicates().itertuples(index=False, name=None)))
+def _print(rows: pd.DataFrame, index: list[str], columns: str = "metric") -> None:
+    table = rows.pivot_table(index=index, columns=columns, values="value", sort=False)
+    table = table.reindex(rows[index].drop_duplicates().set_index(index).index)
     print(
         table.reset_index().rename_axis(columns=None).to_string(index=False, na_rep="-", float_format="{:.4f}".format)
     )

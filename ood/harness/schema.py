@@ -20,12 +20,16 @@ class Profile(Component):
 
 
 class Experiment(Component):
-    """A sweep and its report. Each method runs over the product of ``sweep`` and its profile's overrides."""
+    """A sweep and its report. Each method runs over the product of ``sweep`` and its profile's overrides.
+
+    A diagram has no methods. ``needs`` says what the paper's size takes, for the page of claims.
+    """
 
     title: str
+    needs: str = ""
     sweep: list[str] = Field(default_factory=list)
     profiles: dict[str, list[str]] = Field(default_factory=dict)
-    methods: dict[str, list[str]] = Field(min_length=1)
+    methods: dict[str, list[str]] = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
     report: dict[str, Any]
 

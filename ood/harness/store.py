@@ -33,11 +33,16 @@ class RunFolder:
 
     @classmethod
     def of(cls, job: Job) -> RunFolder:
-        """The job's folder. Without its data there is no checksum, and the newest such run stands for it."""
+        """The job's folder. Without its data there is no checksum, and the newest such run stands for it.
+
+        A run on the official data then comes before any on a part of it.
+        """
         runs = job.config.store / "runs"
         if job.source is not None:
             return cls(runs / job.run_id, job.score_id)
         found = sorted(runs.glob(f"{job.setup_id}-*"), key=lambda path: path.stat().st_mtime)
+        if len(found) > 1:
+            found.sort(key=lambda path: (path / "run.json").is_file() and cls(path, "").is_on_official_data())
         return cls(found[-1] if found else runs / job.setup_id, job.score_id)
 
     @property
@@ -58,6 +63,9 @@ class RunFolder:
         if not (self.is_fitted(job) and all((self.scores / name).is_file() for name in ("eval.json", "metrics.csv"))):
             return False
         return same_settings(self.evaluation()["config"], job.evaluator)
+
+    def is_on_official_data(self) -> bool:
+        return bool(self.record()["source_provenance"] == "real")
 
     def record(self) -> dict[str, Any]:
         return read_record(self.path / "run.json", RUN_FORMAT)

@@ -28,12 +28,17 @@ class Results:
     """``run``, ``split``, ``environment``, ``metric``, ``value``. A missing run has no rows."""
     notes: list[str]
     """What every figure and table must say: reduced size, provenance, missing runs."""
+    comparable: bool = True
+    """False if a run is on a subset or a stand-in, so that a paper's numbers must not stand beside it."""
 
-    def values(self, split: str, metric: str, environment: str = "all") -> pd.DataFrame:
-        """``runs`` with one score as the column ``value``, which is NaN for a missing run."""
+    def values(self, split: str, metric: str, environment: str = "all", optional: bool = False) -> pd.DataFrame:
+        """``runs`` with one score as the column ``value``, which is NaN for a missing run.
+
+        A score that no run has is an error, unless it is ``optional``.
+        """
         scores = self.scores
         for column, wanted in (("split", split), ("metric", metric), ("environment", environment)):
-            if len(scores) and wanted not in (known := set(scores[column])):
+            if not optional and len(scores) and wanted not in (known := set(scores[column])):
                 raise ConfigError(f"The report asks for the {column} {wanted}. {choices(wanted, known)}")
             scores = scores[scores[column] == wanted]
         return self.runs.merge(scores[["run", "value"]], on="run", how="left")

@@ -19,6 +19,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " "}
     | {"±": r"$\pm$", "×": r"$\times$", "α": r"$\alpha$", "σ": r"$\sigma$", "λ": r"$\lambda$"}
+    | {"δ": r"$\delta$", "−": "$-$"}
 )
 
 
@@ -37,13 +38,19 @@ def write_table(path: Path, title: str, notes: Sequence[str], shown: pd.DataFram
     path.with_suffix(".tex").write_text(_latex(title, notes, rows), encoding="utf-8")
 
 
-def _markdown(title: str, notes: Sequence[str], rows: list[list[str]]) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", text).replace("\n", " ")
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", text).replace("\n", " ")
 
-    head, *body = ("| " + " | ".join(map(escape, row)) + " |" for row in rows)
-    rule = "|" + "---|" * len(rows[0])
-    return "\n".join([f"# {escape(title)}", "", head, rule, *body, "", *(f"- {escape(n)}" for n in notes), ""])
+
+def markdown_table(rows: list[list[str]]) -> list[str]:
+    """The lines of a table whose first row is its head."""
+    head, *body = ("| " + " | ".join(map(escape_markdown, row)) + " |" for row in rows)
+    return [head, "|" + "---|" * len(rows[0]), *body]
+
+
+def _markdown(title: str, notes: Sequence[str], rows: list[list[str]]) -> str:
+    items = (f"- {escape_markdown(note)}" for note in notes)
+    return "\n".join([f"# {escape_markdown(title)}", "", *markdown_table(rows), "", *items, ""])
 
 
 def _latex(title: str, notes: Sequence[str], rows: list[list[str]]) -> str:

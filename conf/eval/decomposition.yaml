@@ -1,0 +1,4 @@
+defaults:
+  - standard
+  - _self_
+_target_: ood.evaluation.decomposition.Decomposition

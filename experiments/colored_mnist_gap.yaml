@@ -1,0 +1,25 @@
+title: The gap to the Bayes accuracy on Colored MNIST (environment-modeling paper, Figure 4)
+needs: MNIST
+
+sweep:
+  - data=colored_mnist
+  - data.regime=spurious,causal
+  - eval.extra_metrics=[bayes_accuracy]
+profiles:
+  paper: [seed=range(10)]
+  quick: [seed=range(3)]
+methods:
+  NGMM, ODE: [model=ngmm, model.integration=ode]
+  NGMM, quadrature: [model=ngmm]
+  ERM: [model=erm]
+  IRM: [model=irm]
+  VaREx: [model=varex]
+  CLoVE: [model=clove]
+  Linear: [model=linear]
+  Constant: [model=constant]
+
+notes:
+  - The ODE has the paper's 32 steps on [−10, 10]. The penalties have the paper's weights.
+report:
+  _target_: ood.reports.colored_mnist.BayesGap
+  off_scale: [Constant]
