@@ -10,6 +10,7 @@ import pytest
 
 from ood.harness.cli import main
 from ood.harness.database import open_database
+from scripts import official_layouts
 from tests import samples
 
 # A shell starts a background job with Ctrl-C ignored, and several tests send it.
@@ -41,6 +42,10 @@ def generated_data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     samples.write_california(folder)
     samples.write_mnist(folder)
+    official_layouts.write_molpcba(folder)
+    official_layouts.write_camelyon(folder, official_layouts.camelyon_metadata(65))
+    samples.write_lines(folder / "molecules.csv", samples.molecule_lines())
+    samples.write_images(folder / "images")
     return folder
 
 

@@ -7,12 +7,19 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import pytest
+from PIL import Image
 from scipy.special import expit
 
 from ood.core import Split, Task
+from ood.core.device import cuda_device_count
+from ood.data import Locations
+from ood.reports import Results
+from scripts.official_layouts import molecule
 
 ROOT = Path(__file__).resolve().parents[1]
 TASKS = [Task("regression"), Task("binary"), Task("multiclass", 3), Task("count")]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not cuda_device_count(), reason="needs a GPU"))]
 SMALL = ["data=confounded", "data.rows_per_environment=10"]
 USER = ["--config-dir", ROOT / "tests" / "user"]
 
@@ -63,3 +70,41 @@ def write_mnist(folder, train=300, test=60):
         }
         for name, content in files.items():
             (folder / "mnist" / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(content))
+
+
+def molecule_lines(rows=120):
+    """Lines of a CSV whose label says if the molecule has an amine. Scaffold sizes run from 1 to 10."""
+    scaffolds = np.resize(np.repeat(np.arange(40), [10] * 6 + [4] * 6 + [1] * 28), rows)
+    return ["smiles,label", *(f"{molecule(scaffold, row % 2)},{row % 2}" for row, scaffold in enumerate(scaffolds))]
+
+
+def write_lines(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return path
+
+
+def write_images(folder, sites=("north", "south", "east", "007", "7"), each=12):
+    """Small images, lighter for label 1, and their CSV file."""
+    rng, lines = np.random.default_rng(0), ["path,label,site"]
+    (folder / "img").mkdir(parents=True)
+    for row, site in enumerate(np.repeat(sites, each)):
+        pixels = rng.integers(0, 100, (10, 12, 3)) + 120 * (row % 2)
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / "img" / f"{row}.png")
+        lines.append(f"img/{row}.png,{row % 2},{site}")
+    return write_lines(folder / "labels.csv", lines)
+
+
+def load(dataset, data_dir=None, seed=0):
+    """A data set's source and benchmark, with the cache in the test's own folder."""
+    source = dataset.prepare(Locations(Path("cache").resolve(), data_dir, download=False))
+    return source, dataset.build(source, seed)
+
+
+def results_of(runs, comparable=True):
+    """Results from a table with a row per run, whose columns named SPLIT/METRIC hold the scores."""
+    runs = runs.assign(run=range(len(runs)))
+    scored = [name for name in runs if "/" in name]
+    scores = runs.melt("run", scored, "name").assign(environment="all")
+    scores[["split", "metric"]] = scores["name"].str.split("/", expand=True)
+    return Results("Title", runs.drop(columns=scored), scores, [], comparable)

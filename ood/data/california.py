@@ -53,7 +53,10 @@ class California(HeldOutRows):
     def describe(self) -> DataInfo:
         pooled = "the groups of the paper's split are made from the target (use data.split=region)"
         return DataInfo(
-            Task("regression"), no_environments=pooled if self.split == "paper" else "", has_val=self.val_fraction > 0
+            Task("regression"),
+            no_environments=pooled if self.split == "paper" else "",
+            has_val=self.val_fraction > 0,
+            may_have_truth=False,
         )
 
     def prepare(self, locations: Locations) -> Source:

@@ -7,9 +7,11 @@ from ood.core import Benchmark, Categorical, Gaussian, Split, Task, Truth
 from ood.evaluation.standard import Standard
 
 
-def score(prediction, target, environment, task, **truth):
+def score(prediction, target, environment, task, settings=None, **truth):
     split = Split(np.zeros((len(target), 1)), target, environment, task, truth=Truth(**truth))
-    rows = list(Standard().evaluate(Benchmark({"train": split}, "synthetic"), None, {"train": prediction}))
+    rows = list(
+        Standard(**settings or {}).evaluate(Benchmark({"train": split}, "synthetic"), None, {"train": prediction})
+    )
     assert len({row[:3] for row in rows}) == len(rows)
     return {(environment, metric): value for _, environment, metric, value in rows}
 
@@ -55,3 +57,16 @@ def test_regression_metrics_and_risk():
 def test_a_site_called_all_is_not_the_pooled_row():
     found = score(Gaussian(np.zeros(2), 1.0), [1.0, 3.0], ["all", "b"], Task("regression"))
     assert (found["all", "mse"], found["all (environment)", "mse"]) == (5, 1)
+
+
+def test_average_precision_with_ties_bayes_accuracy_and_unlisted_environments():
+    rng = np.random.default_rng(0)
+    y, sites = np.append(rng.integers(2, size=300), 1), np.append(rng.integers(2, size=300), 2)
+    logits, truth = rng.integers(5, size=301) + y, Categorical.from_logits(rng.normal(size=301))
+    settings = {"extra_metrics": ["average_precision", "bayes_accuracy"], "min_listed_rows": 2}
+    found = score(Categorical.from_logits(logits), y, sites, Task("binary"), settings, conditional=truth)
+    for name, rows in {"all": sites >= 0, "1": sites == 1}.items():
+        assert found[name, "average_precision"] == pytest.approx(metrics.average_precision_score(y[rows], logits[rows]))
+        assert found[name, "bayes_accuracy"] == np.mean((truth.probabilities[rows, 1] > 0.5) == y[rows])
+    assert ("2", "accuracy") not in found
+    assert found["mean", "accuracy"] == pytest.approx((found["0", "accuracy"] + found["1", "accuracy"] + 1) / 3)

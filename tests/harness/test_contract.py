@@ -14,8 +14,13 @@ def names(group):
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
-REFUSED = {("clove", data) for data in names("data") if data != "colored_mnist"}
-SHRINK = {"rows_per_environment": 10, "split": "region", "epochs": 1, "n_estimators": 3}
+REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}
+OWN_FILES = {"molecules": ["data.path=molecules.csv"], "images": ["data.path=images", "data.size=8"]}
+SPLITS = {
+    "camelyon": ["train", "val", "val_ood", "test_ood"],
+    **{data: ["train", "val", "test_ood"] for data in ("molecules", "molpcba")},
+}
+SHRINK = {"rows_per_environment": 10, "split": "region", "epochs": 1, "n_estimators": 3, "max_depth": 2}
 
 
 @pytest.fixture
@@ -24,14 +29,29 @@ def composer():
         yield composer
 
 
+def shrunk(composer, data, model, data_dir):
+    overrides = [f"data={data}", *OWN_FILES.get(data, []), f"model={model}", f"data_dir={data_dir}", "device=cpu"]
+    config = composer.resolve(overrides).config
+    return overrides + [
+        f"{g}.{key}={value}" for g in ("data", "model") for key, value in SHRINK.items() if key in getattr(config, g)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("data", sorted(set(names("data")) - {"confounded", "two_confounders"}))  # those shift in place
+def test_no_training_environment_is_in_test_ood(data, seed, composer, generated_data):
+    job = plan(composer, shrunk(composer, data, "constant", generated_data))
+    prepare_data([job])
+    splits = job.dataset.build(job.source, seed).splits
+    unseen = splits.pop("test_ood").environments()
+    for split in splits.values():
+        assert unseen and split.environments() and set(unseen).isdisjoint(split.environments())
+
+
 @pytest.mark.parametrize("data", names("data"))
 @pytest.mark.parametrize("model", names("model"))
 def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generated_data, tmp_path):
-    overrides = [f"data={data}", f"model={model}", f"data_dir={generated_data}", "device=cpu"]
-    config = composer.resolve(overrides).config
-    overrides += [
-        f"{g}.{key}={value}" for g in ("data", "model") for key, value in SHRINK.items() if key in getattr(config, g)
-    ]
+    overrides = shrunk(composer, data, model, generated_data)
     if (model, data) in REFUSED:
         with pytest.raises(ConfigError, match="Models that fit"):
             plan(composer, overrides)
@@ -45,7 +65,7 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
             job.dataset.describe().task,
             job.dataset.describe().inputs,
         )
-        assert list(benchmark.splits) == ["train", "val", "test_id", "test_ood"]
+        assert list(benchmark.splits) == SPLITS.get(data, ["train", "val", "test_id", "test_ood"])
         return job.model.fit(benchmark["train"], benchmark["val"]), benchmark["test_ood"]
 
     def scores(fitted, rows):
@@ -58,7 +78,9 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
     assert np.array_equal(scores(loaded, test), expected)
     assert np.array_equal(loaded.embed(test.inputs), fitted.embed(test.inputs))
     assert np.array_equal(scores(*fit(0)), expected)
-    assert not np.array_equal(scores(*fit(1)), expected)
+    fixed_split = data in ("camelyon", "molpcba")
+    if not (fixed_split and model in ("constant", "linear", "xgboost")):  # they draw nothing
+        assert not np.array_equal(scores(*fit(1)), expected)
 
 
 @pytest.mark.parametrize("model", names("model"))
@@ -72,7 +94,9 @@ def test_a_models_yaml_shows_every_key(model, composer):
 def test_every_experiment_plans_in_both_profiles_with_both_references(experiment, profile, composer):
     assert profile in yaml.safe_load((CONF / "experiment" / f"{experiment}.yaml").read_text())["profiles"]
     jobs = PlannedExperiment.of(composer, experiment, [f"profile={profile}", "seed=0"]).jobs
-    assert {"constant", "linear"} < {job.chosen["model"] for job in jobs}
+    # Diagrams have no runs, and Camelyon17's pixels do not fit in memory as a table.
+    references = {"environment_diagrams": set(), "camelyon_hospitals": {"constant"}}
+    assert references.get(experiment, {"constant", "linear"}) <= {job.chosen["model"] for job in jobs}
     assert len({job.setup_id for job in jobs}) == len(jobs)
 
 
@@ -82,3 +106,13 @@ def test_the_tradeoff_defaults_are_those_of_appendix_c1(composer):
     assert (model.hidden, model.epochs, model.batch_size, model.learning_rate) == ((32, 32), 20, 100, 0.01)
     assert (model.penalty_weight, data.train_environments, data.rows_per_environment) == (0.01, 50, 1000)
     assert plan(composer, ["profile=quick", "model.epochs=7"]).model.epochs == 7
+
+
+@pytest.mark.parametrize(
+    ("data", "hidden", "weights"), [("molpcba", (32, 32), [0.1, 0.1, 0.1]), ("camelyon", (32, 64), [0.85, 5, 125])]
+)
+def test_the_defaults_are_those_of_appendices_c3_and_c4(data, hidden, weights, composer):
+    *penalized, ngmm = (plan(composer, [f"data={data}", f"model={m}"]).model for m in ("irm", "clove", "varex", "ngmm"))
+    assert [model.penalty_weight for model in penalized] == weights
+    assert (ngmm.hidden, ngmm.epochs, ngmm.batch_size, ngmm.learning_rate) == (hidden, 10, 64, 0.001)
+    assert (ngmm.ode_limit, ngmm.ode_steps) == (3, 64)

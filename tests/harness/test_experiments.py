@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from ood.core import errors
 from ood.harness.compose import Composer
 from tests.samples import USER
 
@@ -65,10 +66,14 @@ def test_a_hole_names_its_run_and_a_command_that_fills_it(ood):
 
 def test_all_skips_an_experiment_without_data_and_says_how_to_get_it(ood, monkeypatch):
     options = Composer.options
-    two = ["california_error", "tiny"]
-    monkeypatch.setattr(Composer, "options", lambda self, group: two if group == "experiment" else options(self, group))
+    some = ["california_error", "molpcba_assays", "tiny"]
+    monkeypatch.setattr(errors, "find_spec", lambda name: None if name == "torch_geometric" else name)
+    monkeypatch.setattr(
+        Composer, "options", lambda self, group: some if group == "experiment" else options(self, group)
+    )
     result = ood(*USER, "experiment=all", "profile=quick")
     assert "Skipped california_error" in result.out and "save it as DIR/california_housing" in result.out
+    assert "Skipped molpcba_assays. torch_geometric is not installed" in result.out
     assert [path.name for path in Path("results").iterdir()] == ["tiny"]
 
 

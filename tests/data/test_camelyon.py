@@ -1,0 +1,157 @@
+import os
+import shutil
+import subprocess
+import tarfile
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from ood.core import DataError, MissingDataError, OodError
+from ood.data import Locations, camelyon
+from ood.data.camelyon import Camelyon, official_splits, read_metadata
+from tests.samples import ROOT, load
+
+
+@pytest.fixture
+def root(generated_data, tmp_path):
+    return shutil.copytree(generated_data / "camelyon17_v1.0", tmp_path / "camelyon17_v1.0")
+
+
+def pack(root, target):
+    """As the publisher does: the archive has no top folder."""
+    target.parent.mkdir(exist_ok=True)
+    with tarfile.open(target, "w:gz", compresslevel=1) as archive:
+        archive.add(root, ".")
+    return target
+
+
+def test_splits_hospitals_and_pixels(root, tmp_path):
+    benchmark, table = load(Camelyon(), tmp_path)[1], pd.read_csv(root / "metadata.csv", dtype={"patient": str})
+    queries = {
+        "train": "center in (0, 3, 4) and split == 0",
+        "val": "center in (0, 3, 4) and split == 1",
+        "val_ood": "center == 1",
+        "test_ood": "center == 2",
+    }
+    assert list(benchmark.splits) == list(queries) and benchmark.provenance == "subset"
+    for name, query in queries.items():
+        rows, split = table.query(query), benchmark[name]
+        assert list(split.target) == list(rows["tumor"])
+        assert [split.environment_names[i] for i in split.environment] == [f"hospital_{c}" for c in rows["center"]]
+        files = [next(root.glob(f"patches/*/*_x_{x}_y_32.png")) for x in rows["x_coord"]]
+        expected = [np.asarray(Image.open(file))[..., :3].transpose(2, 0, 1) for file in files]
+        assert np.array_equal(np.asarray(split.inputs), expected)
+
+
+def test_the_real_metadata_has_the_published_hospitals(real_data):
+    metadata = read_metadata(real_data / "camelyon17" / "metadata_sample10k.csv.gz")
+    sizes = {name: mask.sum() for name, mask in official_splits(metadata).items()}
+    assert (sizes["train"] + sizes["val"], sizes["val_ood"], sizes["test_ood"]) == (1278 + 2885 + 3222, 803, 1812)
+
+
+def test_the_splits_equal_those_of_the_real_wilds_class(real_data, tmp_path):
+    python = os.getenv("WILDS_PYTHON") or pytest.skip("set WILDS_PYTHON to an interpreter that has wilds")
+    file = real_data / "camelyon17" / "metadata_sample10k.csv.gz"
+    (tmp_path / "camelyon17_v1.0").mkdir()
+    (tmp_path / "camelyon17_v1.0" / "RELEASE_v1.0.txt").touch()
+    pd.read_csv(file, index_col=0).to_csv(tmp_path / "camelyon17_v1.0" / "metadata.csv")
+    code = (
+        "import numpy, runpy\n"
+        f"module = runpy.run_path({str(ROOT / 'ood/core/offline.py')!r})['import_offline']('wilds')\n"
+        "data = module.get_dataset('camelyon17', root_dir='.')\n"
+        "numpy.savez('theirs', **{name: data.get_subset(name).indices for name in data.split_dict})"
+    )
+    subprocess.run([python, "-c", code], check=True)
+    theirs = np.load("theirs.npz")
+    for name, mask in official_splits(read_metadata(file)).items():
+        assert np.array_equal(np.flatnonzero(mask), theirs[camelyon.WILDS_NAMES[name]])
+
+
+def test_an_installed_wilds_that_disagrees_stops_the_run(root, tmp_path, monkeypatch):
+    def by_the_split_column_alone(root_dir, **options):
+        column = pd.read_csv(Path(root_dir, "camelyon17_v1.0", "metadata.csv"))["split"].to_numpy()
+        return SimpleNamespace(split_array=column, split_dict={"train": 0, "id_val": 1, "test": 2, "val": 3})
+
+    monkeypatch.setattr(camelyon, "find_spec", lambda name: SimpleNamespace(origin="wilds"))
+    monkeypatch.setattr(camelyon, "_wilds_class", lambda: by_the_split_column_alone)
+    with pytest.raises(DataError, match="wilds and ood disagree on the train split"):
+        load(Camelyon(), tmp_path)
+
+
+def test_an_archive_a_mirror_and_resaved_metadata_give_the_same_data(root, tmp_path):
+    checksum = load(Camelyon(), tmp_path)[0].checksum
+    pack(root, tmp_path / "left by wilds" / "archive.tar.gz")
+    (tmp_path / "other").mkdir()
+    (tmp_path / "left by wilds").rename(tmp_path / "other" / "camelyon17_v1.0")
+    assert load(Camelyon(), tmp_path / "other")[0].checksum == checksum
+    archive = pack(root, tmp_path / "served" / "camelyon17_v1.0.tar.gz")
+    assert load(Camelyon(path=str(archive)))[0].checksum == checksum
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=archive.parent)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        mirror = f"http://127.0.0.1:{server.server_port}"
+        assert Camelyon().prepare(Locations(tmp_path / "fresh", mirror=mirror)).checksum == checksum
+        with pytest.raises(MissingDataError, match="starts only when"):
+            Camelyon().prepare(Locations(tmp_path / "unasked", mirror=mirror, largest_download=10**9))
+        archive.write_text("<html>Down for maintenance</html>")
+        with pytest.raises(MissingDataError, match="error page"):
+            Camelyon().prepare(Locations(tmp_path / "page", mirror=mirror))
+        server.shutdown()
+    assert not (tmp_path / "page" / archive.name).exists()
+    pd.read_csv(root / "metadata.csv").to_csv(root / "metadata.csv", sep=";", index=False)  # 004 becomes 4
+    assert load(Camelyon(), tmp_path)[0].checksum == checksum
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.999999])
+def test_a_partial_archive_is_named_and_leaves_nothing(root, tmp_path, kept):
+    archive = pack(root, tmp_path / "mine" / "part.tar.gz")
+    archive.write_bytes(archive.read_bytes()[: int(kept * archive.stat().st_size)])
+    with pytest.raises(DataError, match=r"part\.tar\.gz .* partial download"):
+        load(Camelyon(path=str(archive)))
+    assert not list(Path("cache/cache").glob("*unpacked*"))
+
+
+def test_an_archive_cannot_write_outside_the_cache(root):
+    with tarfile.open("odd.tar", "w") as archive:
+        archive.add(root / "metadata.csv", "../../../../escaped.csv")
+    with pytest.raises(DataError, match="points outside"):
+        load(Camelyon(path="odd.tar"))
+    assert not list(Path().rglob("escaped.csv"))
+
+
+def test_an_unreadable_patch_is_refused_or_dropped_and_used_once_restored(root, tmp_path):
+    checksum = load(Camelyon(), tmp_path)[0].checksum
+    patch = next(root.glob("patches/*/*_x_3_y_32.png"))
+    whole = patch.read_bytes()
+    patch.write_bytes(whole[:500])
+    with pytest.raises(DataError, match=rf"(?s)line 5: .*{patch.name} cannot be read.*data.max_invalid=0.016"):
+        load(Camelyon(), tmp_path)
+    source, benchmark = load(Camelyon(max_invalid=0.016), tmp_path)
+    assert source.notes == ("Dropped 1 of 65 rows: an unreadable image.",)
+    assert sum(map(len, benchmark.splits.values())) == 64
+    patch.write_bytes(whole)
+    assert load(Camelyon(), tmp_path)[0].checksum == checksum
+
+
+def test_wrong_metadata_a_wrong_layout_and_a_full_disk(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=10**6))
+    with pytest.raises(OodError, match=r"needs 1\.8 MB .* store=DIR"):
+        load(Camelyon(), tmp_path)
+    (root / "metadata.csv").write_text((root / "metadata.csv").read_text()[:-8])
+    with pytest.raises(DataError, match=r"metadata\.csv, line 66: .* cut short"):
+        load(Camelyon(), tmp_path)
+    shutil.rmtree(root / "patches")
+    with pytest.raises(DataError, match="lacks patches"):
+        load(Camelyon(), tmp_path)
+
+
+def test_without_the_data_the_first_command_says_what_to_get_and_where_to_put_it(ood, tmp_path):
+    message = ood("model=ngmm", "data=camelyon", f"data_dir={tmp_path}", status=1).err
+    assert "worksheets.codalab.org" in message and "10.7 GB" in message
+    assert str(tmp_path / "camelyon17_v1.0.tar.gz") in message and "data.path=PATH" in message
