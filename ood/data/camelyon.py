@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -133,7 +134,8 @@ def _compare_with_wilds(locations: Locations, root: Path, ours: dict[str, np.nda
         (view / "RELEASE_v1.0.txt").touch()
         (view / "metadata.csv").symlink_to(root / "metadata.csv")
         try:
-            theirs = wilds(version="1.0", root_dir=str(folder), download=False)
+            with warnings.catch_warnings(action="ignore"):
+                theirs = wilds(version="1.0", root_dir=str(folder), download=False)
         except Exception as error:  # it reads only the official dialect of CSV, with all five hospitals
             say(f"warning: wilds cannot read {root} ({first_line(error)}), so the splits are not compared with its.")
             return {"compared": False}
