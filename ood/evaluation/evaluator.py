@@ -6,9 +6,9 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 
 from ood.core import Benchmark, Component, DataInfo, Model, Prediction
+from ood.core.scores import SUMMARIES as SUMMARIES
 
 COLUMNS = ("split", "environment", "metric", "value")
-SUMMARIES = ("all", "mean", "worst")
 Row = tuple[str, str, str, float]
 
 

@@ -10,10 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import Benchmark, Categorical, Model, Prediction, Split
+from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
 from ood.evaluation import metrics
-from ood.evaluation.evaluator import SUMMARIES, Evaluator, Row
-
-HIGHER_IS_BETTER = {"accuracy", "auroc", "average_precision", "bayes_accuracy"}
+from ood.evaluation.evaluator import Evaluator, Row
 
 
 class Standard(Evaluator):

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
 from ood.core.tables import write_csv
-from ood.evaluation.evaluator import COLUMNS, SUMMARIES
-from ood.evaluation.standard import HIGHER_IS_BETTER
+from ood.evaluation.evaluator import COLUMNS
 from ood.harness.jobs import Job
 from ood.harness.store import RunFolder
 

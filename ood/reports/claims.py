@@ -9,8 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import Component
-from ood.evaluation.evaluator import SUMMARIES
-from ood.evaluation.standard import HIGHER_IS_BETTER
+from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
 from ood.reports.report import Results
 
 if TYPE_CHECKING:

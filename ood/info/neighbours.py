@@ -1,0 +1,101 @@
+"""Distances and counts among rows that share their discrete part, in the maximum norm.
+
+One continuous column needs only a sort; more need a tree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ood.info.variables import Variable
+
+_PARALLEL_FROM = 5000  # rows; below it threads cost more than they save
+
+
+def radii(variable: Variable, k: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's distance to its k-th neighbour, and that k.
+
+    In a class too small for that, the distance is infinite and k is the size of the class. Left open, k grows with
+    the class: a small k has less bias and a large one less variance.
+    """
+    sizes = np.bincount(variable.codes)
+    most = 32 if variable.values.shape[1] == 1 else 6  # a tree's time grows with k, and a sort's does not
+    ks = np.full(len(sizes), k) if k else np.clip(np.round(np.cbrt(sizes) / 2), 3, most).astype(int)
+    radius = np.full(len(variable), np.inf)
+    for rows, points in _classes(variable, sizes > ks):
+        own = int(ks[variable.codes[rows[0]]])
+        if points.shape[1] == 1:
+            line = points[:, 0]
+            # The k + 1 nearest points are consecutive, and their window moves on at these midpoints.
+            start = ((line[: -own - 1] + line[own + 1 :]) / 2).searchsorted(line)
+            radius[rows] = np.maximum(line - line[start], line[start + own] - line)
+        else:
+            tree = _tree(points)
+            order = tree.indices  # neighbours in the tree are then neighbours in time, and in the cache
+            radius[rows[order]] = tree.query(points[order], [own + 1], p=np.inf, workers=_workers(points))[0][:, 0]
+    return radius, np.minimum(ks, sizes)[variable.codes]
+
+
+def within(variable: Variable, radius: np.ndarray) -> np.ndarray:
+    """How many rows of each row's class lie strictly within its radius, itself included."""
+    sizes = np.bincount(variable.codes)
+    counts = sizes[variable.codes]
+    if not variable.values.shape[1]:
+        return counts
+    for rows, points in _classes(variable, sizes > 1):
+        # The neighbour that set the radius lies exactly on it, and rounding must not let it in.
+        inside = radius[rows] * (1 - 1e-15) - 1e-15 * np.abs(points).max(axis=1)
+        if points.shape[1] == 1:
+            line = points[:, 0]
+            counts[rows] = line.searchsorted(line + inside, "right") - line.searchsorted(line - inside)
+        else:
+            tree = _tree(points)
+            order = tree.indices[np.isfinite(inside[tree.indices])]
+            options = {"p": np.inf, "return_length": True, "workers": _workers(points)}
+            counts[rows[order]] = tree.query_ball_point(points[order], inside[order].clip(min=0), **options)
+    return counts.clip(min=1)
+
+
+def blocks(variable: Variable, size: int) -> np.ndarray:
+    """A block number per row. A block is a whole class, or about ``size`` close rows of one."""
+    if not variable.values.shape[1]:
+        return variable.codes
+    block, used = np.empty(len(variable), np.intp), 0
+    for rows, points in _classes(variable, np.bincount(variable.codes) > 0):
+        if points.shape[1] == 1:
+            parts = np.array_split(rows, max(1, len(rows) // size))
+        else:
+            parts = [rows[leaf] for leaf in _leaves(_tree(points, size + size // 2, balanced=True).tree)]
+        for part in parts:
+            block[part], used = used, used + 1
+    return block
+
+
+def _classes(variable: Variable, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows and points of each wanted class, sorted if there is one column."""
+    codes, values = variable.codes, variable.values
+    line = values[:, 0]
+    order = line.argsort() if values.shape[1] == 1 and (line[1:] < line[:-1]).any() else np.arange(len(codes))
+    if len(wanted) > 1:
+        order = order[codes[order].astype(np.min_scalar_type(len(wanted))).argsort(kind="stable")]
+    ends = np.bincount(codes).cumsum()
+    for code in np.flatnonzero(wanted):
+        rows = order[ends[code - 1] if code else 0 : ends[code]]
+        yield rows, values[rows]
+
+
+def _tree(points: np.ndarray, leaf_size: int = 16, balanced: bool = False) -> Any:
+    from scipy.spatial import cKDTree
+
+    return cKDTree(points, leaf_size, balanced_tree=balanced, compact_nodes=balanced)
+
+
+def _leaves(node: Any) -> list[np.ndarray]:
+    return [node.indices] if node.lesser is None else _leaves(node.lesser) + _leaves(node.greater)
+
+
+def _workers(points: np.ndarray) -> int:
+    return -1 if len(points) >= _PARALLEL_FROM else 1
