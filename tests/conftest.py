@@ -3,7 +3,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -45,7 +48,7 @@ def generated_data(tmp_path_factory):
     official_layouts.write_molpcba(folder)
     official_layouts.write_camelyon(folder, official_layouts.camelyon_metadata(65))
     samples.write_lines(folder / "molecules.csv", samples.molecule_lines())
-    samples.write_images(folder / "images")
+    samples.write_images(folder / "images", each=(9, 10, 11, 12, 13))
     return folder
 
 
@@ -55,6 +58,17 @@ def empty_store(tmp_path_factory):
     store = tmp_path_factory.mktemp("store")
     open_database(store)
     return store
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    """The loopback URL of the test's folder ``served``."""
+    (tmp_path / "served").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 @dataclass

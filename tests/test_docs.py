@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.samples import ROOT
+from tests.samples import ROOT, molecule_lines, write_images, write_lines
 
 
 def blocks(page, language):
@@ -14,9 +14,12 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "runs"), [("docs/configuration.md", 5), ("docs/extending.md", 2), ("docs/experiments.md", 8)]
+    ("page", "runs"),
+    [("docs/configuration.md", 5), ("docs/extending.md", 2), ("docs/experiments.md", 8), ("docs/own-data.md", 3)],
 )
 def test_commands(ood, page, runs):
+    write_lines(Path("assay.csv"), ["smiles,active", *molecule_lines()[1:]])
+    write_images(Path("scans"))
     for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
@@ -30,6 +33,12 @@ def test_the_ngmm_examples():
     exec("\n".join(blocks("docs/ngmm.md", "python")), names)
     assert names["glmm"].coef_ == pytest.approx([1, 0], abs=0.25)
     assert names["sigma"].grad is not None
+
+
+def test_the_information_example():
+    names = {}
+    exec("\n".join(blocks("docs/information.md", "python")), names)
+    assert names["found"].low > 0 and names["found"].p_value == 0.01
 
 
 @pytest.mark.parametrize(

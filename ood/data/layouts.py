@@ -29,14 +29,13 @@ class Layout:
     def find(self, locations: Locations, own: str | None, archive: Remote) -> Path:
         """The folder: the user's ``own`` folder or archive if named, else one in the usual places, else a download."""
         if own is not None:
-            path = locations.resolve(own)
-            return self.root(path if path.is_dir() else _unpacked(path, locations), path)
+            return self.open(locations, locations.resolve(own))
         found = locations.find(self.folder)
         if found is not None and found.is_dir():
             # An interrupted download by ogb or wilds leaves a folder with nothing in it but the archive.
             packed = {Path(name).name for name in archive.also}
             if any(path.name not in packed for path in found.iterdir()):
-                return self.root(found, found)
+                return self.open(locations, found)
         try:
             (path,) = locations.obtain(self.title, [archive])
         except MissingDataError as error:
@@ -45,16 +44,17 @@ class Layout:
                 f"{error}\nIf you have a copy, put its unpacked folder at {place}, or name the folder or the archive "
                 "with data.path=PATH."
             ) from None
-        return self.root(_unpacked(path, locations), path)
+        return self.open(locations, path)
 
-    def root(self, folder: Path, shown: Path) -> Path:
-        """``folder``, or the one just inside it, that has all the contents."""
-        candidates = [folder, folder / self.folder, *sorted(path for path in folder.iterdir() if path.is_dir())]
+    def open(self, locations: Locations, path: Path) -> Path:
+        """The folder that has all the contents: the one at ``path`` or in that archive, or one just inside it."""
+        folder = path if path.is_dir() else _unpacked(path, locations)
+        candidates = [folder, folder / self.folder, *sorted(inner for inner in folder.iterdir() if inner.is_dir())]
         absent = {place: [name for name in self.contents if not (place / name).exists()] for place in candidates}
         best = min(candidates, key=lambda place: len(absent[place]))
         if absent[best]:
             raise DataError(
-                f"{shown} is not a whole copy of {self.title}: it lacks {', '.join(absent[best])}. Restore what is "
+                f"{path} is not a whole copy of {self.title}: it lacks {', '.join(absent[best])}. Restore what is "
                 "missing, name another folder or archive with data.path=PATH, or remove it to have it downloaded."
             )
         return best

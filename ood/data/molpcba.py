@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,20 +87,17 @@ class MolPCBA(Decoded):
         return index.source(locations, provenance, notes)
 
     def _files(self, locations: Locations) -> tuple[Path, Path | None]:
+        """The official folder, and the file of scaffold ids if there is one."""
         if self.stand_in:
-            folder = locations.resolve(self.stand_in, key="stand_in")
-            root = Layout("an OGB set of molecules", folder.name, ogb_files.CONTENTS).find(
-                locations, str(folder), _ARCHIVE
-            )
+            layout = replace(_LAYOUT, title="an OGB set of molecules")
+            root = layout.open(locations, locations.resolve(self.stand_in, key="stand_in"))
         else:
             root = _LAYOUT.find(locations, self.path, _ARCHIVE)
         if (beside := root / "raw" / "scaffold_group.npy").is_file():  # where wilds keeps it
             return root, beside
-        if (
-            not (self.path or self.stand_in or locations.find(_LAYOUT.folder))
-            and (locations.cache / _ARCHIVE.path).exists()
-        ):
-            with suppress(MissingDataError):  # what was downloaded gets the published ids, if they can be had
+        own_copy = self.path or self.stand_in or locations.find(_LAYOUT.folder)
+        if not own_copy and locations.find(_ARCHIVE.path) == locations.cache / _ARCHIVE.path:
+            with suppress(MissingDataError):  # a download gets the published ids too, if they can be had
                 return root, locations.obtain("MolPCBA's scaffold ids", [_SCAFFOLDS])[0]
         return root, None
 

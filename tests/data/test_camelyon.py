@@ -2,9 +2,6 @@ import os
 import shutil
 import subprocess
 import tarfile
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -85,7 +82,7 @@ def test_an_installed_wilds_that_disagrees_stops_the_run(root, tmp_path, monkeyp
         load(Camelyon(), tmp_path)
 
 
-def test_an_archive_a_mirror_and_resaved_metadata_give_the_same_data(root, tmp_path):
+def test_an_archive_a_mirror_and_resaved_metadata_give_the_same_data(root, tmp_path, mirror):
     checksum = load(Camelyon(), tmp_path)[0].checksum
     pack(root, tmp_path / "left by wilds" / "archive.tar.gz")
     (tmp_path / "other").mkdir()
@@ -93,16 +90,12 @@ def test_an_archive_a_mirror_and_resaved_metadata_give_the_same_data(root, tmp_p
     assert load(Camelyon(), tmp_path / "other")[0].checksum == checksum
     archive = pack(root, tmp_path / "served" / "camelyon17_v1.0.tar.gz")
     assert load(Camelyon(path=str(archive)))[0].checksum == checksum
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=archive.parent)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        mirror = f"http://127.0.0.1:{server.server_port}"
-        assert Camelyon().prepare(Locations(tmp_path / "fresh", mirror=mirror)).checksum == checksum
-        with pytest.raises(MissingDataError, match="starts only when"):
-            Camelyon().prepare(Locations(tmp_path / "unasked", mirror=mirror, largest_download=10**9))
-        archive.write_text("<html>Down for maintenance</html>")
-        with pytest.raises(MissingDataError, match="error page"):
-            Camelyon().prepare(Locations(tmp_path / "page", mirror=mirror))
-        server.shutdown()
+    assert Camelyon().prepare(Locations(tmp_path / "fresh", mirror=mirror)).checksum == checksum
+    with pytest.raises(MissingDataError, match="starts only when"):
+        Camelyon().prepare(Locations(tmp_path / "unasked", mirror=mirror, largest_download=10**9))
+    archive.write_text("<html>Down for maintenance</html>")
+    with pytest.raises(MissingDataError, match="error page"):
+        Camelyon().prepare(Locations(tmp_path / "page", mirror=mirror))
     assert not (tmp_path / "page" / archive.name).exists()
     pd.read_csv(root / "metadata.csv").to_csv(root / "metadata.csv", sep=";", index=False)  # 004 becomes 4
     assert load(Camelyon(), tmp_path)[0].checksum == checksum

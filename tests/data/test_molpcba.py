@@ -169,3 +169,13 @@ def test_ogb_is_imported_without_its_version_check():
         "import sys; assert 'outdated' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("ids_are_served", [True, False])
+def test_a_download_says_its_size_and_takes_the_published_scaffold_ids(root, tmp_path, mirror, capsys, ids_are_served):
+    checksum = load(MolPCBA(), tmp_path)[0].checksum
+    (root / "raw/scaffold_group.npy").rename(f"{'served' if ids_are_served else '.'}/ogbg_molpcba_scaffold_group.npy")
+    shutil.make_archive("served/pcba", "zip", base_dir=root.rename("pcba"))
+    source = MolPCBA().prepare(Locations(tmp_path / "fresh", mirror=mirror))
+    assert "pcba.zip (40.0 MB)" in capsys.readouterr().err
+    assert (source.checksum == checksum) == ids_are_served  # computed scaffolds are numbered otherwise
