@@ -1,5 +1,4 @@
 title: Readings of the tradeoff simulation's protocol (environment-modeling paper, Figure 3)
-needs: about 4 hours of one core
 
 sweep:
   - data=tradeoff

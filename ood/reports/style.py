@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
-_COLORS = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#777777")
-_MARKERS = "osD^vPX"
+_COLORS = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#777777", "#000000")
+_MARKERS = "osD^vPX*"
 _SETTINGS: Any = {
     "font.size": 9,
     "axes.spines.top": False,
