@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ood.core.progress import progress
 from ood.models.neural.backbones import Backbone
 from ood.models.neural.feeds import Feed, GraphBatch
 
@@ -49,7 +50,8 @@ class Network(nn.Module):
         """The outputs (or ``function``) of a single replica for rows (rows, ...), a chunk at a time."""
         self.eval()
         rows = torch.arange(len(inputs), device=self.offset.device)[None]
-        return torch.cat([(function or self)(inputs[part]) for part in rows.split(chunk, dim=1)], dim=1)
+        parts = progress(rows.split(chunk, dim=1), "predicting")
+        return torch.cat([(function or self)(inputs[part]) for part in parts], dim=1)
 
     def _numbers(self, inputs: Tensor | GraphBatch) -> Tensor | GraphBatch:
         if isinstance(inputs, GraphBatch) or inputs.dtype != torch.uint8:

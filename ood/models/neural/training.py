@@ -19,7 +19,7 @@ from ood.core import DivergenceError
 from ood.core.progress import progress, say
 from ood.core.seeds import stream
 from ood.models.neural.checkpoint import Checkpoint
-from ood.models.neural.feeds import Feed
+from ood.models.neural.feeds import Feed, Stream
 from ood.models.neural.network import Network
 from ood.models.neural.objectives import Batch
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ood.models.neural.model import NeuralModel
 
 _BLOW_UP = 100.0  # a fit whose loss ends this many times above an untrained network's has diverged
+_WATCHED_ROWS = 8192  # enough to tell that; a pass over all of Camelyon17 takes minutes
 _CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing would take longer than training
 
 
@@ -38,6 +39,14 @@ class Rows:
     target: Tensor
     environment: Tensor
     n_environments: int
+
+    def thinned(self, most: int) -> Rows:
+        """At most so many rows, evenly spaced, if they have to be read in batches; otherwise all."""
+        if not isinstance(self.inputs, Stream):
+            return self
+        rows = slice(None, None, -(-len(self.target) // most))
+        inputs = Stream(self.inputs.inputs[rows], self.inputs.device)
+        return Rows(inputs, self.target[rows], self.environment[rows], self.n_environments)
 
 
 @dataclass
@@ -57,10 +66,11 @@ class Trainer:
         self.task, self.learned = self.model.task, dict(self.network.learned)
 
     def run(self) -> None:
-        untrained = self.mean_loss(self.train)
+        watched = self.train.thinned(_WATCHED_ROWS)
+        untrained = self.mean_loss(watched)
         with _threads(1 if self.network.backbone.single_thread else torch.get_num_threads()):
             self.model.optimize(self)
-        trained = self.mean_loss(self.train)
+        trained = self.mean_loss(watched)
         if not trained <= _BLOW_UP * max(untrained, 1.0):
             raise self.diverged(f"the mean loss rose from {untrained:.3g} to {trained:.3g}")
 
@@ -126,7 +136,7 @@ class Trainer:
         sizes = [len(rows) for rows in steps]
         mean_rows = sum(sizes) / len(sizes)
         total: Any = 0.0
-        for rows in self.network.tensor(np.concatenate(steps))[None].split(sizes, dim=1):
+        for rows in progress(self.network.tensor(np.concatenate(steps))[None].split(sizes, dim=1), "steps"):
             if self.model.restarts_optimizer(self.step):
                 optimizer.state.clear()
             optimizer.zero_grad()
