@@ -30,7 +30,7 @@ def scikit_learn(y: np.ndarray, prediction: np.ndarray) -> float:
     from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 
     function = mutual_info_regression if y.dtype.kind == "f" else mutual_info_classif
-    return float(function(prediction[:, None], y, n_neighbors=5, random_state=0, n_jobs=-1)[0])
+    return float(function(prediction[:, None], y, n_neighbors=5, random_state=0)[0])
 
 
 def plain_ksg(y: np.ndarray, prediction: np.ndarray, environment: np.ndarray, k: int = 5) -> float:
@@ -59,7 +59,7 @@ def measure(estimator: Estimator, case: known.Case, rows: int, repeats: int) -> 
 def accuracy() -> None:
     print("| case | truth | RMSE, 2,000 rows | RMSE, 20,000 rows |\n|---|---|---|---|")
     for name, case in (known.cases() | known.conditional_cases({False: (1.3,), True: (3.0,)})).items():
-        small, large = measure(ours, case, 2000, 200)[0], measure(ours, case, 20_000, 40)[0]
+        small, large = measure(ours, case, 2000, 200)[0], measure(ours, case, 20_000, 30)[0]
         print(f"| {name} | {abs(case.truth):.3f} | {small:.3f} | {large:.3f} |", flush=True)
 
 
@@ -74,7 +74,8 @@ TIMED: dict[str, tuple[known.Case, Estimator]] = {
 def speed() -> None:
     print("| 200,000 rows | baseline | its seconds | ours | ratio | its RMSE | ours |\n" + "|---" * 7 + "|")
     for name, (case, baseline) in TIMED.items():
-        (their_error, theirs), (error, seconds) = (measure(f, case, 200_000, 12) for f in (baseline, ours))
+        repeats = 3 if baseline is plain_ksg else 10
+        (their_error, theirs), (error, seconds) = (measure(f, case, 200_000, repeats) for f in (baseline, ours))
         times = f"{theirs:.2f} | {seconds:.3f} | {theirs / seconds:.1f}×"
         print(f"| {name} | {baseline.__name__} | {times} | {their_error:.4f} | {error:.4f} |", flush=True)
 

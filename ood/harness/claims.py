@@ -39,13 +39,14 @@ def write_claims(composer: Composer, overrides: Sequence[str]) -> Path:
 def _evidence(composer: Composer, name: str, overrides: Sequence[str]) -> Evidence:
     shortfall, command = "", f"make {name}"
     for profile in ("paper", "quick"):
-        experiment = PlannedExperiment.of(composer, name, [*overrides, f"profile={profile}", "report_only=true"])
-        jobs = experiment.jobs
-        stored = [job for job in jobs if RunFolder.of(job).is_finished(job)]
-        if len(stored) == len(jobs):
-            partial = bool(experiment.partial_sources(jobs))
-            return Evidence(experiment.results(jobs), profile == "quick", partial, shortfall, command)
-        if not shortfall:
-            shortfall = f"The store has {len(stored):,} of the {len(jobs):,} runs at the paper's size."
-            shortfall += f" They need {experiment.spec.needs}." * bool(experiment.spec.needs)
+        for seeds in (["seed=0"], []):  # one seed first, since planning a whole sweep can take a minute
+            own = [*overrides, *seeds, f"profile={profile}", "report_only=true"]
+            experiment = PlannedExperiment.of(composer, name, own)
+            if not all(RunFolder.of(job).is_finished(job) for job in experiment.jobs):
+                break
+        else:
+            partial = bool(experiment.partial_sources(experiment.jobs))
+            return Evidence(experiment.results(experiment.jobs), profile == "quick", partial, shortfall, command)
+        needs = f" They need {experiment.spec.needs}." * bool(experiment.spec.needs)
+        shortfall = shortfall or f"The store lacks runs at the paper's size.{needs}"
     return Evidence(None, False, False, shortfall, command)

@@ -80,7 +80,7 @@ class Claim(Component):
             sign = 1 if metric in HIGHER_IS_BETTER and not self.spread else -1
             for rival in self.rivals or [name for name in by_seed if name != self.subject]:
                 ours, theirs = by_seed[[self.subject, rival]].dropna().to_numpy().T
-                found.append(Comparison(where, str(rival), ours, theirs, sign * (ours - theirs)))
+                found.append(Comparison(where, self._name(rival), ours, theirs, sign * (ours - theirs)))
         return found
 
     def judge(self, comparisons: list[Comparison]) -> tuple[Verdict, Comparison]:
@@ -100,9 +100,7 @@ class Claim(Component):
         scores: dict[str, list[pd.DataFrame]] = {}
         for _, metric, runs in self._cells(results):
             named = runs[runs[self.vary].isin([self.subject, *self.rivals])]
-            prefix = "" if self.vary == "method" else f"{self.vary}="
-            names = [f"{prefix}{_text(value)}" for value in named[self.vary]]
-            scores.setdefault(metric, []).append(named.assign(name=names))
+            scores.setdefault(metric, []).append(named.assign(name=named[self.vary].map(self._name)))
         for _, metric, runs in self._cells(results, controls=True):
             scores[metric].append(runs.assign(name="control: " + runs["method"]))
         means = {
@@ -112,6 +110,9 @@ class Claim(Component):
             metric: {name: seeds.to_numpy() for name, seeds in values.groupby("name", sort=False)}
             for metric, values in means.items()
         }
+
+    def _name(self, value: Value) -> str:
+        return str(value) if self.vary == "method" else f"{self.vary}={_text(value)}"
 
     def _cells(self, results: Results, controls: bool = False) -> list[tuple[str, str, pd.DataFrame]]:
         """Each cell's description, its metric and its runs, or else the runs of the controls there."""

@@ -82,7 +82,7 @@ def test_the_page_follows_the_store(ood, monkeypatch):
         ood(*USER, "claims")
         return Path("results/claims.md").read_text(encoding="utf-8")
 
-    assert "| not run |" in page() and "0 of the 4 runs" in page() and not ood.folders
+    assert "| not run |" in page() and "The store lacks runs" in page() and not ood.folders
     ood(*USER, "experiment=tiny", "profile=quick")
     assert "| inconclusive (reduced size) |" in page()
     ood(*USER, "experiment=tiny")
