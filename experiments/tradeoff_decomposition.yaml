@@ -7,7 +7,7 @@ sweep:
   - eval=decomposition
 profiles:
   paper: [seed=range(5)]
-  quick: [seed=range(3)]
+  quick: [seed=range(2)]
 methods:
   NGMM: [model=ngmm]
   NGMM, whole environments: [model=ngmm, model.likelihood=environment]

@@ -3,12 +3,12 @@ title: Readings of the tradeoff simulation's protocol (environment-modeling pape
 sweep:
   - data=tradeoff
   - data.misspecified=false,true
-profiles:  # those of tradeoff_risk, whose runs are reused
+profiles:  # within those of tradeoff_risk, whose runs are reused
   paper:
     - data.alpha=0,0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1
     - seed=range(10)
   quick:
-    - data.alpha=0,0.25,0.5,0.75,1
+    - data.alpha=0,0.5,1
     - seed=range(3)
 methods:
   NGMM, shuffled batches: [model=ngmm]
