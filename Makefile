@@ -32,7 +32,7 @@ claims: setup ## Judge the papers' claims on the stored runs, in results/claims.
 	$(BIN)/python run.py claims $(ARGS)
 
 test: setup ## Run the tests; those on real data need OOD_DATA_DIR
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: setup ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

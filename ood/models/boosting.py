@@ -27,8 +27,6 @@ class Booster(Model):
     rows, as in the boosting paper's scripts.
     """
 
-    input_kinds = ("table", "images", "graphs")
-
     n_estimators: int = Field(200, ge=1)
     max_depth: int = Field(6, ge=1, le=16)
     learning_rate: float = Field(0.1, gt=0, le=1)

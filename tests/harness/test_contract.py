@@ -15,6 +15,7 @@ def names(group):
 
 
 REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}
+REFUSED |= {(model, data) for model in ("catboost", "xgboost") for data in ("molecules", "molpcba")}
 OWN_FILES = {"molecules": ["data.path=molecules.csv"], "images": ["data.path=images", "data.size=8"]}
 SPLITS = {
     "camelyon": ["train", "val", "val_ood", "test_ood"],
