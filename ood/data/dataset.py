@@ -52,8 +52,7 @@ class HeldOutRows(Dataset):
 
     @model_validator(mode="after")
     def _check_fractions(self) -> Self:
-        if self.val_fraction + self.test_id_fraction >= 1:
-            raise ValueError("val_fraction and test_id_fraction leave no training rows. Keep their sum below 1.")
+        check_held_out(val_fraction=self.val_fraction, test_id_fraction=self.test_id_fraction)
         return self
 
     def divide(self, rows: Split, rng: np.random.Generator) -> dict[str, Split]:
@@ -62,6 +61,12 @@ class HeldOutRows(Dataset):
         test_id, val, train = np.split(rng.permutation(len(rows)), ends)
         parts = {"train": (train, 1.0), "val": (val, self.val_fraction), "test_id": (test_id, self.test_id_fraction)}
         return {name: rows[np.sort(part)] for name, (part, share) in parts.items() if share}
+
+
+def check_held_out(**fractions: float) -> None:
+    """For a validator: refuse shares of held-out rows that leave none for training."""
+    if sum(fractions.values()) >= 1:
+        raise ValueError(f"{' and '.join(fractions)} leave no training rows. Keep their sum below 1.")
 
 
 def digest(*arrays: np.ndarray) -> str:

@@ -88,9 +88,10 @@ def _text(path: Path) -> str:
 def _records(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each record's first line and its cells."""
     reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True), 1
+    unclosed = strict and text.count('"') % 2
     try:
         for cells in reader:
-            if strict and reader.line_num > line and text.count('"') % 2:
+            if unclosed and reader.line_num > line:
                 raise csv.Error("a quotation mark is never closed")
             yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1

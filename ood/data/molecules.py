@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from ood.core import DataError, DataInfo, MissingDataError, Split
 from ood.core.seeds import stream
 from ood.data.cache import cached
-from ood.data.dataset import Source
+from ood.data.dataset import Source, check_held_out
 from ood.data.decoded import Index, UserFiles, drop_invalid, save_graphs
 from ood.data.delimited import read_columns, tables_in
 from ood.data.download import Locations
@@ -32,8 +32,7 @@ class Molecules(UserFiles):
 
     @model_validator(mode="after")
     def _check_fractions(self) -> Self:
-        if self.val_fraction + self.test_fraction >= 1:
-            raise ValueError("val_fraction and test_fraction leave no training rows. Keep their sum below 1.")
+        check_held_out(val_fraction=self.val_fraction, test_fraction=self.test_fraction)
         return self
 
     def describe(self) -> DataInfo:

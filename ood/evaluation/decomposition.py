@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ood.core import Benchmark, Categorical, DataError, DataInfo, Model, Prediction, Split
+from ood.core import Benchmark, Categorical, DataError, DataInfo, Gaussian, Model, Prediction, Split
 from ood.evaluation.evaluator import Row
 from ood.evaluation.standard import Standard
 
@@ -69,7 +69,6 @@ def _best_in_family(split: Split, bayes: Prediction, model: Model) -> float | No
     A network or a booster counts as able to fit any mean, which makes this a lower bound. In regression the family
     has one variance for all rows. A linear classifier has no closed form, and gets None.
     """
-    from ood.core import Gaussian
     from ood.evaluation.pooling import components
 
     if isinstance(bayes, Categorical):

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ood.core import Component
 from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
-from ood.reports.report import Results
+from ood.reports.report import Results, half_width
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -155,11 +155,9 @@ class Paper(Component):
 
 def t_interval(values: np.ndarray, level: float = 0.95) -> tuple[float, float]:
     """The t interval of the mean; NaN for fewer than two values."""
-    from scipy.stats import t
-
     if len(values) < 2:
         return np.nan, np.nan
-    half = t.ppf((1 + level) / 2, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    half = half_width(values.std(ddof=1), len(values), level)
     return float(values.mean() - half), float(values.mean() + half)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ood.data.colored_mnist import TEST_ENVIRONMENTS, environment_names
-from ood.reports.report import Report, Results, over_seeds
+from ood.reports.report import Results, ScaledReport, over_seeds
 from ood.reports.style import figure, series_style
 from ood.reports.tables import mean_and_sd, write_table
 
@@ -21,11 +21,8 @@ _TITLES = {
 }
 
 
-class BayesGap(Report):
+class BayesGap(ScaledReport):
     """The Bayes predictor's accuracy on the same rows, less each method's. It needs the metric ``bayes_accuracy``."""
-
-    off_scale: tuple[str, ...] = ()
-    """Methods that would flatten the other bars, and so stand in the table only."""
 
     def draw(self, results: Results, folder: Path) -> None:
         import pandas as pd
@@ -45,8 +42,7 @@ class BayesGap(Report):
         write_table(folder / "table", results.title, notes, shown.reset_index(), summary)
 
         notes[0] = f"{note}: means over seeds, with 95% t intervals."
-        if self.off_scale:
-            notes[0] += f" Off the scale, and in the table: {', '.join(self.off_scale)}."
+        notes[0] += self.off_scale_note()
         methods = [method for method in summary["method"].unique() if method not in self.off_scale]
         with figure(folder / "figure", results.title, notes, (9, 0.6 + 2.6 * len(regimes))) as canvas:
             panels = canvas.subplots(len(regimes), sharey=True, squeeze=False)[:, 0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ood.reports.report import Report, Results, over_seeds
+from ood.reports.report import Results, ScaledReport, over_seeds
 from ood.reports.style import figure, series_style
 from ood.reports.tables import mean_and_sd, write_table
 
@@ -32,15 +32,13 @@ _STACKS = {
 }
 
 
-class RiskTerms(Report):
+class RiskTerms(ScaledReport):
     """Reads ``eval=decomposition``. δ takes each method as f_ind, and ``mixed`` as f_RI."""
 
     by: str
     groups: dict[bool | int | float | str, str]
     """The label of each value of ``by``."""
     mixed: str = "NGMM"
-    off_scale: tuple[str, ...] = ()
-    """Methods that would flatten the other bars, and so stand in the table only."""
 
     def draw(self, results: Results, folder: Path) -> None:
         import pandas as pd
@@ -63,8 +61,7 @@ class RiskTerms(Report):
         write_table(folder / "table", results.title, notes, shown.sort_values("setting", kind="stable"), numbers)
 
         notes[0] = "Nats on unseen environments, as means over seeds."
-        if self.off_scale:
-            notes[0] += f" Off the scale, and in the table: {', '.join(self.off_scale)}."
+        notes[0] += self.off_scale_note()
         self._chart(folder / "figure", results.title, notes, terms)
 
     def _delta(self, environment: pd.DataFrame, lost: pd.DataFrame) -> pd.DataFrame:

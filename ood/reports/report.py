@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -52,10 +52,26 @@ class Report(Component):
         """Write the files into ``folder``."""
 
 
-def over_seeds(values: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """The mean, standard deviation and 95% t half-width per group. One seed has no spread: those are NaN."""
+class ScaledReport(Report):
+    """A report whose figure puts the methods on one scale."""
+
+    off_scale: tuple[str, ...] = ()
+    """Methods that would flatten the others, and so stand in the table only."""
+
+    def off_scale_note(self) -> str:
+        """A sentence to append to the figure's first note; empty if every method is drawn."""
+        return f" Off the scale, and in the table: {', '.join(self.off_scale)}." if self.off_scale else ""
+
+
+def half_width(sd: Any, seeds: Any, level: float = 0.95) -> Any:
+    """Half the t interval of a mean over seeds, for numbers or for columns of them."""
     from scipy.stats import t
 
+    return t.ppf((1 + level) / 2, seeds - 1) * sd / np.sqrt(seeds)
+
+
+def over_seeds(values: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """The mean, standard deviation and 95% t half-width per group. One seed has no spread: those are NaN."""
     for key in by:
         if key not in values:
             raise ConfigError(f"The report groups by {key}, which no run has. {choices(key, values.columns)}")
@@ -66,4 +82,4 @@ def over_seeds(values: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
         )
     grouped = values.groupby(list(by), sort=False, dropna=False)["value"]
     summary = grouped.agg(mean="mean", sd="std", seeds="count").reset_index()
-    return summary.assign(interval=t.ppf(0.975, summary["seeds"] - 1) * summary["sd"] / np.sqrt(summary["seeds"]))
+    return summary.assign(interval=half_width(summary["sd"], summary["seeds"]))

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core.tables import write_csv
-from ood.reports.report import Report, Results, over_seeds
+from ood.reports.report import Results, ScaledReport, over_seeds
 from ood.reports.style import figure, series_style
 from ood.reports.tables import mean_and_sd, write_table
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class GridSearch(Report):
+class GridSearch(ScaledReport):
     """Each seed takes the value of ``key`` with the least ``loss`` on ``val``; ``metric`` scores it on ``test_ood``.
 
     Methods without the key are references. ``reported`` gives a paper's value per method.
@@ -28,8 +28,6 @@ class GridSearch(Report):
     key: str = "model.penalty_weight"
     symbol: str = "λ"
     reported: dict[str, float] = Field(default_factory=dict)
-    off_scale: tuple[str, ...] = ()
-    """Methods that would flatten the other curves, and so stand in the table only."""
 
     def draw(self, results: Results, folder: Path) -> None:
         import pandas as pd
@@ -48,8 +46,7 @@ class GridSearch(Report):
         write_csv(grid.round(6).assign(notes=" ".join(results.notes)), folder / "grid.csv")
 
         notes[0] = f"Means over seeds, with 95% t intervals. Rings mark the paper's {self.symbol}. {rule}"
-        if self.off_scale:
-            notes[0] += f" Off the scale, and in the table: {', '.join(self.off_scale)}."
+        notes[0] += self.off_scale_note()
         with figure(folder / "figure", results.title, notes, (9, 3.6)) as canvas:
             panels = canvas.subplots(1, 2)
             for axes, (label, curve) in zip(panels, curves.items(), strict=True):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ood.data.tradeoff import Tradeoff
-from ood.reports.report import Report, Results, over_seeds
+from ood.reports.report import Results, ScaledReport, over_seeds
 from ood.reports.style import figure, series_style
 from ood.reports.tables import mean_and_sd, write_table
 
@@ -19,11 +19,8 @@ _KEYS = ["data.misspecified", "data.alpha", "method"]
 _REGIMES = {False: ("Well specified", "Eq 40"), True: ("Misspecified", "Eq 45")}
 
 
-class TradeoffCurves(Report):
+class TradeoffCurves(ScaledReport):
     """The risk in each regime, and below it the excess over the Bayes predictor on the same rows."""
-
-    off_scale: tuple[str, ...] = ()
-    """Methods that would flatten the other curves, and so stand in the table only."""
 
     def draw(self, results: Results, folder: Path) -> None:
         risks = results.values("test_ood", "risk", "mean")
@@ -32,8 +29,7 @@ class TradeoffCurves(Report):
         excess = over_seeds(risks.assign(value=risks["value"] - floors["value"]), _KEYS)
         self._table(results, folder, risk.assign(excess=excess["mean"], excess_interval=excess["interval"]))
         notes = ["Means over seeds on unseen environments, with 95% t intervals.", *results.notes]
-        if self.off_scale:
-            notes[0] += f" Off the scale, and in the table: {', '.join(self.off_scale)}."
+        notes[0] += self.off_scale_note()
         regimes = sorted(set(risk["data.misspecified"]))
         with figure(folder / "figure", results.title, notes, (9, 6)) as canvas:
             panels = canvas.subplots(2, len(regimes), sharex="col", squeeze=False)
