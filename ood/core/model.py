@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -38,6 +39,7 @@ class Model(Component):
 
     _task: Task | None = None
     _checkpoint: Path | None = None
+    _memo: Path | None = None
     _row_shape: tuple[int, ...] = ()
     _arrays: dict[str, np.ndarray] = PrivateAttr(default_factory=dict)
     _curves: dict[str, list[float]] = PrivateAttr(default_factory=dict)
@@ -69,15 +71,23 @@ class Model(Component):
         """Whether the model can only fit linear functions of ``embed``, whose features it does not learn."""
         return False
 
+    @property
+    def rounds(self) -> int:
+        """How many rounds a fitted ensemble has; 0 for a model that is not built in stages."""
+        return 0
+
     def check_installed(self) -> None:
         """Refuse, without importing it, if something that fitting needs is absent."""
         if self.package:
             require(self.package)
 
-    def with_checkpoint(self, path: str | Path) -> Self:
-        """A copy that, if it trains in epochs, saves its progress to ``path`` and goes on from what is there."""
+    def with_checkpoint(self, path: str | Path, memo: str | Path | None = None) -> Self:
+        """A copy that, if it trains in epochs, saves its progress to ``path`` and goes on from what is there.
+
+        A search keeps its trials in the folder ``memo``, which several models may share.
+        """
         copy = self.model_copy()
-        copy._checkpoint = Path(path)
+        copy._checkpoint, copy._memo = Path(path), None if memo is None else Path(memo)
         return copy
 
     def objection(self, data: DataInfo) -> str | None:
@@ -133,6 +143,15 @@ class Model(Component):
     def predict(self, inputs: Any) -> Prediction:
         """The predictive distribution of each row, in an environment never seen."""
         return self._predict(self._checked(inputs))
+
+    def predict_staged(self, inputs: Any, rounds: Sequence[int]) -> list[Prediction]:
+        """The prediction after each of these numbers of rounds, from the one fit. A variance stays the final one."""
+        inputs = self._checked(inputs)
+        if not self.rounds:
+            raise ConfigError(f"{type(self).__name__} is not built in rounds. Use a booster.")
+        if wrong := [count for count in rounds if not 0 <= count <= self.rounds]:
+            raise ConfigError(f"There is no round {wrong[0]}. Ask for 0 to {self.rounds}.")
+        return [self._predict_after(inputs, int(count)) for count in rounds]
 
     def embed(self, inputs: Any) -> np.ndarray:
         """The model's representation of each row: leaf indices, or the last hidden layer."""
@@ -191,6 +210,10 @@ class Model(Component):
 
     @abstractmethod
     def _predict(self, inputs: Any) -> Prediction: ...
+
+    def _predict_after(self, inputs: Any, rounds: int) -> Prediction:
+        """For a model with ``rounds``."""
+        raise NotImplementedError
 
     def _embed(self, inputs: Any) -> np.ndarray:
         return self._predict(inputs).point()[:, None]

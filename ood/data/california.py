@@ -6,18 +6,18 @@ import hashlib
 import re
 import tarfile
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from ood.core import Benchmark, ConfigError, DataError, DataInfo, Split, Task, Truth
+from ood.core import Benchmark, ConfigError, DataError, DataInfo, Split, Task
 from ood.core.errors import choices, first_line
 from ood.core.seeds import stream
 from ood.data.dataset import HeldOutRows, Source, digest, provenance_of
 from ood.data.download import Locations, Remote
+from ood.data.quintiles import split_by_quintile
 
 ARCHIVE = Remote(
     "california_housing/cal_housing.tgz",
@@ -78,18 +78,11 @@ class California(HeldOutRows):
         if self.split == "region":
             rows = Split(inputs, target, self._cells(table), Task("regression"))
             held = np.isin(rows.environment, self._held_cells(rows, rng))
-            seen = rows[~held]
+            seen, test = rows[~held], rows[held]
         else:
             confounder = np.log1p(income) * (age / 5) + 5 * target
-            quintile = np.searchsorted(np.quantile(confounder, [0.2, 0.4, 0.6, 0.8]), confounder)
-            names = tuple(f"quintile_{index + 1}" for index in range(5))
-            rows = Split(inputs, target, quintile, Task("regression"), names, Truth(confounder=confounder))
-            held = np.zeros(len(rows), dtype=bool)
-            for index in range(5):
-                members = rng.permutation(np.flatnonzero(quintile == index))
-                held[members[: len(members) * 6 * (index + 1) // 100]] = True
-            seen = replace(rows, environment=np.zeros_like(quintile), environment_names=("pooled",))[~held]
-        return Benchmark({**self.divide(seen, rng), "test_ood": rows[held]}, source.provenance)
+            seen, test = split_by_quintile(inputs, target, Task("regression"), confounder, rng)
+        return Benchmark({**self.divide(seen, rng), "test_ood": test}, source.provenance)
 
     def _cells(self, table: np.ndarray) -> np.ndarray:
         """Each row's cell, named by its south-west corner, as in N37.5W122.5."""

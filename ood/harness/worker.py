@@ -57,7 +57,8 @@ class Worker:
         if job.config.force:
             checkpoint.unlink(missing_ok=True)
         if refit:
-            model = job.model.with_checkpoint(checkpoint).fit(benchmark["train"], benchmark.splits.get("val"))
+            memo = None if job.config.force else job.config.store / "trials"
+            model = job.model.with_checkpoint(checkpoint, memo).fit(benchmark["train"], benchmark.splits.get("val"))
         else:
             model = Model.load(folder.path / "model", job.config.device)
         seconds = time.perf_counter() - clock

@@ -16,7 +16,7 @@ from ood.core.progress import progress
 from ood.core.seeds import stream_seed
 from ood.core.signals import uninterrupted
 from ood.models.boosting import Booster
-from ood.models.preprocessing import flatten
+from ood.models.preprocessing import table
 
 _LOSSES = {"regression": "RMSE", "binary": "Logloss", "multiclass": "MultiClass", "count": "Poisson"}
 
@@ -27,6 +27,9 @@ class CatBoost(Booster):
     package = "catboost"
 
     l2_leaf_reg: float = Field(3.0, ge=0)
+
+    def regime(self, rounds: int) -> int:
+        return rounds >= 200  # below that, CatBoost takes fewer Newton steps per leaf on narrow tables
 
     def _boost(self, settings: dict[str, Any], train: Split, val: Split | None) -> None:
         import catboost
@@ -40,20 +43,24 @@ class CatBoost(Booster):
             "allow_writing_files": False,
             "logging_level": "Silent",
         }
+        if bins := settings.pop("max_bins"):
+            settings["border_count"] = bins - 1
         self._booster = catboost.CatBoost(settings)
-        watched = None if val is None else (flatten(val.inputs), val.target)
+        watched = None if val is None else (table(val.inputs), val.target)
         try:
             with nullcontext() if on_gpu else _ticking(settings["n_estimators"]) as callbacks:  # a GPU takes none
-                self._booster.fit(flatten(train.inputs), train.target, eval_set=watched, callbacks=callbacks)
+                self._booster.fit(table(train.inputs), train.target, eval_set=watched, callbacks=callbacks)
         except catboost.CatBoostError as error:
             raise DataError(f"CatBoost cannot fit these rows: {error}. Try model=xgboost.") from error
         self._keep_curves(self._booster.get_evals_result(), {"learn": "train", "validation": "val"})
 
-    def _margins(self, rows: np.ndarray) -> np.ndarray:
-        return self._booster.predict(rows, prediction_type="RawFormulaVal")
+    def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:
+        if not rounds:  # to CatBoost, 0 means all
+            return np.zeros((len(rows), self.task.outputs)) + self._booster.get_scale_and_bias()[1]
+        return self._booster.predict(rows, prediction_type="RawFormulaVal", ntree_end=rounds)
 
     def _embed(self, inputs: np.ndarray) -> np.ndarray:
-        return self._booster.calc_leaf_indexes(flatten(inputs)).astype(np.int32)
+        return self._booster.calc_leaf_indexes(table(inputs)).astype(np.int32)
 
     def _save(self, folder: Path) -> None:
         self._booster.save_model(str(folder / "booster.cbm"))

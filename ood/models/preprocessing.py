@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ood.core import Categorical, DataError, Gaussian, Graphs, Images, Poisson, Prediction, Task
@@ -12,7 +14,7 @@ _SCALING_IMAGES = 10_000
 Inputs = np.ndarray | Images | Graphs
 
 
-def flatten(inputs: Inputs) -> np.ndarray:
+def flatten(inputs: Inputs, dtype: Any = np.float64) -> np.ndarray:
     """One row of numbers per example. NaN marks a missing value, pixels lie in [0, 1], and graphs become counts."""
     if isinstance(inputs, Graphs):
         return inputs.counts()
@@ -24,11 +26,16 @@ def flatten(inputs: Inputs) -> np.ndarray:
     rows = np.asarray(inputs).reshape(len(inputs), int(np.prod(inputs.shape[1:])))
     if inputs.ndim == 4:
         return rows / np.float32(255)
-    rows = np.asarray(rows, dtype=np.float64)
+    rows = np.asarray(rows, dtype=dtype)
     if np.isinf(rows).any():
         row, column = np.argwhere(np.isinf(rows))[0]
         raise DataError(f"Feature {column} is infinite in row {row}. Use a number, or NaN if it is missing.")
     return rows
+
+
+def table(inputs: Inputs) -> np.ndarray:
+    """Like ``flatten``, but a float32 table is not copied. Trees split in that precision anyway."""
+    return flatten(inputs, np.float32 if getattr(inputs, "dtype", None) == np.float32 else np.float64)
 
 
 def fit_scaling(train: Inputs) -> dict[str, np.ndarray]:

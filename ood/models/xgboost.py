@@ -12,7 +12,7 @@ from ood.core import Split
 from ood.core.progress import progress
 from ood.core.seeds import stream_seed
 from ood.models.boosting import Booster
-from ood.models.preprocessing import flatten
+from ood.models.preprocessing import table
 
 _OBJECTIVES = {
     "regression": "reg:squarederror",
@@ -48,31 +48,34 @@ class XGBoost(Booster):
         }
         if self.task.kind == "multiclass":
             settings["num_class"] = self.task.classes
-        splits = {"train": train} if val is None else {"train": train, "val": val}
-        watched = [(xgboost.DMatrix(flatten(rows.inputs), rows.target), name) for name, rows in splits.items()]
+        bins = settings["max_bin"] = settings.pop("max_bins") or 256
+        binned = xgboost.QuantileDMatrix(table(train.inputs), train.target, max_bin=bins)  # a byte per cell
+        watched = [(binned, "train")]
+        if val is not None:
+            watched.append((xgboost.QuantileDMatrix(table(val.inputs), val.target, max_bin=bins, ref=binned), "val"))
         history: dict[str, Any] = {}
         with progress(None, "trees", total=rounds) as bar:
             self._booster = xgboost.train(
                 settings,
-                watched[0][0],
+                binned,
                 rounds,
                 evals=watched,
                 evals_result=history,
                 verbose_eval=False,
                 callbacks=[Tick()],
             )
-        self._keep_curves(history, {name: name for name in splits})
+        self._keep_curves(history, {name: name for _, name in watched})
 
-    def _run(self, rows: np.ndarray, **options: bool) -> np.ndarray:
+    def _run(self, rows: np.ndarray, **options: Any) -> np.ndarray:
         import xgboost
 
         return self._booster.predict(xgboost.DMatrix(rows), **options).reshape(len(rows), -1)
 
-    def _margins(self, rows: np.ndarray) -> np.ndarray:
-        return self._run(rows, output_margin=True)
+    def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:
+        return self._run(rows, output_margin=True, iteration_range=(0, rounds) if rounds else (1, 1))  # (0, 0) is all
 
     def _embed(self, inputs: np.ndarray) -> np.ndarray:
-        return self._run(flatten(inputs), pred_leaf=True).astype(np.int32)
+        return self._run(table(inputs), pred_leaf=True).astype(np.int32)
 
     def _save(self, folder: Path) -> None:
         (folder / "booster.ubj").write_bytes(self._booster.save_raw("ubj"))
