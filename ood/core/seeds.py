@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import numpy as np
 
 # A stream's position is part of its seed, so new names go at the end.
-Stream = Literal["data", "split", "weights", "batches", "search"]
+Stream = Literal["data", "split", "weights", "batches", "search", "scoring"]
 
 
 def stream(seed: int, name: Stream, *substream: int) -> np.random.Generator:

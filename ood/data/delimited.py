@@ -36,7 +36,7 @@ def read_columns(path: Path, columns: Mapping[str, str], configurable: bool = Tr
     import pandas as pd
 
     text, wanted = _text(path), [fold(name) for name in columns.values()]
-    delimiter, header_line, header = _header(path, text, wanted)
+    delimiter, header_line, header = find_header(path, text, wanted)
     names = list(map(fold, header))
     for (key, name), folded in zip(columns.items(), wanted, strict=True):
         if folded not in names:
@@ -100,7 +100,7 @@ def _records(path: Path, text: str, delimiter: str, strict: bool = True) -> Iter
             raise DataError(f"{path}, line {line}: {error}. Correct that row.") from error
 
 
-def _header(path: Path, text: str, wanted: list[str]) -> tuple[str, int, list[str]]:
+def find_header(path: Path, text: str, wanted: list[str]) -> tuple[str, int, list[str]]:
     """The delimiter, line and cells of the row with the most wanted names, or else of the widest one."""
     candidates = [
         (delimiter, line, cells)

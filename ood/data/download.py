@@ -46,6 +46,10 @@ class Locations:
         """The first of these files or folders that exists below ``data_dir`` or the cache."""
         return next((place for place in self._places(paths) if place.exists()), None)
 
+    def in_data_dir(self, remote: Remote) -> bool:
+        """Whether the user's own folder has this file."""
+        return self.data_dir is not None and any((self.data_dir / p).is_file() for p in (remote.path, *remote.also))
+
     def resolve(self, path: str, key: str = "path") -> Path:
         """A path that the user gave: from the working folder, or else from ``data_dir``."""
         own = Path(path).expanduser()

@@ -1,5 +1,5 @@
 """Scores of a fitted model, as tidy rows."""
 
-from ood.evaluation.evaluator import COLUMNS, Evaluator
+from ood.evaluation.evaluator import COLUMNS, Arrays, Evaluator, Note
 
-__all__ = ["COLUMNS", "Evaluator"]
+__all__ = ["COLUMNS", "Arrays", "Evaluator", "Note"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ood.core import Benchmark, Categorical, DataError, DataInfo, Gaussian, Model, Prediction, Split
-from ood.evaluation.evaluator import Row
+from ood.evaluation.evaluator import Finding
 from ood.evaluation.standard import Standard
 
 
@@ -23,7 +23,7 @@ class Decomposition(Standard):
             return "it needs the true conditionals, which only a simulation knows"
         return None if data.task.kind in ("regression", "binary") else "it handles regression and binary targets"
 
-    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Row]:
+    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         yield from super().evaluate(benchmark, model, predictions)
         for name, split in benchmark.splits.items():
             if name != "train":

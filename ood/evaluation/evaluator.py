@@ -3,13 +3,35 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from ood.core import Benchmark, Component, DataInfo, Model, Prediction
+import numpy as np
+
+from ood.core import Benchmark, Component, ConfigError, DataInfo, Model, Prediction
+from ood.core.errors import choices
 from ood.core.scores import SUMMARIES as SUMMARIES
 
 COLUMNS = ("split", "environment", "metric", "value")
 Row = tuple[str, str, str, float]
+
+
+@dataclass(frozen=True)
+class Note:
+    """What must be said wherever the scores are shown, such as that a measure is undefined."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """Arrays for a report, stored as ``NAME.npz`` beside the scores."""
+
+    name: str
+    arrays: Mapping[str, np.ndarray]
+
+
+Finding = Row | Note | Arrays
 
 
 class Evaluator(Component):
@@ -19,6 +41,14 @@ class Evaluator(Component):
         """Why such data cannot be scored, or None."""
         return None
 
+    @staticmethod
+    def named_splits(benchmark: Benchmark, names: Sequence[str]) -> list[str]:
+        """The names, checked against the benchmark's."""
+        for name in names:
+            if name not in benchmark.splits:
+                raise ConfigError(f"The evaluator asks for the split {name}. {choices(name, benchmark.splits)}")
+        return list(dict.fromkeys(names))
+
     @abstractmethod
-    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Row]:
-        """Yield (split, environment, metric, value) rows, given the model's prediction for each split."""
+    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
+        """Yield (split, environment, metric, value) rows, notes and arrays, given each split's prediction."""

@@ -12,7 +12,8 @@ from pydantic import Field
 from ood.core import Benchmark, Categorical, Model, Prediction, Split
 from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
 from ood.evaluation import metrics
-from ood.evaluation.evaluator import Evaluator, Row
+from ood.evaluation.evaluator import Evaluator, Finding
+from ood.info import common_support
 
 
 class Standard(Evaluator):
@@ -22,16 +23,20 @@ class Standard(Evaluator):
     """
 
     ece_bins: int = Field(15, ge=1)
-    extra_metrics: tuple[Literal["average_precision", "bayes_accuracy"], ...] = ()
+    extra_metrics: tuple[Literal["average_precision", "bayes_accuracy", "confounder_support"], ...] = ()
     min_listed_rows: int = Field(1, ge=1)
 
-    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Row]:
+    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         for name, split in benchmark.splits.items():
             groups = np.unique(split.environment, return_inverse=True)[1]
             # A site that is itself called "all" must not pass for the pooled row.
             labels = [f"{label} (environment)" if label in SUMMARIES else label for label in split.environments()]
             listed = np.flatnonzero(np.bincount(groups) >= self.min_listed_rows)
-            for metric, measure in self._measures(split, predictions[name]).items():
+            measures, seen = self._measures(split, predictions[name]), benchmark["train"].truth.confounder
+            if "confounder_support" in self.extra_metrics and name != "train" and seen is not None:
+                inside = common_support(seen, split.truth.confounder, k=min(10, len(seen) - 1))
+                measures["confounder_support"] = partial(metrics.mean, inside)
+            for metric, measure in measures.items():
                 values = measure(groups)
                 defined = values[~np.isnan(values)]
                 rows = [("all", measure(np.zeros_like(groups))[0])]

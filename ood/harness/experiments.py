@@ -104,7 +104,16 @@ class PlannedExperiment:
             for job in self.jobs
         )
         comparable = not any(RunFolder.of(job).record()["provenance"] in _PARTIAL for job in finished)
-        return Results(self.spec.title, runs, output.scores(finished), notes, comparable)
+        folders = {folder.key: folder for folder in map(RunFolder.of, finished)}
+        results = Results(
+            self.spec.title,
+            runs,
+            output.scores(finished),
+            notes,
+            comparable,
+            lambda run, name: folders[run].arrays(name),
+        )
+        return results.selected(self.spec.select.keys, self.spec.select.metric) if self.spec.select else results
 
     def partial_sources(self, finished: Sequence[Job]) -> list[str]:
         """The ways in which the raw data of these runs falls short of the official data."""

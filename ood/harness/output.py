@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
+from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
 from ood.harness.jobs import Job
@@ -15,6 +15,7 @@ from ood.harness.store import RunFolder
 if TYPE_CHECKING:
     import pandas as pd
 
+_MAY_BE_POOLED_ONLY = ("auroc", "average_precision")  # if no environment has both classes
 _PROVENANCE_NOTES = {
     "subset": "Subset: part of the official data, so not comparable with published results.",
     "stand-in": "Stand-in data: not the data set of the paper.",
@@ -28,6 +29,7 @@ def caveats(jobs: Sequence[Job]) -> list[str]:
     kinds = {record["provenance"] for record in records}
     notes = [f"Reduced size (profile={name}): not the paper's protocol." for name in profiles]
     notes += [note for kind, note in _PROVENANCE_NOTES.items() if kind in kinds]
+    records += [RunFolder.of(job).evaluation() for job in jobs]
     return notes + list(dict.fromkeys(note for record in records for note in record.get("notes", [])))
 
 
@@ -42,11 +44,11 @@ def scores(jobs: Sequence[Job]) -> pd.DataFrame:
 
 def show_run(job: Job) -> None:
     folder = RunFolder.of(job)
-    record, metrics = folder.record(), folder.metrics()
+    record, metrics = folder.record(), _final(folder.metrics())
     print(f"{job.chosen['model']} on {job.chosen['data']} ({record['provenance']} data), seed {job.config.seed}")
     shown = (metrics["environment"] == "all") | (metrics["split"] == _hardest_split(metrics))
     # A metric of the pooled rows alone, such as a term of a decomposition, gets a line and not a column.
-    summarised = metrics["metric"].isin([*metrics.loc[metrics["environment"] != "all", "metric"], *HIGHER_IS_BETTER])
+    summarised = metrics["metric"].isin([*metrics.loc[metrics["environment"] != "all", "metric"], *_MAY_BE_POOLED_ONLY])
     if summarised.any():
         _print(metrics[shown & summarised & metrics["environment"].isin(SUMMARIES)], ["split", "environment"])
         print("all: pooled rows; mean and worst: over environments")
@@ -63,7 +65,7 @@ def show_sweep(jobs: Sequence[Job]) -> None:
 
     rows = []
     for job in jobs:
-        metrics = RunFolder.of(job).metrics()
+        metrics = _final(RunFolder.of(job).metrics())
         pooled = metrics[(metrics["environment"] == "all") & (metrics["split"] == _hardest_split(metrics))]
         rows.append(pooled.assign(run=job.label))
     _print(pd.concat(rows), ["run", "split"])
@@ -92,6 +94,11 @@ def _describe(job: Job) -> dict[str, object]:
     folder = RunFolder.of(job)
     facts = {"seed": job.config.seed, "provenance": folder.record()["provenance"], "overrides": job.label}
     return {"run": folder.key, **job.chosen, **facts}
+
+
+def _final(metrics: pd.DataFrame) -> pd.DataFrame:
+    """Without the scores of earlier rounds, which are curves."""
+    return metrics[[round_of(name)[1] is None for name in metrics["metric"]]] if len(metrics) else metrics
 
 
 def _hardest_split(metrics: pd.DataFrame) -> str:

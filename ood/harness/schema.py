@@ -19,6 +19,13 @@ class Profile(Component):
     reduced: bool
 
 
+class Selection(Component):
+    """Tuning: of the runs that differ only in ``keys``, reports and claims see the one that is best on ``val``."""
+
+    keys: list[str] = Field(min_length=1)
+    metric: str
+
+
 class Experiment(Component):
     """A sweep and its report. Each method runs over the product of ``sweep`` and its profile's overrides.
 
@@ -31,6 +38,7 @@ class Experiment(Component):
     profiles: dict[str, list[str]] = Field(default_factory=dict)
     methods: dict[str, list[str]] = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
+    select: Selection | None = None
     report: dict[str, Any]
 
 

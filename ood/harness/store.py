@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ood.core import Benchmark, Model, OodError, Prediction
 from ood.core.files import atomic_folder, read_record, write_record
 from ood.core.tables import read_csv, write_csv
 from ood.evaluation import COLUMNS
-from ood.evaluation.evaluator import Row
+from ood.evaluation.evaluator import Arrays, Finding, Note
 from ood.harness.identity import same_settings
 from ood.harness.jobs import Job
 
@@ -79,6 +80,15 @@ class RunFolder:
         except (ValueError, KeyError) as error:
             raise OodError(f"{self.scores / 'metrics.csv'} is damaged. Delete it and run again.") from error
 
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        """What the evaluator stored under this name."""
+        path = self.scores / f"{name}.npz"
+        try:
+            with path.open("rb") as file, np.load(file) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, BadZipFile) as error:
+            raise OodError(f"{path} is missing or damaged. Delete its folder and run again.") from error
+
     def write_fit(
         self, record: dict[str, Any], model: Model, benchmark: Benchmark, predictions: Mapping[str, Prediction]
     ) -> None:
@@ -101,11 +111,17 @@ class RunFolder:
                     np.savez_compressed(folder / "predictions" / f"{name}.npz", **arrays)
             write_record(folder / "run.json", RUN_FORMAT, record)
 
-    def write_scores(self, job: Job, rows: Iterable[Row]) -> None:
+    def write_scores(self, job: Job, findings: Sequence[Finding]) -> None:
         import pandas as pd
 
         # The attempt tells this scoring from an earlier one that force=true replaced.
         record = {"name": job.chosen["eval"], "config": job.resolved()["eval"], "attempt": uuid4().hex}
+        record["notes"] = [finding.text for finding in findings if isinstance(finding, Note)]
+        rows = [finding for finding in findings if not isinstance(finding, Note | Arrays)]
         with atomic_folder(self.scores) as folder:
-            write_csv(pd.DataFrame(list(rows), columns=list(COLUMNS)), folder / "metrics.csv")
+            for finding in findings:
+                if isinstance(finding, Arrays):
+                    arrays: dict[str, Any] = dict(finding.arrays)
+                    np.savez_compressed(folder / f"{finding.name}.npz", **arrays)
+            write_csv(pd.DataFrame(rows, columns=list(COLUMNS)), folder / "metrics.csv")
             write_record(folder / "eval.json", RUN_FORMAT, record)

@@ -13,6 +13,7 @@ from typing import Any
 
 from ood.core import OodError
 from ood.core.errors import first_line
+from ood.core.scores import round_of
 from ood.core.signals import uninterrupted
 from ood.core.tables import read_csv
 from ood.evaluation.evaluator import SUMMARIES
@@ -55,13 +56,14 @@ class Tracker:
             if self._is_logged(folder.key, evaluation["attempt"]):
                 return
             config = {**record["config"], "eval": evaluation["config"]}
+            notes = [*record.get("notes", []), *evaluation.get("notes", [])]
             tags = {
                 **_job_tags(job),
                 "ood.run": folder.key,
                 "ood.attempt": evaluation["attempt"],
                 **{name: record[name] for name in ("provenance", "checksum", "device", "command")},
                 **flatten({"version": record["versions"], "rows": record["rows"]}),
-                **({"notes": " ".join(record["notes"])[:5000]} if record.get("notes") else {}),
+                **({"notes": " ".join(notes)[:5000]} if notes else {}),
             }
             started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
             ended = started + int(1000 * record["summary"]["seconds"])
@@ -189,8 +191,11 @@ def _points(folder: RunFolder, record: Mapping[str, Any]) -> list[Point]:
     metrics = folder.metrics()
     sizes = metrics.groupby("split")["environment"].nunique() - len(SUMMARIES)
     for split, environment, metric, value in metrics.itertuples(index=False):
+        metric, rounds = round_of(metric)
         key = f"{safe_key(split)}/{safe_key(metric)}"
-        if environment in SUMMARIES:
+        if rounds is not None:
+            points.append((f"curve/{key}", value, rounds))
+        elif environment in SUMMARIES:
             points.append((key if environment == "all" else f"{key}/{environment}", value, 0))
         elif sizes[split] <= _MAX_ENVIRONMENTS:
             points.append((f"environments/{key}/{safe_key(environment)}", value, 0))

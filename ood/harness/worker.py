@@ -63,11 +63,11 @@ class Worker:
             model = Model.load(folder.path / "model", job.config.device)
         seconds = time.perf_counter() - clock
         predictions = {name: model.predict(split.inputs) for name, split in benchmark.splits.items()}
-        rows = list(job.evaluator.evaluate(benchmark, model, predictions))
+        findings = list(job.evaluator.evaluate(benchmark, model, predictions))
         raise_if_stopped()
         if refit:
             folder.write_fit(_record(job, model, benchmark, started, seconds), model, benchmark, predictions)
-        folder.write_scores(job, rows)
+        folder.write_scores(job, findings)
         checkpoint.unlink(missing_ok=True)
 
     def _benchmark(self, job: Job) -> Benchmark:

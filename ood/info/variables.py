@@ -55,6 +55,16 @@ def read(data: Any, name: str, discrete: bool = False) -> Variable:
     return Variable(codes, np.column_stack(values) if values else np.empty((len(codes), 0)))
 
 
+def numbers(data: Any, name: str) -> np.ndarray:
+    """A vector, a matrix or a data frame of numbers, as (rows, columns)."""
+    columns = _columns(data, name)
+    for column in columns:
+        _refuse_missing(column, name)
+        if column.dtype.kind not in "biuf":
+            raise DataError(f"{name} holds {column[0]!r}. Give numbers.")
+    return np.column_stack(columns).astype(np.float64)
+
+
 def comparable(variable: Variable, seed: int) -> Variable:
     """The variable with each continuous column free of its unit and sign, and without ties."""
     rng, values = np.random.default_rng(seed), np.empty_like(variable.values)

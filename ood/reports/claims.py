@@ -21,6 +21,8 @@ Value = bool | int | float | str
 FEWEST_SEEDS = 3
 BAYES = "Bayes"
 """A method that needs no run: its scores are the ``bayes_`` metrics of the others."""
+NULL = "Null"
+"""Another: its scores are the means of the subject's permutation nulls."""
 RULE = (
     "A claim is a set of comparisons between a subject and its rivals. The advantage is how much better the subject "
     "scores, paired by seed, with a 95% t interval. Each claim sets a margin that the advantage must exceed; a "
@@ -129,8 +131,11 @@ class Claim(Component):
                 if BAYES in (self.subject, *self.rivals):
                     bayes = results.values(split, f"bayes_{metric}", environment)
                     runs = pd.concat([runs, bayes[bayes["method"] == bayes["method"].iloc[0]].assign(method=BAYES)])
-                for key, values in where.items():
-                    runs = runs[runs[key].isin(values)]
+                if NULL in self.rivals:
+                    null = results.values(split, f"{metric}_null", environment)
+                    runs = pd.concat([runs, null[null["method"] == self.subject].assign(method=NULL)])
+                for key, values in where.items():  # a rival that lacks a key stays
+                    runs = runs[runs[key].isin(values) | (runs[key].isna() & runs["method"].isin(self.rivals))]
                 runs = runs.dropna(subset="value")
                 for cell, part in runs.groupby(list(self.cells)) if self.cells else [((), runs)] * bool(len(runs)):
                     settings = (f"{key}={_text(value)}" for key, value in zip(self.cells, cell, strict=True))

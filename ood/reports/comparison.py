@@ -25,6 +25,7 @@ class Comparison(Report):
     split: str = "test_ood"
     environment: str = "all"
     by: tuple[str, ...] = ()
+    log: bool = False
     reported: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     def draw(self, results: Results, folder: Path) -> None:
@@ -33,7 +34,7 @@ class Comparison(Report):
         label = f"{self.metric}, {self.split}" + ("" if self.environment == "all" else f", {self.environment}")
         shown = summary[keys].assign(**{label: list(map(mean_and_sd, summary["mean"], summary["sd"]))})
         shown["seeds"] = summary["seeds"]
-        if self.reported:
+        if self.reported and results.comparable:
             papers = [self.reported.get(method) for method in summary["method"]]
             shown["paper"] = [mean_and_sd(*paper, digits=2) if paper else "" for paper in papers]
             summary["paper"] = [paper[0] if paper else float("nan") for paper in papers]
@@ -49,7 +50,7 @@ class Comparison(Report):
             colors = [series_style(methods.index(method))["color"] for method in summary["method"]]
             axes.barh(rows, summary["mean"].fillna(0), xerr=summary["sd"], color=colors, height=0.6)
             ends = (summary["mean"].fillna(0) + summary["sd"].fillna(0)).to_numpy()
-            if self.reported:
+            if "paper" in summary:
                 axes.plot(summary["paper"], rows, "kd", markerfacecolor="white", markersize=6, label="paper")
                 canvas.legend(loc="outside right center")
                 ends = summary.assign(end=ends)[["end", "paper"]].max(axis=1).to_numpy()
@@ -57,5 +58,6 @@ class Comparison(Report):
                 axes.annotate(mean_and_sd(mean, sd), (end, row), (8, 0), textcoords="offset points", va="center")
             axes.set_yticks(rows, names)
             axes.set(xlabel=label, ylim=(len(summary) - 0.5, -0.5))
+            axes.set_xscale("log" if self.log else "linear")
             axes.margins(x=0.22)
             axes.grid(axis="y", visible=False)

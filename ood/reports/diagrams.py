@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ood.reports.graphs import Point, draw_graph
 from ood.reports.report import Report, Results
 from ood.reports.style import figure, series_style
-
-Point = tuple[float, float]
 
 _NODES: dict[str, Point] = {"e": (0.5, 2.0), "s": (-0.3, 1.0), "c": (0.9, 1.0), "x": (0.2, 0.0), "y": (1.7, 0.0)}
 _OBSERVED = "exy"
@@ -30,30 +29,17 @@ class EnvironmentDiagrams(Report):
 
 def _graph(axes: Any, arrows: Mapping[str, str], marked: str = "", label: str = "") -> None:
     """The graph of Eq 50 with the given arrows and line styles; the ``marked`` one is coloured and labelled."""
-    from matplotlib.patches import Circle, FancyArrowPatch
-
-    discs = {}
-    for name, centre in _NODES.items():
-        fill = "#cccccc" if name in _OBSERVED else "white"
-        discs[name] = axes.add_patch(Circle(centre, 0.26, facecolor=fill, edgecolor="black"))
-        axes.text(*centre, name, ha="center", va="center", fontsize=12, style="italic")
-    for edge, line in arrows.items():
-        start, end = edge[0], edge[1]
-        arrow = FancyArrowPatch(
-            _NODES[start],
-            _NODES[end],
-            patchA=discs[start],
-            patchB=discs[end],
-            arrowstyle="-|>",
-            mutation_scale=11,
-            linestyle=line,
-            color=_ACCENT if edge == marked else "black",
-            connectionstyle=f"arc3,rad={-0.4 if edge == 'ey' else 0}",
-        )
-        axes.add_patch(arrow)
+    options = {
+        (edge[0], edge[1]): {
+            "linestyle": line,
+            "color": _ACCENT if edge == marked else "black",
+            "connectionstyle": f"arc3,rad={-0.4 if edge == 'ey' else 0}",
+        }
+        for edge, line in arrows.items()
+    }
+    draw_graph(axes, _NODES, _OBSERVED, options)
     axes.text(1.65, 1.35, label, color=_ACCENT, fontsize=14, fontweight="bold")
-    axes.set(xlim=(-0.7, 2.2), ylim=(-0.35, 2.35), aspect="equal")
-    axes.axis("off")
+    axes.set(xlim=(-0.7, 2.2), ylim=(-0.35, 2.35))
 
 
 def _box(axes: Any, centre: Point, text: str, fill: str = "white") -> Any:

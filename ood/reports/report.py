@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,14 @@ import numpy as np
 
 from ood.core import Component, ConfigError
 from ood.core.errors import choices
+from ood.core.scores import HIGHER_IS_BETTER, round_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _no_arrays(run: str, name: str) -> dict[str, np.ndarray]:
+    raise ConfigError(f"These results have no stored arrays, and the report asks for {name}.")
 
 
 @dataclass
@@ -30,6 +35,8 @@ class Results:
     """What every figure and table must say: reduced size, provenance, missing runs."""
     comparable: bool = True
     """False if a run is on a subset or a stand-in, so that a paper's numbers must not stand beside it."""
+    arrays: Callable[[str, str], dict[str, np.ndarray]] = _no_arrays
+    """Reads what a run's evaluator stored under a name."""
 
     def values(self, split: str, metric: str, environment: str = "all", optional: bool = False) -> pd.DataFrame:
         """``runs`` with one score as the column ``value``, which is NaN for a missing run.
@@ -42,6 +49,24 @@ class Results:
                 raise ConfigError(f"The report asks for the {column} {wanted}. {choices(wanted, known)}")
             scores = scores[scores[column] == wanted]
         return self.runs.merge(scores[["run", "value"]], on="run", how="left")
+
+    def table(self, scores: Mapping[str, tuple[str, str]], optional: bool = False) -> pd.DataFrame:
+        """``runs`` with a column for each labelled pair of a split and a metric, pooled over rows."""
+        columns = {label: self.values(*place, optional=optional)["value"].to_numpy() for label, place in scores.items()}
+        return self.runs.assign(**columns)
+
+    def curve(self, split: str, metric: str) -> pd.DataFrame:
+        """A row of ``runs`` for each ``round`` at which a run has this score, with its ``value``."""
+        scores = self.scores[(self.scores["split"] == split) & self.scores["metric"].str.startswith(f"{metric}@")]
+        return self.runs.merge(
+            scores[["run", "value"]].assign(round=[round_of(m)[1] for m in scores["metric"]]), on="run"
+        )
+
+    def selected(self, keys: Sequence[str], metric: str) -> Results:
+        """Of runs that differ only in ``keys``, the one with the best ``metric`` on ``val``."""
+        runs = self.values("val", metric).sort_values("value", ascending=metric not in HIGHER_IS_BETTER, kind="stable")
+        best = runs.drop_duplicates([name for name in self.runs if name not in ("run", *keys)]).index.sort_values()
+        return replace(self, runs=self.runs.iloc[best].reset_index(drop=True))
 
 
 class Report(Component):

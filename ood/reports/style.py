@@ -36,7 +36,7 @@ def series_style(index: int) -> dict[str, Any]:
 
 
 @contextmanager
-def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, float]) -> Iterator[Figure]:
+def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, float], dpi: int = 150) -> Iterator[Figure]:
     """Yield a figure, then save it as PNG and PDF with its notes below. Equal input gives equal bytes."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -50,5 +50,5 @@ def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, floa
         yield canvas
         footer = "\n".join(textwrap.fill(note, int(size[0] * 17)) for note in shown)
         canvas.text(0.01, -0.01, footer, va="top", fontsize=7.5, color="#444444")
-        canvas.savefig(path.with_suffix(".png"), dpi=150, bbox_inches="tight")
-        canvas.savefig(path.with_suffix(".pdf"), bbox_inches="tight", metadata={"CreationDate": None})
+        canvas.savefig(path.with_suffix(".png"), dpi=dpi, bbox_inches="tight")
+        canvas.savefig(path.with_suffix(".pdf"), dpi=dpi, bbox_inches="tight", metadata={"CreationDate": None})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ood.core.tables import write_csv
+from ood.reports.report import over_seeds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +21,7 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " "}
     | {"±": r"$\pm$", "×": r"$\times$", "α": r"$\alpha$", "σ": r"$\sigma$", "λ": r"$\lambda$"}
     | {"δ": r"$\delta$", "−": "$-$"}
+    | {"β": r"$\beta$", "γ": r"$\gamma$", "Δ": r"$\Delta$", "φ": r"$\phi$", "≤": r"$\le$", "Ŷ": r"$\hat{Y}$"}
 )
 
 
@@ -36,6 +38,28 @@ def write_table(path: Path, title: str, notes: Sequence[str], shown: pd.DataFram
     rows = [[str(cell) for cell in row] for row in (shown.columns, *shown.to_numpy(dtype=object))]
     path.with_suffix(".md").write_text(_markdown(title, notes, rows), encoding="utf-8")
     path.with_suffix(".tex").write_text(_latex(title, notes, rows), encoding="utf-8")
+
+
+def write_scores(
+    path: Path,
+    title: str,
+    notes: Sequence[str],
+    runs: pd.DataFrame,
+    keys: list[str],
+    scores: list[str],
+    digits: int = 3,
+) -> None:
+    """Write each of the ``scores`` columns of ``runs`` over seeds, with a row per value of ``keys``."""
+    import pandas as pd
+
+    summaries = {score: over_seeds(runs.assign(value=runs[score]), keys) for score in scores}
+    labels = summaries[scores[0]][keys]
+    shown = labels.map(lambda value: "" if pd.isna(value) else f"{value:g}" if isinstance(value, float) else value)
+    for score, summary in summaries.items():
+        shown[score] = [mean_and_sd(*pair, digits) for pair in zip(summary["mean"], summary["sd"], strict=True)]
+    shown["seeds"] = summaries[scores[0]]["seeds"]
+    numbers = pd.concat(summary.assign(score=score) for score, summary in summaries.items())
+    write_table(path, title, ["Mean ± standard deviation over seeds.", *notes], shown, numbers)
 
 
 def escape_markdown(text: str) -> str:

@@ -1,0 +1,25 @@
+defaults:
+  - /shared/california_methods@_here_
+  - _self_
+title: Leaves and the confounder in California Housing (boosting paper, Figure 4)
+needs: about 20 minutes of one core
+
+sweep:
+  - data=california
+  - data.val_fraction=0
+  - data.test_id_fraction=0
+  - eval=embedding
+  - eval.projected=scaled  # as in the authors' scripts
+  - eval.extra_metrics=[confounder_support]
+profiles:
+  paper: [seed=range(5)]
+  quick: [seed=range(2)]
+
+report:
+  _target_: ood.reports.several.Several
+  main:
+    _target_: ood.reports.embeddings.TrainTestEmbedding
+  others:
+    clusters:
+      _target_: ood.reports.metrics_table.MetricsTable
+      metrics: {ari: ARI, nmi: NMI, ari_pca: ARI of the PCA plane}

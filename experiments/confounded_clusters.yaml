@@ -1,0 +1,17 @@
+defaults:
+  - /shared/confounded_methods@_here_
+  - _self_
+title: Clustering and error over seeds (boosting paper, Figures C1 to C4)
+
+sweep:
+  - data=confounded
+  - eval=embedding
+  - eval.projections=[]
+profiles:
+  paper: [seed=range(5)]
+  quick: [seed=range(2)]
+
+report:
+  _target_: ood.reports.clusters.ClustersAndError
+  indices: {ari: ARI}
+  by: [model.n_estimators, model.max_depth]

@@ -1,0 +1,36 @@
+defaults:
+  - /shared/newsgroups_methods@_here_
+  - _self_
+title: 20 Newsgroups (boosting paper, Table 1)
+needs: about 90 minutes of one core
+
+sweep:
+  - data=newsgroups
+  - data.val_fraction=0  # the paper trains on every row outside the test set
+  - data.test_id_fraction=0
+  - data.split_seed=0
+  - eval=information
+  - eval.authors=true
+profiles:
+  paper: [seed=range(5)]
+  quick: [seed=range(2)]
+
+report:
+  _target_: ood.reports.several.Several
+  main:
+    _target_: ood.reports.metrics_table.MetricsTable
+    metrics:
+      accuracy: accuracy
+      predictive_information: information, nats
+      sufficiency: sufficiency, nats
+      sufficiency_threshold: its 5% threshold
+      authors_information: authors' information, bits
+      authors_sufficiency: authors' sufficiency, bits
+      authors_sufficiency_unclipped: the same, unclipped
+    reported:
+      test_ood:
+        XGBoost: {accuracy: [0.6235, 0.004], authors_information: [0.27, 0.10], authors_sufficiency: [0.03, 0]}
+        CatBoost: {accuracy: [0.6261, 0], authors_information: [0.68, 0.08], authors_sufficiency: [0, 0]}
+  others:
+    terms:
+      _target_: ood.reports.information_terms.InformationTerms

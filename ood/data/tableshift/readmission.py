@@ -1,0 +1,57 @@
+"""Readmission: diabetic patients of 130 US hospitals (Strack et al., 2014), by their source of admission."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ood.core import DataError
+from ood.data.download import Locations, Remote
+from ood.data.tableshift.columns import Rows
+from ood.data.tableshift.files import read_table
+
+ARCHIVE = Remote(
+    "diabetes_readmission/dataset_diabetes.zip",
+    "https://archive.ics.uci.edu/ml/machine-learning-databases/00296/dataset_diabetes.zip",
+    None,
+    3_300_000,
+    also=("diabetes_readmission/diabetic_data.csv", "diabetes_readmission/dataset_diabetes/diabetic_data.csv"),
+)
+NUMBERS = """admission_type_id discharge_disposition_id time_in_hospital num_lab_procedures num_procedures
+num_medications number_outpatient number_emergency number_inpatient number_diagnoses""".split()
+LEVELS = """age weight payer_code medical_specialty diag_1 diag_2 diag_3 max_glu_serum A1Cresult change diabetesMed
+metformin repaglinide nateglinide chlorpropamide glimepiride acetohexamide glipizide glyburide tolbutamide pioglitazone
+rosiglitazone acarbose miglitol troglitazone tolazamide examide citoglipton insulin glyburide-metformin
+glipizide-metformin glimepiride-pioglitazone metformin-rosiglitazone metformin-pioglitazone""".split()
+
+
+def find(locations: Locations, task: str) -> list[Path]:
+    return locations.obtain("Readmission", [ARCHIVE])
+
+
+def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:
+    """Rows without a race are dropped. The target is any readmission, also one after 30 days."""
+    import pandas as pd
+
+    others = ["race", "gender", "admission_source_id", "readmitted"]
+    table = read_table(paths[0], "diabetic_data.csv", [*NUMBERS, *LEVELS, *others])
+    race, outcome = table.text("race"), table.text("readmitted")
+    if (odd := ~np.isin(outcome, ["no", "<30", ">30"])).any():
+        raise DataError(
+            f"{paths[0]}, data row {odd.argmax() + 1}: readmitted is {outcome[odd.argmax()]!r}, not NO, <30 or >30. "
+            "Restore the official file."
+        )
+    numbers = {name: table.numbers(name) for name in [*NUMBERS, "admission_source_id"]}
+    keep = ~np.isin(race, ["?", ""]) & ~np.isnan(list(numbers.values())).any(axis=0)
+    source = numbers.pop("admission_source_id")
+    return Rows.of(
+        {
+            "number": {name: values[keep] for name, values in numbers.items()},
+            "plain": {"race": race[keep] == "caucasian", "gender": table.text("gender")[keep] == "male"},
+            "level": {name: pd.factorize(table.text(name)[keep], sort=True)[0] for name in LEVELS},
+        },
+        outcome[keep] != "no",
+        source[keep],
+    )

@@ -1,0 +1,70 @@
+"""The two measures of the boosting paper's Table 1 as its scripts compute them, in bits.
+
+They are not Definitions 4.1 and 4.3. They are the right sides of Eq 1 and Eq 2, with clusters of the model's own
+leaves for environments, class labels for numbers, and each term clipped at zero.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ood.core import Benchmark, Model, Prediction
+from ood.core.seeds import stream, stream_seed
+from ood.evaluation.representation import principal_components, sample, unit_range
+
+_K = 5
+_CLUSTERS, _CLUSTERED_COMPONENTS = 5, 20
+_MOST_TRAINING_ROWS = 20_000
+
+
+def authors_measures(
+    benchmark: Benchmark, name: str, model: Model, prediction: Prediction, components: int, rows: int
+) -> dict[str, float]:
+    """Both measures on one split, with and without the clipping."""
+    from sklearn.cluster import KMeans
+
+    seed, train, test = model.seed, benchmark["train"], benchmark[name]
+    seen = unit_range(model.embed(train.inputs[sample(len(train), _MOST_TRAINING_ROWS, seed)]))
+    chosen = sample(len(test), rows, seed)
+    new = unit_range(model.embed(test.inputs))[chosen]  # the scripts scale each split on its own
+    scores = principal_components(seen, max(components, _CLUSTERED_COMPONENTS), seed, np.vstack([seen, new]))
+    clustered = scores[:, :_CLUSTERED_COMPONENTS]
+    count = min(_CLUSTERS, len(np.unique(clustered[: len(seen)].round(6), axis=0)))
+    means = KMeans(count, random_state=stream_seed(seed, "scoring", 3)).fit(clustered[: len(seen)])
+    clusters = np.eye(count)[means.predict(clustered[len(seen) :])]
+    variables = test.target[chosen], scores[len(seen) :, :components], clusters, prediction.point()[chosen]
+    return from_variables(*variables, rng=stream(seed, "scoring", 4))
+
+
+def from_variables(
+    y: np.ndarray, phi: np.ndarray, e: np.ndarray, y_hat: np.ndarray, rng: np.random.Generator
+) -> dict[str, float]:
+    target, apart = (
+        _distances(y, rng),
+        {"f": _distances(phi, rng), "e": _distances(e, rng), "p": _distances(y_hat, rng)},
+    )
+    sets = ("e", "p", "f", "fe", "fp", "ep", "fep")
+    known = {parts: _ksg(target, np.maximum.reduce([apart[part] for part in parts])) for parts in sets}
+    # I(Y; φ | E), I(Y; φ | Ŷ), I(Y; E | φ) and I(Y; φ | E, Ŷ), each as a difference.
+    terms = np.array([known[a] - known[b] for a, b in (("fe", "e"), ("fp", "p"), ("fe", "f"), ("fep", "ep"))])
+    found = {}
+    for suffix, (informative, residual, concept, within) in (("", terms.clip(min=0)), ("_unclipped", terms)):
+        found[f"authors_information{suffix}"] = float(informative - residual)
+        found[f"authors_sufficiency{suffix}"] = float(residual + concept - within)
+    return found
+
+
+def _distances(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Between all rows, in the maximum norm and the variable's own unit, after NPEET's noise."""
+    from scipy.spatial.distance import pdist, squareform
+
+    points = np.asarray(values, np.float64).reshape(len(values), -1)
+    return squareform(pdist(points + 1e-10 * rng.random(points.shape), "chebyshev"))
+
+
+def _ksg(first: np.ndarray, second: np.ndarray) -> float:
+    from scipy.special import digamma
+
+    radius = np.partition(np.maximum(first, second), _K, axis=1)[:, [_K]]
+    counted = sum(digamma((distances < radius).sum(axis=1)).mean() for distances in (first, second))
+    return float((digamma(_K) + digamma(len(first)) - counted) / np.log(2))

@@ -1,0 +1,94 @@
+"""Whether a representation clusters by environment: Figures 2 to 5 and C1 to C4 of the boosting paper."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from ood.core import Benchmark, Model, Prediction
+from ood.core.seeds import stream_seed
+from ood.evaluation.evaluator import Arrays, Finding, Note
+from ood.evaluation.representation import embed_samples, one_hot, principal_components, unit_range
+from ood.evaluation.standard import Standard
+
+_MOST_ENVIRONMENTS = 200
+_TSNE_INPUTS = 30  # principal components, if one-hot leaves are projected
+
+
+class Embedding(Standard):
+    """``Standard``'s rows, and the agreement of k-means clusters of φ(x) with the environments.
+
+    ``ari`` and ``nmi`` cluster the leading ``components`` of one-hot leaves, or of any other representation. Each of
+    ``projections`` maps the ``splits`` together into a plane, which is stored and clustered too. ``projected`` says
+    how leaves enter it: ``indices`` and ``scaled`` are the authors' readings, which take leaf numbers for quantities.
+    """
+
+    splits: tuple[str, ...] = Field(("train", "test_ood"), min_length=1)
+    components: int = Field(10, ge=1)
+    projections: tuple[Literal["pca", "tsne"], ...] = ("pca",)
+    projected: Literal["one_hot", "indices", "scaled"] = "one_hot"
+    perplexity: float = Field(30.0, gt=0)
+    max_rows: int | None = Field(5000, ge=10)
+
+    def unused_settings(self) -> dict[str, str]:
+        unused = {} if "tsne" in self.projections else {"perplexity": "eval.projections has no tsne"}
+        return unused | ({} if self.projections else {"projected": "eval.projections is empty"})
+
+    def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
+        yield from super().evaluate(benchmark, model, predictions)
+        embedding, rows = embed_samples(benchmark, model, self.named_splits(benchmark, self.splits), self.max_rows)
+        features, part = one_hot(embedding), np.repeat(list(rows), [len(each) for each in rows.values()])
+        planes = {kind: self._project(kind, embedding, model.seed) for kind in self.projections}
+        for name, chosen in rows.items():
+            split, own = benchmark[name], np.flatnonzero(part == name)
+            environment = split.environment[chosen]
+            if planes:
+                hidden = {} if split.truth.confounder is None else {"confounder": split.truth.confounder[chosen]}
+                points = {kind: plane[own].astype(np.float32) for kind, plane in planes.items()}
+                yield Arrays(f"projections_{name}", {**points, **hidden, "environment": environment})
+            if not 1 < (count := len(np.unique(environment))) <= _MOST_ENVIRONMENTS:
+                yield Note(f"ARI and NMI need 2 to {_MOST_ENVIRONMENTS} environments, and {name} has {count:,}.")
+                continue
+            views = {"": principal_components(features[own], self.components, model.seed)}
+            views |= {f"_{kind}": plane[own] for kind, plane in planes.items()}
+            for suffix, view in views.items():
+                for metric, value in agreement(view, environment, model.seed).items():
+                    yield name, "all", metric + suffix, value
+
+    def _project(self, kind: str, embedding: np.ndarray, seed: int) -> np.ndarray:
+        from sklearn.manifold import TSNE
+
+        are_leaves = embedding.dtype.kind in "iu"
+        encode = {"one_hot": one_hot, "indices": np.float32, "scaled": unit_range}[self.projected]
+        features = encode(embedding) if are_leaves else embedding  # type: ignore[operator]
+        plane = principal_components(features, 2, seed)
+        if kind == "pca" or not plane.any():
+            return plane
+        if not isinstance(features, np.ndarray):
+            features = principal_components(features, _TSNE_INPUTS, seed)
+        # Without the noise, a representation with one direction could never leave its line.
+        start = 1e-4 * plane / plane[:, 0].std() + np.random.default_rng(seed).normal(0, 1e-7, plane.shape)
+        perplexity = min(self.perplexity, (len(plane) - 1) / 3)
+        return TSNE(perplexity=perplexity, init=start, random_state=stream_seed(seed, "scoring", 2)).fit_transform(
+            features
+        )
+
+
+def agreement(points: np.ndarray, environment: np.ndarray, seed: int) -> dict[str, float]:
+    """ARI and NMI between the environments and as many k-means clusters."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+
+    means = KMeans(len(np.unique(environment)), n_init=10, random_state=stream_seed(seed, "scoring", 3))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a stump has fewer distinct points than clusters
+        clusters = means.fit_predict(points)
+    return {
+        "ari": float(adjusted_rand_score(environment, clusters)),
+        "nmi": float(normalized_mutual_info_score(environment, clusters)),
+    }

@@ -1,0 +1,50 @@
+"""A model's representation φ(x) as numbers that distances make sense of."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ood.core import Benchmark, Model
+from ood.core.seeds import stream, stream_seed
+
+
+def sample(rows: int, most: int | None, seed: int) -> np.ndarray:
+    """Row numbers in their order. Models that are scored at one seed get the same ones."""
+    return np.sort(stream(seed, "scoring").permutation(rows)[:most])
+
+
+def embed_samples(
+    benchmark: Benchmark, model: Model, names: list[str], most: int | None
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The stacked embeddings of up to ``most`` rows of each split, and the row numbers by split."""
+    rows = {name: sample(len(benchmark[name]), most, model.seed) for name in names}
+    return np.vstack([model.embed(benchmark[name].inputs[part]) for name, part in rows.items()]), rows
+
+
+def one_hot(embedding: np.ndarray) -> Any:
+    """Integers are leaves, which have no order: each becomes a sparse indicator. Floats stay as they are."""
+    from sklearn.preprocessing import OneHotEncoder
+
+    return OneHotEncoder(dtype=np.float32).fit_transform(embedding) if embedding.dtype.kind in "iu" else embedding
+
+
+def unit_range(embedding: np.ndarray) -> np.ndarray:
+    """Each column scaled to [0, 1], as the boosting paper's scripts scale leaf numbers."""
+    return ((embedding - embedding.min(axis=0)) / np.maximum(np.ptp(embedding, axis=0), 1e-300)).astype(np.float32)
+
+
+def principal_components(features: Any, count: int, seed: int, apply_to: Any = None) -> np.ndarray:
+    """The scores of a dense or sparse matrix on its leading components. Those without variance are exactly zero."""
+    from scipy.sparse import issparse
+    from sklearn.decomposition import PCA
+
+    rows = features if apply_to is None else apply_to
+    scores, kept = np.zeros((rows.shape[0], count)), min(count, *features.shape)
+    if issparse(features) and min(features.shape) <= 2 * count + 100:  # the sparse solver needs room to spare
+        features, rows = features.toarray(), rows.toarray()
+    if (features.max(axis=0) != features.min(axis=0)).sum():
+        pca = PCA(kept, random_state=stream_seed(seed, "scoring", 1)).fit(features)
+        scores[:, :kept] = pca.transform(rows) * (pca.explained_variance_ > 1e-6 * pca.explained_variance_[0])
+    return scores

@@ -1,0 +1,52 @@
+"""The boosting paper's bounds on the number of rounds (§5 and Appendix B), in nats."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ood.core import DataError
+from ood.info.variables import numbers
+
+
+def rounds_to_sufficiency(
+    available: float, alpha: float, gamma: float, *, start: float = 0.0, mass: float = 1.0, loss: float = 0.0
+) -> float:
+    """The rounds after which the prediction is α-sufficient: Theorem 5.1 with ``mass`` p, Theorem B.3 with ``loss`` Δ.
+
+    ``available`` is H(Y) − H(Y | X, E), ``gamma`` each round's least gain, and ``start`` is I(Y; Ŷ₀). Without a
+    gain above zero the theorems give no bound, and this is infinite.
+    """
+    return _rounds(available - alpha - start + loss, mass * gamma)
+
+
+def rounds_to_confounder(
+    entropy: float, beta: float, gamma: float, c: float, *, start: float = 0.0, mass: float = 1.0, loss: float = 0.0
+) -> float:
+    """The rounds after which H(U | Ŷ) ≤ β: Corollary 5.1 with ``mass`` p, Corollary B.1 with ``loss`` Δ.
+
+    ``entropy`` is H(U), and ``c`` the least ratio of I(U; Ŷ) to I(Y; Ŷ).
+    """
+    return _rounds(entropy - beta + c * (loss - start), max(c, 0.0) * mass * gamma)
+
+
+def weak_learner_bound(variable: Any, learner: Any) -> float:
+    """2 Cov(g, h)² / Var(h), a lower bound on the information between a variable and a weak learner's output h.
+
+    g is the variable scaled to [0, 1]. With the residual this is Lemma B.1. With the target it is Theorem B.2 for
+    m = 1, whose ρ / λ is that covariance.
+    """
+    values, output = numbers(variable, "variable").ravel(), numbers(learner, "learner").ravel()
+    if len(values) != len(output):
+        raise DataError(f"The lengths differ: variable has {len(values):,}, learner has {len(output):,}.")
+    if not (np.ptp(values) and np.ptp(output)):
+        return 0.0
+    return float(2 * (np.cov(values, output, ddof=0)[0, 1] / np.ptp(values)) ** 2 / output.var())
+
+
+def _rounds(needed: float, gain: float) -> float:
+    if needed <= 0:
+        return 0.0
+    return needed / gain if gain > 0 else math.inf
