@@ -47,7 +47,6 @@ class RoundBounds(Report):
                     axes.axhline(goals[metric], color="black", linestyle=":")
                     axes.annotate("goal", (0.01, goals[metric]), xycoords=("axes fraction", "data"), va="bottom")
                 axes.set(title=label, ylabel="nats", xscale="symlog")
-                axes.xaxis.set_major_formatter("{x:g}")
             for axes in panels[2:]:
                 axes.set_xlabel("rounds")
             handles, labels = panels[0].get_legend_handles_labels()

@@ -48,6 +48,10 @@ def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, floa
         canvas = Figure(figsize=size, layout="constrained")
         canvas.suptitle(title, fontweight="bold")
         yield canvas
+        for axis in (axis for axes in canvas.axes for axis in (axes.xaxis, axes.yaxis)):
+            if axis.get_scale() in ("log", "symlog"):  # their own labels are written as mathematics
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter("")
         footer = "\n".join(textwrap.fill(note, int(size[0] * 17)) for note in shown)
         canvas.text(0.01, -0.01, footer, va="top", fontsize=7.5, color="#444444")
         canvas.savefig(path.with_suffix(".png"), dpi=dpi, bbox_inches="tight")
