@@ -13,7 +13,7 @@ import pytest
 
 from ood.harness.cli import main
 from ood.harness.database import open_database
-from scripts import official_layouts
+from scripts import official_layouts, survey_layouts
 from tests import samples
 
 # A shell starts a background job with Ctrl-C ignored, and several tests send it.
@@ -45,6 +45,10 @@ def generated_data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     samples.write_california(folder)
     samples.write_mnist(folder)
+    samples.write_newsgroups(folder)
+    survey_layouts.write_readmission(folder)
+    survey_layouts.write_acs(folder)
+    survey_layouts.write_brfss(folder)
     official_layouts.write_molpcba(folder)
     official_layouts.write_camelyon(folder, official_layouts.camelyon_metadata(65))
     samples.write_lines(folder / "molecules.csv", samples.molecule_lines())

@@ -57,6 +57,22 @@ def write_california(folder, text=None, member="CaliforniaHousing/cal_housing.da
     return path
 
 
+def write_newsgroups(folder, groups=20, posts=25):
+    """Each group has a word of its own."""
+    rng, path = np.random.default_rng(0), folder / "20newsgroups" / "20news-bydate.tar.gz"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:gz") as archive:
+        for number in range(groups * posts):
+            words = [f"topic{number % groups}", *rng.choice(["file", "the", *(f"word{i}" for i in range(9))], 6)]
+            content = f"From: someone\n\n> quoted\n{' '.join(words)}\n\n--\nsignature\n".encode()
+            info = tarfile.TarInfo(
+                f"20news-bydate-{'train' if number % 3 else 'test'}/group.{number % groups}/{number}"
+            )
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    return path
+
+
 def write_mnist(folder, train=300, test=60):
     """Each image is one bright row, whose position is the digit."""
     (folder / "mnist").mkdir(parents=True, exist_ok=True)

@@ -100,7 +100,9 @@ class TrainTestEmbedding(Report):
                     drawn = _scatter(axes, results, run, "pca", [split]) or drawn
                     if run["run"]:
                         points = results.arrays(run["run"], f"projections_{split}")["pca"]
-                        both.scatter(*points.T, 4, color, _MARKERS[split], alpha=0.4, linewidths=0, rasterized=True)
+                        both.scatter(
+                            *points.T, s=4, c=color, marker=_MARKERS[split], alpha=0.4, linewidths=0, rasterized=True
+                        )
             for axes, label in zip(panels[:, 0], ("train", "test", "train (orange), test (blue)"), strict=True):
                 axes.set_ylabel(label)
             if drawn:
@@ -120,6 +122,8 @@ def _scatter(axes: Any, results: Results, run: pd.Series, kind: str, splits: Seq
     for split in splits:
         options = {"vmin": low, "vmax": high, "linewidths": 0, "rasterized": True}
         few = len(np.unique(stored[split][kind], axis=0)) < 100  # rows with one representation hide each other
-        drawn = axes.scatter(*stored[split][kind].T, 25 if few else 5, hidden[split], _MARKERS[split], **options)
+        drawn = axes.scatter(
+            *stored[split][kind].T, s=25 if few else 5, c=hidden[split], marker=_MARKERS[split], **options
+        )
     axes.margins(0.08)
     return drawn

@@ -15,13 +15,16 @@ def names(group):
 
 
 REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}
-REFUSED |= {(model, data) for model in ("catboost", "xgboost") for data in ("molecules", "molpcba")}
+REFUSED |= {(model, data) for model in ("catboost", "xgboost", "random_trees") for data in ("molecules", "molpcba")}
+REFUSED |= {(model, "newsgroups") for model in ("clove", "groupdro", "irm", "ngmm", "varex")}
 OWN_FILES = {"molecules": ["data.path=molecules.csv"], "images": ["data.path=images", "data.size=8"]}
 SPLITS = {
     "camelyon": ["train", "val", "val_ood", "test_ood"],
+    "tableshift": ["train", "val", "test_id", "val_ood", "test_ood"],
     **{data: ["train", "val", "test_ood"] for data in ("molecules", "molpcba")},
 }
 SHRINK = {"rows_per_environment": 10, "split": "region", "epochs": 1, "n_estimators": 3, "max_depth": 2}
+SHRINK |= {"components": 5}
 
 
 @pytest.fixture
@@ -45,6 +48,8 @@ def test_no_training_environment_is_in_test_ood(data, seed, composer, generated_
     prepare_data([job])
     splits = job.dataset.build(job.source, seed).splits
     unseen = splits.pop("test_ood").environments()
+    if data == "tableshift":  # its val_ood has the test environments, and no model is given it
+        del splits["val_ood"]
     for split in splits.values():
         assert unseen and split.environments() and set(unseen).isdisjoint(split.environments())
 
@@ -79,7 +84,7 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
     assert np.array_equal(scores(loaded, test), expected)
     assert np.array_equal(loaded.embed(test.inputs), fitted.embed(test.inputs))
     assert np.array_equal(scores(*fit(0)), expected)
-    fixed_split = data in ("camelyon", "molpcba")
+    fixed_split = data in ("camelyon", "molpcba", "tableshift")
     if not (fixed_split and model in ("constant", "linear", "xgboost")):  # they draw nothing
         assert not np.array_equal(scores(*fit(1)), expected)
 
@@ -96,7 +101,7 @@ def test_every_experiment_plans_in_both_profiles_with_both_references(experiment
     assert profile in yaml.safe_load((CONF / "experiment" / f"{experiment}.yaml").read_text())["profiles"]
     jobs = PlannedExperiment.of(composer, experiment, [f"profile={profile}", "seed=0"]).jobs
     # Diagrams have no runs, and Camelyon17's pixels do not fit in memory as a table.
-    references = {"environment_diagrams": set(), "camelyon_hospitals": {"constant"}}
+    references = {"environment_diagrams": set(), "confounding_graph": set(), "camelyon_hospitals": {"constant"}}
     assert references.get(experiment, {"constant", "linear"}) <= {job.chosen["model"] for job in jobs}
     assert len({job.setup_id for job in jobs}) == len(jobs)
 

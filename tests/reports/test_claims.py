@@ -106,4 +106,4 @@ def test_every_claim_names_methods_and_values_that_its_experiment_runs():
         assert set(each.controls) <= set(runs["method"]) and set(each.cells) <= set(runs)
         for key, values in each.where.items():
             runs = runs[runs[key].isin(values if isinstance(values, list) else [values])]
-        assert {each.subject, *each.rivals} - {"Bayes"} <= set(runs[each.vary]), each.text
+        assert {each.subject, *each.rivals} - {"Bayes", "Null"} <= set(runs[each.vary]), each.text

@@ -12,7 +12,7 @@ from ood.core.errors import first_line
 from ood.core.progress import progress
 from ood.data.tableshift.columns import Rows
 from ood.data.tableshift.files import opened
-from ood.data.tableshift.tasks import SPLITS, Spec
+from ood.data.tableshift.tasks import SPECS, SPLITS, Spec
 
 _FIX = "Export it again with scripts/export_tableshift.py."
 
@@ -27,6 +27,8 @@ def find(folder: Path, spec: Spec) -> list[Path]:
             f"{folder} holds {len(found) or 'no'} exports of {spec.official_name} with an info.json. "
             "Name the folder of one with data.cache=DIR; scripts/export_tableshift.py writes it."
         )
+    if any(found[0].name.startswith(other.official_name) for other in SPECS.values() if other != spec):
+        raise DataError(f"{found[0]} is an export of another task than {spec.official_name}. Set data.task to match.")
     return [found[0] / "info.json", *(shard for split in SPLITS.values() for shard in _shards(found[0], split))]
 
 
