@@ -6,10 +6,10 @@ BIN := .venv/bin
 EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
 
 .DEFAULT_GOAL := help
-.PHONY: help setup figures paper claims test lint ui $(EXPERIMENTS)
+.PHONY: help setup figures paper claims status bench test test-gpu lint ui $(EXPERIMENTS)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
 	@echo "One experiment, at the paper's size or with PROFILE=quick:"
 	@printf '  make %s\n' $(EXPERIMENTS)
 
@@ -30,6 +30,16 @@ $(EXPERIMENTS): setup
 
 claims: setup ## Judge the papers' claims on the stored runs, in results/claims.md
 	$(BIN)/python run.py claims $(ARGS)
+
+status: setup ## Count each experiment's done, running, failed and missing runs; PROFILE=quick for that size
+	$(BIN)/python run.py status profile=$(PROFILE) $(ARGS)
+
+bench: setup ## Measure the speed ratios and write docs/speed.md; keep the machine idle meanwhile
+	$(BIN)/python -m scripts.bench $(ARGS)
+
+test-gpu: setup ## On a GPU: test that CUDA agrees with the CPU, then measure it for docs/speed.md
+	$(BIN)/python -m pytest -k cuda $(ARGS)
+	$(BIN)/python -m scripts.bench gpu
 
 test: setup ## Run the tests; those on real data need OOD_DATA_DIR
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -123,6 +123,29 @@ class Model(Component):
 
     def fit(self, train: Split, val: Split | None = None) -> Self:
         """Fit on ``train``. ``val`` serves learning curves and model selection."""
+        self._begin(train, val)
+        try:
+            self._fit(train.without_truth(), None if val is None else val.without_truth())
+        except BaseException:
+            self._task = None
+            raise
+        return self
+
+    def stack_key(self) -> Hashable | None:
+        """Models with one key may be given to ``fit_together``. None: this one is fitted alone."""
+        return None
+
+    @classmethod
+    def fit_together(
+        cls, models: Sequence[Self], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None = None
+    ) -> list[Self | Exception | None]:
+        """Fit as many of the models as can share their work, each on its own ``train`` and ``val``.
+
+        For each model this gives itself, fitted; or the error that it met; or None if it is left to ``fit``.
+        """
+        return [None] * len(models)
+
+    def _begin(self, train: Split, val: Split | None) -> None:
         self.check_installed()
         lone = "" if len(train.environments()) > 1 else "these rows have one"
         if reason := self.objection(DataInfo(train.task, train.input_kind, lone, val is not None)):
@@ -133,12 +156,6 @@ class Model(Component):
                 raise DataError(f"Class {absent[0]} has no training rows. Add some, or drop the class.")
         self._task, self._row_shape = train.task, tuple(getattr(train.inputs, "shape", ())[1:])
         self._arrays, self._curves, self._summary = {}, {}, {}
-        try:
-            self._fit(train.without_truth(), None if val is None else val.without_truth())
-        except BaseException:
-            self._task = None
-            raise
-        return self
 
     def predict(self, inputs: Any) -> Prediction:
         """The predictive distribution of each row, in an environment never seen."""

@@ -20,9 +20,11 @@ examples:
   ood experiment=all profile=quick      every experiment whose data is at hand
   ood model=ngmm --cfg job              every key and its value
   ood claims                            the papers' claims against the stored runs
+  ood status profile=quick              done, running, failed and missing runs per experiment
+  ood sync experiment=all               give MLflow the finished runs that it lacks
   ood ui                                MLflow's viewer, on loopback
 
-other keys: seed, device, data_dir, store, out, force, report_only, download, mirror
+other keys: seed, device, data_dir, store, out, stack, force, report_only, download, mirror
 """
 
 
@@ -45,19 +47,19 @@ def _dispatch(argv: Sequence[str] | None) -> int:
 
     parser = _parser()
     args = parser.parse_intermixed_args(argv)
-    viewer, claims = args.overrides[:1] == ["ui"], args.overrides[:1] == ["claims"]
-    if args.port is not None and not (viewer and 0 < args.port < 65536):
+    verb = args.overrides.pop(0) if args.overrides[:1] in (["ui"], ["claims"], ["status"], ["sync"]) else None
+    if args.port is not None and not (verb == "ui" and 0 < args.port < 65536):
         parser.error("--port goes with `ood ui`, and takes 1 to 65535")
     with Composer.open(args.config_dir) as composer:
         if args.help:
             names = "".join(f"  {group:<11} {', '.join(composer.options(group))}\n" for group in GROUPS)
             print(f"{parser.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
             return 0
-        command = Command(composer, args.overrides[viewer or claims :], args.multirun)
-        if claims:
-            return command.claims()
-        if viewer:
+        command = Command(composer, args.overrides, args.multirun)
+        if verb == "ui":
             return command.ui(args.port or 5000)
+        if verb:
+            return int(getattr(command, verb)())
         return command.show_config() if args.cfg else command.run()
 
 

@@ -54,7 +54,7 @@ class Command:
         if jobs[0].config.report_only:
             raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
         prepare_data(jobs)
-        runner = self._runner([job.config for job in jobs], os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ood")
+        runner = self._runner([job.config for job in jobs], _default_experiment())
         finished = runner.run(jobs)
         if finished and len(jobs) == 1:
             output.show_run(finished[0])
@@ -85,6 +85,34 @@ class Command:
             f"Claims: {write_claims(self.composer, [*self.overrides, *(f'experiment={e}' for e in self.experiments)])}"
         )
         return 0
+
+    def status(self) -> int:
+        """Count the runs of the experiments named, of the sweep given, or else of every experiment."""
+        from ood.harness.status import status_table
+
+        is_sweep = self.multirun or any(key_of(text) in ("data", "model") for text in self.overrides)
+        self.overrides.append("report_only=true")
+        if is_sweep and not self.experiments:
+            sweeps = {"sweep": self._plan()}
+        else:
+            sweeps = {
+                name: self._experiment(name).jobs
+                for name in self._experiment_names() or self.composer.options("experiment")
+            }
+        print(status_table({name: jobs for name, jobs in sweeps.items() if jobs}))
+        return 0
+
+    def sync(self) -> int:
+        """Give MLflow the finished runs of a command that it lacks. Nothing is trained, and no data is needed."""
+        self.overrides.append("report_only=true")
+        sweeps = {name: self._experiment(name).jobs for name in self._experiment_names()}
+        status = 0
+        for name, jobs in (sweeps or {_default_experiment(): self._plan()}).items():
+            if jobs:
+                runner = self._runner([job.config for job in jobs], name)
+                print(f"{name}: {len(runner.stored(jobs))} of {len(jobs)} runs are finished.")
+                status |= _conclude(runner, len(jobs))
+        return status
 
     def _plan(self) -> list[Job]:
         sweep = Sweep.of(self.overrides)
@@ -150,6 +178,10 @@ class Command:
             if folder is not None:
                 _check_writable(key, folder)
         return Runner(self.composer, self.hydra, Tracker(config.store, experiment))
+
+
+def _default_experiment() -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ood"
 
 
 def _check_writable(key: str, folder: Path) -> None:

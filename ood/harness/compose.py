@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,7 +23,7 @@ from yaml import YAMLError
 from ood.core import Component, ConfigError, OodError
 from ood.core.component import SettingsError, locate
 from ood.core.errors import choices
-from ood.harness.overrides import parse
+from ood.harness.overrides import key_of, parse
 from ood.harness.schema import Config
 
 C = TypeVar("C", bound=Component)
@@ -54,6 +56,7 @@ class Composer:
         self.config_dir = config_dir
         self.loader = GlobalHydra.instance().config_loader()
         self._bases: dict[tuple[str, ...], tuple[Any, dict[str, str]]] = {}
+        self._resolved: dict[Any, Any] = {}
 
     @classmethod
     @contextmanager
@@ -90,12 +93,20 @@ class Composer:
             chosen = tree.pop("hydra")["runtime"]["choices"]
             self._bases[structural] = tree, {group: chosen[group] for group in GROUPS if chosen.get(group)}
         tree, chosen = self._bases[structural]
-        with _config_errors():
-            config = OmegaConf.create(tree)
-            for override in (parse(text) for text in overrides if text not in structural):
-                # An unknown key is set here, and refused by the class that it was meant for.
-                OmegaConf.update(config, override.key_or_group, override.value(), merge=False)
-            values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        plain = [text for text in overrides if text not in structural]
+        # The seeds of a sweep share one resolution, unless some value is computed from the seed.
+        seeds = [text for text in plain if re.fullmatch(r"seed=\d+", text)]
+        if len(seeds) != sum(key_of(text) == "seed" for text in plain) or _reads_the_seed(repr((tree, plain))):
+            seeds = []
+        key = (structural, tuple(text for text in plain if text not in seeds))
+        if key not in self._resolved:
+            with _config_errors():
+                config = OmegaConf.create(tree)
+                for override in map(parse, key[1]):
+                    # An unknown key is set here, and refused by the class that it was meant for.
+                    OmegaConf.update(config, override.key_or_group, override.value(), merge=False)
+                self._resolved[key] = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        values = deepcopy(self._resolved[key]) | ({"seed": parse(seeds[-1]).value()} if seeds else {})
         return Composed(build_plain(Config, values, ""), chosen)
 
 
@@ -115,18 +126,25 @@ def build(base: type[C], node: dict[str, Any], key: str, **harness_values: Any) 
     """The object that ``node`` names with ``_target_``."""
     if "_target_" not in node:
         raise ConfigError(f"The {key} config has no _target_. Name its class, as in _target_: my_module.MyClass")
-    locate(str(node["_target_"]), base)
+    kind = locate(str(node["_target_"]), base)
     for name in harness_values.keys() & node.keys():
         raise ConfigError(f"Unknown key {key}.{name}. Set it for the whole run, with {name}={node[name]}.")
+    settings = {name: value for name, value in node.items() if name != "_target_"}
     try:
+        if not re.search(r"'_\w+_':", repr(settings)):  # nothing for Hydra to build, which takes milliseconds
+            return kind(**settings, **harness_values)
         return instantiate(node, **harness_values, _convert_="all")
-    except HydraException as wrapper:
-        error = wrapper.__cause__ or wrapper
+    except Exception as raised:
+        error = raised.__cause__ or raised if isinstance(raised, HydraException) else raised
         if isinstance(error, SettingsError):
             raise ConfigError(error.explain(f"{key}.")) from None
         if isinstance(error, OodError):
             raise error from None
         raise ConfigError(f"Cannot build {node['_target_']}: {error}") from error
+
+
+def _reads_the_seed(config: str) -> bool:
+    return bool(re.search(r"\$\{[^}]*\bseed\b", config))
 
 
 def _is_structural(text: str) -> bool:

@@ -59,7 +59,7 @@ class Job:
     def command(self) -> str:
         """The command that makes this run alone."""
         folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
-        own = [text for text in self.overrides if key_of(text) not in ("out", "force", "report_only")]
+        own = [text for text in self.overrides if key_of(text) not in ("out", "force", "report_only", "stack")]
         return shlex.join(["ood", *folder, *own])
 
     def resolved(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 from collections.abc import Sequence
 from functools import partial
@@ -18,16 +19,14 @@ from omegaconf import DictConfig
 from ood.core import OodError
 from ood.core.errors import first_line
 from ood.harness.compose import Composer, add_import_path
-from ood.harness.jobs import Job
+from ood.harness.gpus import claim_gpu, visible_gpus
+from ood.harness.groups import Group
 from ood.harness.worker import Outcome, Worker
 
-Task = tuple[Job, bool]
-"""A job, and whether to refit it even if its model is stored."""
 
-
-def launch(composer: Composer, hydra_overrides: Sequence[str], groups: Sequence[Sequence[Task]]) -> list[list[Outcome]]:
-    """Run each group of tasks as one of the launcher's jobs."""
-    store = groups[0][0][0].config.store
+def launch(composer: Composer, hydra_overrides: Sequence[str], groups: Sequence[Group]) -> list[list[Outcome]]:
+    """Run each group as one of the launcher's jobs."""
+    store = groups[0][0].job.config.store
     # Hydra's default folder is named by the second, and two sweeps would share it.
     with TemporaryDirectory(prefix=".sweep-", dir=store) as scratch:
         for index, group in enumerate(groups):
@@ -40,9 +39,12 @@ def launch(composer: Composer, hydra_overrides: Sequence[str], groups: Sequence[
             "hydra/hydra_logging=none",
         ]
         config = composer.hydra_config(own)
+        # A cluster's scheduler hands out the GPUs of its nodes.
+        on_this_machine = "Slurm" not in config.hydra.launcher._target_ and groups[0][0].job.config.device != "cpu"
+        gpus = visible_gpus() if on_this_machine else ()
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=HydraContext(composer.loader, Callbacks(config)),
-            task_function=partial(_run_group, Path(scratch), composer.config_dir),
+            task_function=partial(_run_group, Path(scratch), composer.config_dir, gpus, os.getpid()),
             config=config,
         )
         try:
@@ -52,13 +54,16 @@ def launch(composer: Composer, hydra_overrides: Sequence[str], groups: Sequence[
             raise OodError(f"The launcher stopped: {cause}\nFinished runs are kept; run again to resume.") from error
     lost = Outcome("failed", "The launcher lost this job. Run it alone to see why.")
     return [
-        result.return_value if result.status == JobStatus.COMPLETED else [lost] * len(group)
+        result.return_value if result.status == JobStatus.COMPLETED else [lost] * sum(len(fit.pending) for fit in group)
         for result, group in zip(returns, groups, strict=True)
     ]
 
 
-def _run_group(scratch: Path, config_dir: Path | None, config: DictConfig) -> list[Outcome]:
+def _run_group(
+    scratch: Path, config_dir: Path | None, gpus: tuple[str, ...], parent: int, config: DictConfig
+) -> list[Outcome]:
     if config_dir is not None:
         add_import_path(config_dir)  # before unpickling, which imports the user's classes
-    worker = Worker()
-    return [worker.run(*task) for task in pickle.loads((scratch / f"{config.group}.tasks").read_bytes())]
+    if os.getpid() != parent:
+        claim_gpu(scratch, gpus)
+    return list(Worker().run(pickle.loads((scratch / f"{config.group}.tasks").read_bytes())))

@@ -55,6 +55,7 @@ class Config(Component):
     data_dir: Path | None
     store: Path
     out: Path | None
+    stack: int = Field(64, ge=1)
     force: bool
     report_only: bool
     download: bool

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -25,6 +27,22 @@ if TYPE_CHECKING:
 RUN_FORMAT = 1
 
 
+def by_setup(folder: Path, setup_id: str) -> list[Path]:
+    """The entries of a store's folder that belong to runs of one setup, on any data."""
+    return (
+        _listing(folder, folder.stat().st_mtime_ns, int(time.monotonic())).get(setup_id, []) if folder.is_dir() else []
+    )
+
+
+@lru_cache(maxsize=4)
+def _listing(folder: Path, modified: int, second: int) -> dict[str, list[Path]]:
+    """Read again when the folder changes, and each second, since some file systems keep no finer times."""
+    entries: dict[str, list[Path]] = {}
+    for path in folder.iterdir():
+        entries.setdefault(path.name.partition("-")[0], []).append(path)
+    return entries
+
+
 @dataclass(frozen=True)
 class RunFolder:
     """A fit, and one evaluator's scores of it. Each appears whole or not at all."""
@@ -41,7 +59,7 @@ class RunFolder:
         runs = job.config.store / "runs"
         if job.source is not None:
             return cls(runs / job.run_id, job.score_id)
-        found = sorted(runs.glob(f"{job.setup_id}-*"), key=lambda path: path.stat().st_mtime)
+        found = sorted(by_setup(runs, job.setup_id), key=lambda path: path.stat().st_mtime)
         if len(found) > 1:
             found.sort(key=lambda path: (path / "run.json").is_file() and cls(path, "").is_on_official_data())
         return cls(found[-1] if found else runs / job.setup_id, job.score_id)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from ood.core.progress import say
 from ood.harness.compose import Composer
+from ood.harness.groups import Group, form_groups
 from ood.harness.jobs import Job
 from ood.harness.overrides import key_of
 from ood.harness.store import RunFolder
@@ -26,11 +28,11 @@ class Runner:
 
     def run(self, jobs: Sequence[Job]) -> list[Job]:
         """Return the jobs that have finished, in their order."""
-        finished = self._stored([job for job in jobs if not job.config.force])
+        finished = self.stored([job for job in jobs if not job.config.force])
         pending = [job for job in jobs if job not in finished]
         if finished:
             say(f"Reusing {len(finished)} finished run{'s' * (len(finished) > 1)}; force=true repeats.")
-        for count, (job, outcome) in enumerate(self._outcomes(pending), 1):
+        for count, (job, outcome) in enumerate(self._outcomes(form_groups(jobs, finished), len(jobs) == 1), 1):
             if len(jobs) > 1:
                 say(f"[{count}/{len(pending)}] {outcome.status}: {job.label}")
             if outcome.status == "failed":
@@ -43,7 +45,7 @@ class Runner:
 
     def collect(self, jobs: Sequence[Job]) -> list[Job]:
         """Like ``run``, but train nothing: a job that is not stored counts as failed."""
-        finished = self._stored(jobs)
+        finished = self.stored(jobs)
         self.failures += [(job, "It is not in the store.") for job in jobs if job not in finished]
         return [job for job in jobs if job in finished]
 
@@ -55,34 +57,33 @@ class Runner:
             except TrackingError as error:
                 self.tracking_error = error
 
-    def _stored(self, jobs: Sequence[Job]) -> set[Job]:
+    def stored(self, jobs: Sequence[Job]) -> set[Job]:
         """The jobs that are finished already, each mirrored."""
         stored = [job for job in jobs if RunFolder.of(job).is_finished(job)]
         for job in stored:
             self.track(self.tracker.mirror, job)
         return set(stored)
 
-    def _outcomes(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
-        # Jobs that differ only in their evaluator share a fit, which force=true repeats once.
-        by_fit: dict[str, list[tuple[Job, bool]]] = {}
-        for job in jobs:
-            group = by_fit.setdefault(job.run_id, [])
-            group.append((job, job.config.force and not group))
-        groups = list(by_fit.values())
+    def _outcomes(self, groups: Sequence[Group], alone: bool) -> Iterator[tuple[Job, Outcome]]:
+        pending = [[job for fit in group for job in fit.pending] for group in groups]
         if groups and any(key_of(text) == "hydra/launcher" and "=basic" not in text for text in self.hydra_overrides):
             from ood.harness.launch import launch
 
-            say(f"Launching {len(jobs)} runs.")
-            for group, outcomes in zip(groups, launch(self.composer, self.hydra_overrides, groups), strict=True):
-                yield from zip((job for job, _ in group), outcomes, strict=True)
+            say(f"Launching {sum(map(len, pending))} runs in {len(groups)} groups.")
+            for jobs, outcomes in zip(pending, launch(self.composer, self.hydra_overrides, groups), strict=True):
+                yield from zip(jobs, outcomes, strict=True)
             return
         worker = Worker()
-        for job, refit in (task for group in groups for task in group):
-            if len(jobs) == 1:
-                say(f"Fitting {job.title}.")
-            try:
-                outcome = worker.run(job, refit)
-            except KeyboardInterrupt:
-                self.track(self.tracker.log_failure, job, "Interrupted.", "KILLED")
-                raise
-            yield job, outcome
+        for group, jobs in zip(groups, pending, strict=True):
+            if alone:
+                say(f"Fitting {jobs[0].title}.")
+            with closing(worker.run(group)) as running:
+                for job in [*jobs, None]:  # one step more lets the worker clean up
+                    try:
+                        outcome = next(running, None)
+                    except KeyboardInterrupt:
+                        if job:
+                            self.track(self.tracker.log_failure, job, "Interrupted.", "KILLED")
+                        raise
+                    if job and outcome:
+                        yield job, outcome

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from ood.core.scores import round_of
 from ood.core.signals import uninterrupted
 from ood.core.tables import read_csv
 from ood.evaluation.evaluator import SUMMARIES
+from ood.harness import bulk
+from ood.harness.bulk import Point
 from ood.harness.database import artifact_root, open_database, quiet_mlflow, store_lock
 from ood.harness.identity import short_hash
 from ood.harness.jobs import Job
@@ -24,8 +27,6 @@ from ood.harness.schema import Profile
 from ood.harness.store import RunFolder
 
 _MAX_ENVIRONMENTS = 100  # per split; beyond it their scores are in the attached metrics.csv only
-
-Point = tuple[str, float, int]
 
 
 class TrackingError(OodError):
@@ -47,11 +48,15 @@ class Tracker:
             with store_lock(store):
                 self.client = MlflowClient(uri)
                 self.experiment_id = self._experiment(local=uri.startswith("sqlite:"))
+                self._known = bulk.finished_runs(store / "mlflow.db", self.experiment_id) if self.embedded else set()
 
     def mirror(self, job: Job) -> None:
         """Log a finished run folder, unless this experiment has it already."""
         folder = RunFolder.of(job)
-        record, evaluation = folder.record(), folder.evaluation()
+        evaluation = folder.evaluation()
+        if (folder.key, evaluation["attempt"]) in self._known:
+            return
+        record = folder.record()
         with self._errors(), store_lock(self.store):
             if self._is_logged(folder.key, evaluation["attempt"]):
                 return
@@ -68,12 +73,12 @@ class Tracker:
             started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
             ended = started + int(1000 * record["summary"]["seconds"])
             with self._run(job.label or job.title, tags, "FINISHED", started, ended) as run:
-                self._log(run, _params(job, config), _points(folder, record))
                 for name in ("model", "predictions"):
                     self.client.log_artifacts(run, str(folder.path / name), name)
                 for path in (folder.path / "run.json", folder.path / "curves.csv"):
                     self.client.log_artifact(run, str(path))
                 self.client.log_artifacts(run, str(folder.scores))
+                self._log(run, _params(job, config), _points(folder, record))  # last: each call above reads the run
 
     def log_failure(self, job: Job, error: str, status: str = "FAILED") -> None:
         tags = {**_job_tags(job), "command": job.command, "error": error[:5000]}
@@ -132,6 +137,8 @@ class Tracker:
         from mlflow.entities import Metric, Param
 
         now = int(time.time() * 1000)
+        if self.embedded and bulk.insert_metrics(self.store / "mlflow.db", run, points, now):
+            points = []
         self.client.log_batch(
             run,
             [Metric(key, float(value), now, int(step)) for key, value, step in points],
@@ -157,6 +164,7 @@ class Tracker:
             ) from error
 
 
+@lru_cache(maxsize=4096)
 def safe_key(text: str) -> str:
     """Text that MLflow accepts in a key. Altered text gains a hash, so that two names never merge."""
     safe = re.sub(r"[^\w\-. ]|^\.|\.$", "_", text)[:100]
@@ -189,8 +197,8 @@ def _points(folder: RunFolder, record: Mapping[str, Any]) -> list[Point]:
     curves = read_csv(folder.path / "curves.csv", numeric=["step", "value"])
     points += [(f"curve/{safe_key(name)}", value, step) for name, step, value in curves.itertuples(index=False)]
     metrics = folder.metrics()
-    sizes = metrics.groupby("split")["environment"].nunique() - len(SUMMARIES)
-    for split, environment, metric, value in metrics.itertuples(index=False):
+    sizes = metrics.groupby("split")["environment"].nunique().sub(len(SUMMARIES)).to_dict()
+    for split, environment, metric, value in zip(*(metrics[name].tolist() for name in metrics), strict=True):
         metric, rounds = round_of(metric)
         key = f"{safe_key(split)}/{safe_key(metric)}"
         if rounds is not None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ood.core.threads import available_threads
 from ood.info.variables import Variable
 
 _PARALLEL_FROM = 5000  # rows; below it threads cost more than they save
@@ -98,4 +99,4 @@ def _leaves(node: Any) -> list[np.ndarray]:
 
 
 def _workers(points: np.ndarray) -> int:
-    return -1 if len(points) >= _PARALLEL_FROM else 1
+    return available_threads() if len(points) >= _PARALLEL_FROM else 1

@@ -19,6 +19,8 @@ from ood.mixed.segments import Segments
 
 _LOG_2PI = math.log(2 * math.pi)
 _MODE_STEPS = 100
+EASY_MODE_STEPS, HARD_MODE_STEPS = 8, 40
+"""Fixed numbers of steps that suffice for a batch of binary rows, and for whole environments or counts."""
 _MODE_TOLERANCE = 1e-3  # in posterior standard deviations; the rule does not need the exact mode
 
 
@@ -32,14 +34,16 @@ def gaussian(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, noise: Ten
     return -0.5 * (n * (_LOG_2PI + variance.log()) + inflation.log1p() + squares)
 
 
-def adaptive(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int) -> Tensor:
-    """Adaptive Gauss–Hermite quadrature."""
-    _, log_terms = adaptive_terms(eta, y, groups, sigma, family, nodes)
+def adaptive(
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int, steps: int | None = None
+) -> Tensor:
+    """Adaptive Gauss–Hermite quadrature. The search for the modes takes ``steps``, or else ends when it converges."""
+    _, log_terms = adaptive_terms(eta, y, groups, sigma, family, nodes, steps)
     return (log_terms.logsumexp(dim=-1) + groups.sum(family.base(y))) * (groups.counts > 0)
 
 
 def adaptive_terms(
-    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int, steps: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """The intercept at each node, and the logarithm of that node's term in the sum.
 
@@ -47,7 +51,7 @@ def adaptive_terms(
     does not depend on where they lie, so the gradient is the same rule applied to the integrand's gradient.
     """
     with torch.no_grad():
-        mode, curvature = _mode(eta, y, groups, sigma, family)
+        mode, curvature = _mode(eta, y, groups, sigma, family, steps)
         points, log_weights = _hermite(nodes, eta.dtype, eta.device)
         width = curvature.rsqrt()[..., None]
         z = mode[..., None] + width * points
@@ -64,7 +68,7 @@ def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family,
     gamma = torch.linspace(-limit, limit, 2 * steps + 1, dtype=eta.dtype, device=eta.device)
     weights = torch.full_like(gamma, 2.0)
     weights[1::2] = 4.0
-    weights[0] = weights[-1] = 1.0
+    weights[:: 2 * steps] = 1.0
     log_prior = -0.5 * ((gamma / sigma[..., None]).square() + _LOG_2PI) - sigma[..., None].log()
     log_terms = groups.sum(family.kernel(eta[..., None] + gamma, y[..., None])) + log_prior
     total = (log_terms + (weights * limit / (3 * steps)).log()).logsumexp(dim=-1)
@@ -88,12 +92,15 @@ def _hermite_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
     return points, np.log(weights) + points**2 / 2
 
 
+@cache
 def _hermite(nodes: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
     points, log_weights = (torch.as_tensor(part, dtype=dtype, device=device) for part in _hermite_rule(nodes))
     return points, log_weights
 
 
-def _mode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family) -> tuple[Tensor, Tensor]:
+def _mode(
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, steps: int | None
+) -> tuple[Tensor, Tensor]:
     """The mode of the integrand in z, and the curvature of its logarithm there.
 
     Newton's method inside a bracket, since plain Newton cycles on saturated logits. The curvature is at least
@@ -109,10 +116,10 @@ def _mode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Famil
     slope, curvature = derivatives(z)
     low, high = slope.clamp(max=0), slope.clamp(min=0)
     last = torch.full_like(z, math.inf)
-    for _ in range(_MODE_STEPS):
+    for _ in range(steps or _MODE_STEPS):
         step = slope / curvature
         moving = (step.abs() * curvature.sqrt() > _MODE_TOLERANCE) & (last > 0)
-        if not moving.any():
+        if steps is None and not moving.any():
             break
         newton = z + step
         trusted = (newton >= low) & (newton <= high) & (step.abs() <= last / 2)

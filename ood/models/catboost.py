@@ -15,6 +15,7 @@ from ood.core import DataError, Split
 from ood.core.progress import progress
 from ood.core.seeds import stream_seed
 from ood.core.signals import uninterrupted
+from ood.core.threads import available_threads
 from ood.models.boosting import Booster
 from ood.models.preprocessing import table
 
@@ -39,6 +40,7 @@ class CatBoost(Booster):
             "loss_function": _LOSSES[self.task.kind],
             "random_seed": stream_seed(self.seed, "weights"),
             "task_type": "GPU" if on_gpu else "CPU",
+            "thread_count": available_threads(),
             "use_best_model": False,  # or a validation set would quietly cut the number of trees
             "allow_writing_files": False,
             "logging_level": "Silent",
@@ -57,10 +59,12 @@ class CatBoost(Booster):
     def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:
         if not rounds:  # to CatBoost, 0 means all
             return np.zeros((len(rows), self.task.outputs)) + self._booster.get_scale_and_bias()[1]
-        return self._booster.predict(rows, prediction_type="RawFormulaVal", ntree_end=rounds)
+        return self._booster.predict(
+            rows, prediction_type="RawFormulaVal", ntree_end=rounds, thread_count=available_threads()
+        )
 
     def _embed(self, inputs: np.ndarray) -> np.ndarray:
-        return self._booster.calc_leaf_indexes(table(inputs)).astype(np.int32)
+        return self._booster.calc_leaf_indexes(table(inputs), thread_count=available_threads()).astype(np.int32)
 
     def _save(self, folder: Path) -> None:
         self._booster.save_model(str(folder / "booster.cbm"))

@@ -77,7 +77,7 @@ class MLP(Backbone):
     def embed(self, inputs: Tensor) -> Tensor:
         values = inputs.flatten(2)
         for layer in self.layers:
-            values = layer(values).relu()
+            values = layer(values).relu_()
         return values
 
     def forward(self, inputs: Tensor) -> Tensor:

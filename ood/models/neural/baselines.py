@@ -27,8 +27,7 @@ class PointNetwork(NeuralModel):
         unused = super().unused_on(data)
         return unused if data.task.kind == "regression" else unused | {"variance": "this is not a regression"}
 
-    def _fit(self, train: Split, val: Split | None) -> None:
-        super()._fit(train, val)
+    def _finish(self, train: Split) -> None:
         if self.task.kind == "regression":
             variance = self.variance or residual_variance(train.target, self.outputs(train.inputs))
             self.arrays["variance"] = np.asarray(variance)
@@ -50,6 +49,7 @@ class Penalized(ERM):
     """ERM's risk plus λ times ``penalty``. At λ = 0 and without warm-up it is ERM, step for step."""
 
     needs_environments = True
+    per_replica = ("penalty_weight",)
 
     penalty_weight: float = Field(1.0, ge=0)
     warmup_steps: int = Field(0, ge=0)
@@ -70,9 +70,15 @@ class Penalized(ERM):
     def objective(self, batch: Batch) -> Tensor:
         weight = self.warmup_weight if batch.step < self.warmup_steps else self.penalty_weight
         total = super().objective(batch)
+        if batch.step >= self.warmup_steps and (weights := batch.varied.get("penalty_weight")) is not None:
+            total = total + weights * self.penalty(batch)
+            return total / weights.clamp(min=1.0) if self.rescale else total
         if weight:
             total = total + weight * self.penalty(batch)
         return total / max(weight, 1.0) if self.rescale else total
+
+    def phase(self, step: int) -> int:
+        return step >= self.warmup_steps
 
     def restarts_optimizer(self, step: int) -> bool:
         return self.reset_optimizer and step == self.warmup_steps
@@ -115,8 +121,9 @@ class GroupDRO(PointNetwork):
     """Group distributionally robust optimisation."""
 
     needs_environments = True
+    per_replica = ("step_size",)
 
     step_size: float = Field(0.01, ge=0)
 
     def objective(self, batch: Batch) -> Tensor:
-        return objectives.group_dro(batch, self.step_size)
+        return objectives.group_dro(batch, batch.varied.get("step_size", self.step_size))

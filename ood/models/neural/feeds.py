@@ -33,12 +33,24 @@ class Stream:
         return len(self.inputs)
 
     def __getitem__(self, rows: Tensor) -> Tensor | GraphBatch:
-        """The inputs of ``rows``, which has shape (1, rows)."""
+        """The inputs of ``rows`` (1, rows). Unless those lie on the host, this waits for the device."""
         chosen = self.inputs[rows[0].cpu().numpy()]
         if isinstance(chosen, Images):
-            return torch.from_numpy(np.asarray(chosen)).to(self.device)[None]
-        parts = {name: torch.from_numpy(array).to(self.device) for name, array in chosen.collate().items()}
+            return send(torch.from_numpy(np.asarray(chosen)), self.device)[None]
+        parts = {name: send(torch.from_numpy(array), self.device) for name, array in chosen.collate().items()}
         return GraphBatch(**parts, size=len(chosen))
 
 
 Feed = Tensor | Stream
+
+
+def take(feed: Feed, rows: Tensor) -> Tensor | GraphBatch:
+    """The inputs of ``rows`` (replicas, rows)."""
+    if isinstance(feed, Stream):
+        return feed[rows]
+    return feed.index_select(0, rows.reshape(-1)).view(*rows.shape, *feed.shape[1:])
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy to a GPU through pinned memory, which lets the host go on."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from ood.models.neural.feeds import Feed
     from ood.models.neural.network import Network
     from ood.models.neural.objectives import Batch
-    from ood.models.neural.training import Rows, Trainer
+    from ood.models.neural.rows import Rows
+    from ood.models.neural.training import Trainer
 
 _MLP, _GINE = "ood.models.neural.backbones.MLP", "ood.models.neural.gine.GINE"
 
@@ -32,6 +34,8 @@ class NeuralModel(Model):
 
     package = "torch"
     input_kinds = ("table", "images", "graphs")
+    per_replica: ClassVar[tuple[str, ...]] = ()
+    """The settings in which the replicas of a stack may differ; ``objective`` finds them in ``batch.varied``."""
 
     backbone: str = _MLP
     hidden: tuple[PositiveInt, ...] = (32, 32)
@@ -44,7 +48,7 @@ class NeuralModel(Model):
     standardize_target: bool = True
     clip_features: float | None = Field(None, gt=0)
     standardize_images: bool = False
-    precision: Literal["float32", "float64"] = "float32"
+    precision: Literal["float32", "float64", "mixed"] = "float32"
     chunk_size: int = Field(8192, ge=1)
 
     _network: Any = None
@@ -72,6 +76,62 @@ class NeuralModel(Model):
         if self.environments_per_batch is None:
             return samplers.shuffled(len(environment), self.batch_size, rng)
         return samplers.balanced(environment, self.batch_size, self.environments_per_batch, rng)
+
+    def epoch_order(self, environment: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
+        """``batches``, end to end, and the size of each."""
+        steps = self.batches(environment, rng)
+        return np.concatenate(steps), [len(rows) for rows in steps]
+
+    def step_sizes(self, sizes: np.ndarray) -> Hashable | None:
+        """Given the environments' sizes, what else than the rows decides the steps' sizes; None if chance does."""
+        return ()
+
+    def phase(self, step: int) -> int:
+        """Steps of one phase compute the same function of their rows."""
+        return 0
+
+    @property
+    def _is_built_in(self) -> bool:
+        """A user's objective or backbone has promised nothing about replicas, nor about being replayed."""
+        return all(name.startswith("ood.") for name in (self.target(), self.backbone))
+
+    @property
+    def is_replayable(self) -> bool:
+        """Whether a GPU may record a step and replay it."""
+        return self._is_built_in
+
+    def stack_key(self) -> Hashable | None:
+        if not (self._is_built_in and self.backbone == _MLP):
+            return None
+        return self.target(), self.model_dump_json(exclude=set(self.per_replica))
+
+    @classmethod
+    def fit_together(
+        cls, models: Sequence[Self], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None = None
+    ) -> list[Self | Exception | None]:
+        from ood.models.neural.stacking import shape_of, train_stack
+
+        results: list[Self | Exception | None] = [None] * len(models)
+        stacks: dict[Hashable, list[int]] = {}
+        for index, (model, pair) in enumerate(zip(models, splits, strict=True)):
+            key = (model.stack_key(), model.device, shape_of(model, *pair))
+            if None not in key:
+                stacks.setdefault(key, []).append(index)
+        for number, members in enumerate(members for members in stacks.values() if len(members) > 1):
+            for index in members:
+                models[index]._begin(*splits[index])
+                models[index]._prepare(splits[index][0])
+            path = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{number}")
+            errors = train_stack([models[index] for index in members], [splits[index] for index in members], path)
+            for replica, index in enumerate(members):
+                model = models[index]
+                results[index] = errors.get(replica, model)
+                if replica in errors:
+                    model._task = None
+                else:
+                    model._finish(splits[index][0])
+                    model.summary["stack_size"] = len(members)
+        return results
 
     def optimize(self, trainer: Trainer) -> None:
         trainer.adam()
@@ -108,6 +168,16 @@ class NeuralModel(Model):
     def _fit(self, train: Split, val: Split | None) -> None:
         from ood.models.neural.training import Trainer
 
+        self._prepare(train)
+        val_rows = None if val is None else self._rows(val)
+        Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
+        self._finish(train)
+
+    def _finish(self, train: Split) -> None:
+        """Work out what follows from the trained network."""
+
+    def _prepare(self, train: Split) -> None:
+        """Fit the preprocessing, and build the untrained network."""
         available = len(train.environments())
         if (self.environments_per_batch or 0) > available:
             raise ConfigError(
@@ -127,8 +197,6 @@ class NeuralModel(Model):
         self._network = self._build()
         if self.task.kind == "count":
             self._network.offset.fill_(np.log(max(train.target.mean(), 1 / len(train))))
-        val_rows = None if val is None else self._rows(val)
-        Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
 
     def _check_backbone(self, train: Split) -> None:
         from ood.models.neural.backbones import Backbone
@@ -140,16 +208,17 @@ class NeuralModel(Model):
                 f"{train.input_kind}. Use model.backbone={_GINE if train.input_kind == 'graphs' else _MLP}."
             )
 
-    def _build(self) -> Network:
+    def _build(self, replicas: int = 1) -> Network:
         import torch
 
         from ood.models.neural.backbones import Backbone
         from ood.models.neural.network import Network
 
-        rngs = [stream(self.seed, "weights")]
+        rngs = [stream(self.seed, "weights")] * replicas
         backbone = locate(self.backbone, Backbone)(self._row_shape, self.hidden, self.task.outputs, rngs)
-        network = Network(backbone, self.learned(), pixels=self.arrays.get("pixel_scaling"))
-        return network.to(self.resolve_device(), getattr(torch, self._precision()))
+        mixed = self._precision() == "mixed"
+        network = Network(backbone, self.learned(), replicas, self.arrays.get("pixel_scaling"), mixed)
+        return network.to(self.resolve_device(), torch.float32 if mixed else getattr(torch, self._precision()))
 
     def _precision(self) -> str:
         return self.precision
@@ -166,7 +235,7 @@ class NeuralModel(Model):
         return self._network.tensor(inputs)
 
     def _rows(self, split: Split) -> Rows:
-        from ood.models.neural.training import Rows
+        from ood.models.neural.rows import Rows
 
         target = split.target
         if self.task.kind != "multiclass":

@@ -11,20 +11,26 @@ from torch import Tensor, nn
 
 from ood.core.progress import progress
 from ood.models.neural.backbones import Backbone
-from ood.models.neural.feeds import Feed, GraphBatch
+from ood.models.neural.feeds import Feed, GraphBatch, Stream, take
 
 
 class Network(nn.Module):
     """``learned`` holds one scalar per replica and name, such as NGMM's log σ.
 
     Pixels are scaled to [0, 1], then standardised if ``pixels`` gives each channel's mean and scale as two rows.
+    With ``mixed``, the backbone computes in bfloat16, and its weights and outputs keep their precision.
     """
 
     def __init__(
-        self, backbone: Backbone, learned: Mapping[str, float], replicas: int = 1, pixels: np.ndarray | None = None
+        self,
+        backbone: Backbone,
+        learned: Mapping[str, float],
+        replicas: int = 1,
+        pixels: np.ndarray | None = None,
+        mixed: bool = False,
     ) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self.mixed = backbone, mixed
         self.learned = nn.ParameterDict(
             {name: torch.full((replicas, 1), start, dtype=torch.float64) for name, start in learned.items()}
         )
@@ -40,18 +46,25 @@ class Network(nn.Module):
         return tensor.to(self.offset.device, self.offset.dtype if tensor.is_floating_point() else None)
 
     def forward(self, inputs: Tensor | GraphBatch) -> Tensor:
-        return self.backbone(self._numbers(inputs)) + self.offset
+        if not self.mixed:
+            return self.backbone(self._numbers(inputs)) + self.offset
+        with torch.autocast(self.offset.device.type, torch.bfloat16, cache_enabled=False):  # a replay needs no cache
+            outputs = self.backbone(self._numbers(inputs))
+        return outputs.to(self.offset.dtype) + self.offset
 
     def embed(self, inputs: Tensor | GraphBatch) -> Tensor:
         return self.backbone.embed(self._numbers(inputs))
 
     @torch.no_grad()
-    def infer(self, inputs: Feed, chunk: int, function: Callable[[Any], Tensor] | None = None) -> Tensor:
-        """The outputs (or ``function``) of a single replica for rows (rows, ...), a chunk at a time."""
+    def infer(
+        self, inputs: Feed, chunk: int, function: Callable[[Any], Tensor] | None = None, rows: Tensor | None = None
+    ) -> Tensor:
+        """The outputs (or ``function``) for ``rows`` (replicas, rows), by default all of one replica, in chunks."""
         self.eval()
-        rows = torch.arange(len(inputs), device=self.offset.device)[None]
+        rows = torch.arange(len(inputs))[None] if rows is None else rows
+        rows = rows.to("cpu" if isinstance(inputs, Stream) else self.offset.device)
         parts = progress(rows.split(chunk, dim=1), "predicting")
-        return torch.cat([(function or self)(inputs[part]) for part in parts], dim=1)
+        return torch.cat([(function or self)(take(inputs, part)) for part in parts], dim=1)
 
     def _numbers(self, inputs: Tensor | GraphBatch) -> Tensor | GraphBatch:
         if isinstance(inputs, GraphBatch) or inputs.dtype != torch.uint8:

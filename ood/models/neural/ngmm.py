@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
@@ -84,6 +85,14 @@ class NGMM(NeuralModel):
             return samplers.whole_environments(environment, self.batch_size, rng)
         return super().batches(environment, rng)
 
+    def step_sizes(self, sizes: np.ndarray) -> Hashable | None:
+        if self.likelihood == "batch":
+            return super().step_sizes(sizes)
+        return None if np.ptp(sizes) else int(sizes[0])
+
+    def stack_key(self) -> Hashable | None:
+        return None if self.classical else super().stack_key()
+
     def objective(self, batch: Batch) -> Tensor:
         """−Σ_e log q(y_e | x_e) (Eq 17 and 18), per row."""
         from ood.mixed import integrals
@@ -98,7 +107,10 @@ class NGMM(NeuralModel):
         elif self.integration == "ode":
             values = integrals.ode(*terms, FAMILIES[FAMILY[self.task.kind]], self.ode_limit, self.ode_steps)
         else:
-            values = integrals.adaptive(*terms, FAMILIES[FAMILY[self.task.kind]], self.nodes)
+            # Asking whether the modes have converged would make the host wait for a GPU.
+            easy = self.likelihood == "batch" and self.task.kind == "binary"
+            steps = (integrals.EASY_MODE_STEPS if easy else integrals.HARD_MODE_STEPS) if eta.is_cuda else None
+            values = integrals.adaptive(*terms, FAMILIES[FAMILY[self.task.kind]], self.nodes, steps)
         # Dividing by the step's own size would give a small environment the weight of a large one.
         return -values.sum(dim=1) / batch.mean_rows
 
@@ -113,8 +125,7 @@ class NGMM(NeuralModel):
     def _precision(self) -> str:
         return "float64" if self.classical else self.precision
 
-    def _fit(self, train: Split, val: Split | None) -> None:
-        super()._fit(train, val)
+    def _finish(self, train: Split) -> None:
         self.summary["sigma"] = self.sigma
         if self.task.kind == "regression":
             self.summary["noise"] = self.noise

@@ -7,7 +7,7 @@ Only tensor methods are used, so importing this module does not import torch.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,8 @@ class Batch:
     step: int = 0
     mean_rows: float = 0.0
     """The mean number of rows per step in this epoch."""
+    varied: Mapping[str, Tensor] = field(default_factory=dict)
+    """The settings in which the replicas of a stack differ, each (replicas,)."""
 
     @cached_property
     def groups(self) -> Segments:
@@ -120,15 +122,15 @@ def clove_penalty(batch: Batch, width: float = 0.4, root: bool = False, min_rows
     return batch.average(_root(errors) if root else errors, min_rows)
 
 
-def group_dro(batch: Batch, step_size: float) -> Tensor:
+def group_dro(batch: Batch, step_size: float | Tensor) -> Tensor:
     """Online GroupDRO of Sagawa et al. (2019): q_e ← q_e·exp(step_size·R_e), normalised, then Σ q_e·R_e.
 
     q starts uniform and is kept in log space. An absent environment gets no update and adds no loss.
     """
     shares = batch.losses / batch.groups.spread(batch.groups.counts)
     risks = shares.new_zeros((len(shares), batch.n_environments)).scatter_add(1, batch.environment, shares)
-    log_q = (batch.state.get("log_q", 0.0) + step_size * risks.detach()).log_softmax(dim=1)
-    batch.state["log_q"] = log_q
+    log_q = (batch.state.get("log_q", 0.0) + (step_size * risks.detach().T).T).log_softmax(dim=1)
+    batch.state.setdefault("log_q", log_q.clone()).copy_(log_q)  # in place, so that a replayed step sees it
     return (log_q.exp() * risks).sum(dim=1)
 
 

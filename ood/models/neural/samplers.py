@@ -7,7 +7,8 @@ import numpy as np
 
 def shuffled(rows: int, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Every row once, in random order."""
-    return np.split(rng.permutation(rows), range(batch_size, rows, batch_size))
+    order = rng.permutation(rows)
+    return [order[start : start + batch_size] for start in range(0, rows, batch_size)]
 
 
 def balanced(environment: np.ndarray, batch_size: int, per_batch: int, rng: np.random.Generator) -> list[np.ndarray]:

@@ -1,13 +1,14 @@
-"""The one training loop."""
+"""The one training loop, for one model or a stack of replicas."""
 
 from __future__ import annotations
 
 import math
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +20,11 @@ from ood.core import DivergenceError
 from ood.core.progress import progress, say
 from ood.core.seeds import stream
 from ood.models.neural.checkpoint import Checkpoint
-from ood.models.neural.feeds import Feed, Stream
+from ood.models.neural.feeds import GraphBatch, Stream, send, take
 from ood.models.neural.network import Network
 from ood.models.neural.objectives import Batch
+from ood.models.neural.replay import Replay
+from ood.models.neural.rows import Rows as Rows
 
 if TYPE_CHECKING:
     from ood.models.neural.model import NeuralModel
@@ -32,26 +35,11 @@ _CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing woul
 
 
 @dataclass
-class Rows:
-    """A split as the network reads it, with environments numbered from 0."""
-
-    inputs: Feed
-    target: Tensor
-    environment: Tensor
-    n_environments: int
-
-    def thinned(self, most: int) -> Rows:
-        """At most so many rows, evenly spaced, if they have to be read in batches; otherwise all."""
-        if not isinstance(self.inputs, Stream):
-            return self
-        rows = slice(None, None, -(-len(self.target) // most))
-        inputs = Stream(self.inputs.inputs[rows], self.inputs.device)
-        return Rows(inputs, self.target[rows], self.environment[rows], self.n_environments)
-
-
-@dataclass
 class Trainer:
-    """Fits ``network`` to the objective of ``model``."""
+    """Fits ``network`` to the objective of ``model``, and its further replicas, if any, to those of ``others``.
+
+    A replica that diverges enters ``errors``, and the others go on. When none is left, the first error is raised.
+    """
 
     model: NeuralModel
     network: Network
@@ -61,134 +49,147 @@ class Trainer:
     state: dict[str, Tensor] = field(default_factory=dict)
     checkpoint: Path | None = None
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    others: Sequence[NeuralModel] = ()
+    errors: dict[int, DivergenceError] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.task, self.learned = self.model.task, dict(self.network.learned)
+        self.task, self.learned, self.models = self.model.task, dict(self.network.learned), [self.model, *self.others]
+        self.device = self.network.offset.device
+        settings = {name: [getattr(model, name) for model in self.models] for name in self.model.per_replica}
+        self.varied = {name: self.network.tensor(np.array(v)) for name, v in settings.items() if len(set(v)) > 1}
+        self.replays: dict[Hashable, Replay] = {}
 
     def run(self) -> None:
         watched = self.train.thinned(_WATCHED_ROWS)
-        untrained = self.mean_loss(watched)
         with _threads(1 if self.network.backbone.single_thread else torch.get_num_threads()):
+            untrained = self.mean_losses(watched)
             self.model.optimize(self)
-        trained = self.mean_loss(watched)
-        if not trained <= _BLOW_UP * max(untrained, 1.0):
-            raise self.diverged(f"the mean loss rose from {untrained:.3g} to {trained:.3g}")
+            for index, (before, after) in enumerate(zip(untrained, self.mean_losses(watched), strict=True)):
+                if not after <= _BLOW_UP * max(before, 1.0):
+                    self._fail(index, f"the mean loss rose from {before:.3g} to {after:.3g}")
 
     def adam(self) -> None:
         """Minibatch epochs, ending on the last one or on the one with the best validation loss."""
-        model, rng = self.model, stream(self.model.seed, "batches")
-        environment = self.train.environment.cpu().numpy()
-        optimizer = torch.optim.Adam(
-            self.network.parameters(), lr=model.learning_rate, weight_decay=model.weight_decay, fused=True
-        )
-        done, saved_at = self._resume(optimizer, rng), time.monotonic()
-        for epoch in progress(range(done + 1, model.epochs + 1), "epochs", initial=done, total=model.epochs):
-            steps = model.batches(environment, rng)
-            if epoch == 1:
-                model.summary["single_row_share"] = _single_row_share(environment, steps)
-            self.record("train_objective", self._epoch(steps, optimizer))
+        lead, rngs = self.model, [stream(model.seed, "batches") for model in self.models]
+        everyone = self.train.environment.cpu().numpy()
+        environments = [everyone[start : start + self.train.size] for start in self.train.starts]
+        options: dict[str, Any] = {"lr": lead.learning_rate, "weight_decay": lead.weight_decay, "fused": True}
+        optimizer = torch.optim.Adam(self.network.parameters(), capturable=self.device.type == "cuda", **options)
+        done, saved_at = self._resume(optimizer, rngs), time.monotonic()
+        for epoch in progress(range(done + 1, lead.epochs + 1), "epochs", initial=done, total=lead.epochs):
+            order, sizes = self._draw(environments, rngs, first=epoch == 1)
+            self._record_each("train_objective", self._epoch(order, sizes, optimizer))
             if self.val is not None:
-                self.record("val_loss", self.mean_loss(self.val))
-                if model.selection == "best_val" and self._best_epoch() == epoch:
-                    self.best_weights = {name: value.clone() for name, value in self.network.state_dict().items()}
+                self._record_each("val_loss", self.mean_losses(self.val))
+                if lead.selection == "best_val":
+                    self._keep_best(epoch)
             if self.checkpoint and time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
-                self._save(optimizer, rng)
+                self._save(optimizer, rngs)
                 saved_at = time.monotonic()
         if self.best_weights:
             self.network.load_state_dict(self.best_weights)
-        model.summary["selected_epoch"] = self._best_epoch() if self.best_weights else model.epochs
+        for model in self.models:
+            model.summary["selected_epoch"] = _best_epoch(model) if self.best_weights else lead.epochs
 
-    def _best_epoch(self) -> int:
-        return int(np.argmin(self.model.curves["val_loss"])) + 1
+    def _draw(self, environments: list[np.ndarray], rngs: list[Any], first: bool) -> tuple[Tensor, list[int]]:
+        """An epoch's rows (replicas, rows), and how many each step takes."""
+        order = []
+        for model, environment, rng, start in zip(self.models, environments, rngs, self.train.starts, strict=True):
+            rows, sizes = model.epoch_order(environment, rng)
+            if first:
+                model.summary["single_row_share"] = _single_row_share(environment[rows], sizes)
+            order.append(rows + start)
+        return torch.from_numpy(np.stack(order)), sizes
 
-    def _checkpoint(self) -> Checkpoint:
-        assert self.checkpoint is not None
-        model, targets = self.model, self.train.target.cpu().numpy()
-        fit = {"target": model.target(), "settings": model.settings(), "seed": model.seed}
-        return Checkpoint(self.checkpoint, {**fit, "rows": zlib.crc32(targets.tobytes())})
-
-    def _save(self, optimizer: torch.optim.Optimizer, rng: np.random.Generator) -> None:
-        values = {"step": self.step, "batches": rng.bit_generator.state}
-        values |= {"curves": self.model.curves, "summary": self.model.summary}
-        tensors = {"network": self.network.state_dict(), "best": self.best_weights, "state": self.state}
-        tensors |= {f"adam{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
-        self._checkpoint().write(values, tensors)
-
-    def _resume(self, optimizer: torch.optim.Optimizer, rng: np.random.Generator) -> int:
-        """Restore what ``_save`` wrote, if anything, and return the number of epochs done."""
-        saved = self._checkpoint().read() if self.checkpoint else None
-        if saved is None:
-            return 0
-        values, tensors = saved
-        self.step, rng.bit_generator.state = values["step"], values["batches"]
-        self.model.curves.update(values["curves"])
-        self.model.summary.update(values["summary"])
-        self.network.load_state_dict(tensors.pop("network"))
-        self.best_weights = tensors.pop("best", {})
-        self.state.update({name: t.to(self.network.offset.device) for name, t in tensors.pop("state", {}).items()})
-        moments = {int(group.removeprefix("adam")): named for group, named in tensors.items()}
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
-        done = len(self.model.curves["train_objective"])
-        say(f"Resuming after epoch {done} of {self.model.epochs}.")
-        return done
-
-    def _epoch(self, steps: list[np.ndarray], optimizer: torch.optim.Optimizer) -> float:
-        sizes = [len(rows) for rows in steps]
-        mean_rows = sum(sizes) / len(sizes)
-        total: Any = 0.0
-        for rows in progress(self.network.tensor(np.concatenate(steps))[None].split(sizes, dim=1), "steps"):
+    def _epoch(self, order: Tensor, sizes: list[int], optimizer: torch.optim.Optimizer) -> list[float]:
+        """Each replica's mean objective. On a GPU, reading those is the epoch's only wait for the device."""
+        feed, mean_rows = self.train.inputs, sum(sizes) / len(sizes)
+        total = torch.zeros(len(self.models), device=self.device, dtype=torch.float64)
+        steps = zip(order.split(sizes, dim=1), send(order, self.device).split(sizes, dim=1), strict=True)
+        for on_host, rows in progress(steps, "steps", total=len(sizes)):
             if self.model.restarts_optimizer(self.step):
                 optimizer.state.clear()
-            optimizer.zero_grad()
-            total += self.backward(rows, mean_rows)
-            optimizer.step()
+            read = [feed[on_host]] if isinstance(feed, Stream) and rows.shape[1] <= self.model.chunk_size else []
+            step: Callable[..., Tensor] = partial(self._step, optimizer, mean_rows)
+            if self._can_replay(rows.shape[1], read):
+                step = self.replays.setdefault((rows.shape, mean_rows, self.model.phase(self.step)), Replay(step))
+            total += step(rows, *read)
             self.step += 1
-        return float(total) / len(steps)
+        return list((total / len(sizes)).tolist())
 
-    def backward(self, rows: Tensor, mean_rows: float) -> Tensor:
-        """Add the objective's gradient on ``rows`` (replicas, rows) to the parameters, and return its value.
+    def _can_replay(self, rows: int, read: list[Any]) -> bool:
+        if self.device.type != "cuda" or not self.model.is_replayable:
+            return False
+        return rows == self.model.batch_size <= self.model.chunk_size and not any(
+            isinstance(x, GraphBatch) for x in read
+        )
 
-        Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs and a second
-        carries it through the network a chunk at a time. That is exact, in bounded memory. Batch
-        normalisation takes its statistics from each chunk, and counts them in the second pass only.
+    def _step(self, optimizer: torch.optim.Optimizer, mean_rows: float, rows: Tensor, inputs: Any = None) -> Tensor:
+        optimizer.zero_grad()
+        losses = self.backward(rows, mean_rows, inputs)
+        optimizer.step()
+        return losses
+
+    def backward(self, rows: Tensor, mean_rows: float, inputs: Any = None) -> Tensor:
+        """Add the objective's gradient on ``rows`` (replicas, rows) to the parameters, and return its values.
+
+        ``inputs`` are those of the rows, if they have been read. Beyond ``chunk_size`` rows, a first pass finds the
+        gradient with respect to the outputs and a second carries it through the network a chunk at a time. That is
+        exact, in bounded memory. Batch normalisation takes its statistics from each chunk, and counts them in the
+        second pass only.
         """
         if not self.network.training:
             self.network.train()
-        inputs, size = self.train.inputs, self.model.chunk_size
+        feed, size, rows = self.train.inputs, self.model.chunk_size, rows.contiguous()
         chunked = rows.shape[1] > size
         if chunked:
             with torch.no_grad():
                 buffers = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
-                outputs = torch.cat([self.network(inputs[part]) for part in rows.split(size, dim=1)], dim=1)
+                outputs = torch.cat([self.network(take(feed, part)) for part in rows.split(size, dim=1)], dim=1)
                 for buffer, before in buffers:
                     buffer.copy_(before)
             outputs.requires_grad_()
         else:
-            outputs = self.network(inputs[rows])
-        loss = self.model.objective(self._batch(self.train, rows, outputs, mean_rows)).sum()
-        loss.backward()
+            outputs = self.network(take(feed, rows) if inputs is None else inputs)
+        losses = self.model.objective(self._batch(self.train, rows, outputs, mean_rows))
+        losses.sum().backward()
         if chunked:
             assert outputs.grad is not None
             for part, gradient in zip(rows.split(size, dim=1), outputs.grad.split(size, dim=1), strict=True):
-                self.network(inputs[part]).backward(gradient)
-        return loss.detach()
+                self.network(take(feed, part)).backward(gradient)
+        return losses.detach()
 
     def all_rows(self, split: Rows) -> Tensor:
-        return torch.arange(len(split.target), device=split.target.device)[None]
+        return split.all()
 
     @torch.no_grad()
+    def mean_losses(self, split: Rows) -> list[float]:
+        """Each replica's mean row loss, without any penalty: the same measure for every objective."""
+        rows, chunk = split.all(), self.model.chunk_size
+        if self.device.type == "cpu":
+            chunk = max(chunk // len(self.models), 1)  # a stack's layers then stay in the cache
+        outputs = self.network.infer(split.inputs, chunk, rows=rows)
+        return list(self._batch(split, rows, outputs, split.size).losses.mean(dim=1).tolist())
+
     def mean_loss(self, split: Rows) -> float:
-        """The mean row loss, without any penalty: the same measure for every objective."""
-        outputs = self.network.infer(split.inputs, self.model.chunk_size)
-        return self._batch(split, self.all_rows(split), outputs, len(split.target)).losses.mean().item()
+        return self.mean_losses(split)[0]
 
     def record(self, curve: str, value: float) -> float:
-        """Add a point to a learning curve."""
-        points = self.model.curves.setdefault(curve, [])
-        if not math.isfinite(value):
-            raise self.diverged(f"{curve} is {value} in epoch {len(points) + 1}")
-        points.append(value)
+        """Add a point to a lone model's learning curve."""
+        self._record_each(curve, [value])
         return value
+
+    def _record_each(self, curve: str, values: list[float]) -> None:
+        for index, (model, value) in enumerate(zip(self.models, values, strict=True)):
+            points = model.curves.setdefault(curve, [])
+            if not math.isfinite(value):
+                self._fail(index, f"{curve} is {value} in epoch {len(points) + 1}")
+            points.append(value)
+
+    def _fail(self, index: int, symptom: str) -> None:
+        self.errors.setdefault(index, self.diverged(symptom))
+        if len(self.errors) == len(self.models):
+            raise self.errors[0]
 
     def diverged(self, symptom: str) -> DivergenceError:
         return DivergenceError(
@@ -196,25 +197,65 @@ class Trainer:
             "or the penalty weight, if there is one."
         )
 
-    def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float) -> Batch:
-        return Batch(
-            self.task,
-            outputs,
-            split.target[rows],
-            split.environment[rows],
-            split.n_environments,
-            self.learned,
-            self.state,
-            self.step,
-            mean_rows,
+    def _keep_best(self, epoch: int) -> None:
+        improved = [index for index, model in enumerate(self.models) if _best_epoch(model) == epoch]
+        for name, value in self.network.state_dict().items():
+            if len(improved) == len(self.models):
+                self.best_weights[name] = value.clone()
+            elif improved:
+                self.best_weights[name][improved] = value[improved]
+
+    def _checkpoint(self) -> Checkpoint:
+        assert self.checkpoint is not None
+        first, *others = ({"target": m.target(), "settings": m.settings(), "seed": m.seed} for m in self.models)
+        owner = {**first, "rows": zlib.crc32(self.train.target.cpu().numpy().tobytes())}
+        return Checkpoint(self.checkpoint, owner | ({"others": others} if others else {}))
+
+    def _save(self, optimizer: torch.optim.Optimizer, rngs: list[Any]) -> None:
+        first, *others = (
+            {"batches": rng.bit_generator.state, "curves": model.curves, "summary": model.summary}
+            for model, rng in zip(self.models, rngs, strict=True)
         )
+        errors = [[index, str(error)] for index, error in self.errors.items()]
+        tensors = {"network": self.network.state_dict(), "best": self.best_weights, "state": self.state}
+        tensors |= {f"adam{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
+        self._checkpoint().write({"step": self.step, **first, "others": others, "errors": errors}, tensors)
+
+    def _resume(self, optimizer: torch.optim.Optimizer, rngs: list[Any]) -> int:
+        """Restore what ``_save`` wrote, if anything, and return the number of epochs done."""
+        saved = self._checkpoint().read() if self.checkpoint else None
+        if saved is None:
+            return 0
+        values, tensors = saved
+        self.step = values["step"]
+        self.errors.update({index: DivergenceError(message) for index, message in values.get("errors", [])})
+        for model, rng, own in zip(self.models, rngs, [values, *values.get("others", [])], strict=True):
+            rng.bit_generator.state = own["batches"]
+            model.curves.update(own["curves"])
+            model.summary.update(own["summary"])
+        self.network.load_state_dict(tensors.pop("network"))
+        for group, kept in (("best", self.best_weights), ("state", self.state)):
+            kept.update({name: tensor.to(self.device) for name, tensor in tensors.pop(group, {}).items()})
+        moments = {int(group.removeprefix("adam")): named for group, named in tensors.items()}
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+        done = len(self.model.curves["train_objective"])
+        say(f"Resuming after epoch {done} of {self.model.epochs}.")
+        return done
+
+    def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float) -> Batch:
+        target, environment = split.target.take(rows), split.environment.take(rows)
+        shared = (self.learned, self.state, self.step, mean_rows, self.varied)
+        return Batch(self.task, outputs, target, environment, split.n_environments, *shared)
 
 
-def _single_row_share(environment: np.ndarray, steps: list[np.ndarray]) -> float:
+def _best_epoch(model: NeuralModel) -> int:
+    return int(np.argmin(model.curves["val_loss"])) + 1
+
+
+def _single_row_share(environment: np.ndarray, sizes: list[int]) -> float:
     """Of the environments present in a batch, the share with one row: there a penalty sees only row noise."""
-    step = np.repeat(np.arange(len(steps)), [len(rows) for rows in steps])
-    _, counts = np.unique(step * (environment.max() + 1) + environment[np.concatenate(steps)], return_counts=True)
-    return float(np.mean(counts == 1))
+    step = np.repeat(np.arange(len(sizes)), sizes)
+    return float(np.mean(np.unique(step * (environment.max() + 1) + environment, return_counts=True)[1] == 1))
 
 
 @contextmanager

@@ -1,0 +1,54 @@
+"""Training the replicas of a sweep as one network with batched matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from ood.core import DivergenceError, Split
+from ood.models.neural.rows import Rows
+from ood.models.neural.training import Trainer
+
+if TYPE_CHECKING:
+    from ood.models.neural.model import NeuralModel
+
+
+def shape_of(model: NeuralModel, train: Split, val: Split | None) -> Hashable | None:
+    """What the data of a stack's replicas must share; None if such data cannot be stacked."""
+    if not isinstance(train.inputs, np.ndarray):
+        return None
+    steps = model.step_sizes(np.unique(train.environment, return_counts=True)[1])
+    sizes = (
+        train.inputs.shape,
+        train.inputs.dtype,
+        len(train.environments()),
+        val and (len(val), len(val.environments())),
+    )
+    return None if steps is None else (train.task, *sizes, steps)
+
+
+def train_stack(
+    models: Sequence[NeuralModel], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None
+) -> dict[int, DivergenceError]:
+    """Train prepared models, each on its own pair of splits, and return the errors of those that diverged."""
+    lead, known = models[0], {}
+    for model, (train, val) in zip(models, splits, strict=True):
+        if (key := (id(train), id(val))) not in known:  # like settings prepare the same rows alike
+            known[key] = [model._rows(split) for split in (train, val) if split is not None]
+    train_rows, *val_rows = map(Rows.stacked, zip(*(known[id(t), id(v)] for t, v in splits), strict=True))
+    known.clear()
+    network, states = lead._build(replicas=len(models)), [model._network.state_dict() for model in models]
+    network.load_state_dict({name: torch.cat([state[name] for state in states]) for name in states[0]})
+    trainer = Trainer(lead, network, train_rows, next(iter(val_rows), None), checkpoint=checkpoint, others=models[1:])
+    try:
+        trainer.run()
+    except DivergenceError:
+        if len(trainer.errors) < len(models):
+            raise
+    for index, model in enumerate(models):
+        model._network.load_state_dict({name: value[[index]] for name, value in network.state_dict().items()})
+    return trainer.errors
