@@ -35,6 +35,7 @@ status: setup ## Count each experiment's done, running, failed and missing runs;
 	$(BIN)/python run.py status profile=$(PROFILE) $(ARGS)
 
 bench: setup ## Measure the speed ratios and write docs/speed.md; keep the machine idle meanwhile
+	$(BIN)/python -c 'import gpboost' 2>/dev/null || $(BIN)/pip install --quiet -e '.[bench]'
 	$(BIN)/python -m scripts.bench $(ARGS)
 
 test-gpu: setup ## On a GPU: test that CUDA agrees with the CPU, then measure it for docs/speed.md

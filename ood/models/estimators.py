@@ -71,9 +71,9 @@ class _NGMMEstimator(BaseEstimator):
         from ood.mixed import intercept_posterior, marginal_log_likelihood
 
         terms: Any = (self.model_.outputs(X)[:, 0], train.target, codes, self.sigma_, FAMILY[task.kind])
-        noise = self.model_.summary.get("noise")
-        self.group_intercepts_ = intercept_posterior(*terms, noise=noise, nodes=self.nodes)[0].numpy()
-        self.log_likelihood_ = marginal_log_likelihood(*terms, noise=noise, nodes=self.nodes).sum().item()
+        noise, nodes = self.model_.summary.get("noise"), int(self.model_.summary.get("nodes", self.nodes))
+        self.group_intercepts_ = intercept_posterior(*terms, noise=noise, nodes=nodes)[0].numpy()
+        self.log_likelihood_ = marginal_log_likelihood(*terms, noise=noise, nodes=nodes).sum().item()
         return self
 
     def _unfitted(self, train: Split) -> NGMM:

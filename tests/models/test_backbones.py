@@ -52,6 +52,18 @@ def test_gine_learns_and_scores_a_molecule_the_same_in_any_batch(graphs, device)
     assert alone == pytest.approx(model.outputs(test.inputs), abs=1e-3)
 
 
+def test_gine_computes_what_the_layers_of_ogb_and_torch_geometric_do(graphs):
+    from torch_geometric.nn import global_add_pool
+
+    model = ERM(**GINE, epochs=1, precision="float64", device="cpu").fit(graphs["train"])
+    gine, inputs = model._network.backbone.eval(), graphs["val"].inputs
+    batch = {name: torch.tensor(array) for name, array in inputs.collate().items()}
+    atoms, bonds = gine.atoms(batch["x"]), gine.bonds(batch["edge_attr"])
+    for layer, norm in zip(gine.layers, gine.norms, strict=True):
+        atoms = norm(layer(atoms, batch["edge_index"], bonds)).relu()
+    assert model.embed(inputs) == pytest.approx(global_add_pool(atoms, batch["batch"]).detach().numpy(), abs=1e-10)
+
+
 def test_a_batch_of_one_atom_trains():
     rows = Split(featurize(SMILES)[0], [0, 1, 0, 1], [0, 0, 1, 1], Task("binary"))
     assert np.isfinite(ERM(**GINE | {"batch_size": 1}, epochs=1).fit(rows).outputs(rows.inputs)).all()

@@ -105,3 +105,16 @@ def test_erm_predicts_with_its_residual_variance_or_a_fixed_one():
 def test_the_share_of_one_row_environments_is_logged():
     model = VaREx(epochs=1).fit(sites(Task("regression"), sizes=(1, 1, 1, 20)))
     assert model.summary["single_row_share"] == 0.75
+
+
+@pytest.mark.parametrize("sizes", [(3,) * 60, (200,) * 6, (1, 2, 5, 300)])
+@pytest.mark.parametrize(("task", "sigma"), [(Task("binary"), 0), (Task("binary"), 1.5), (Task("count"), 1)])
+def test_newton_finds_the_maximum_that_lbfgs_finds(task, sigma, sizes, monkeypatch):
+    rows = sites(task, sizes, sigma=sigma)
+    rows.inputs[:, 2] = 7  # a constant feature has no slope
+    fast = NGMM(hidden=(), likelihood="environment").fit(rows)
+    monkeypatch.setattr("ood.mixed.newton.maximize", lambda *arguments: None)
+    slow = NGMM(hidden=(), likelihood="environment").fit(rows)
+    assert "nodes" in fast.summary and "nodes" not in slow.summary
+    assert fast.outputs(rows.inputs) == pytest.approx(slow.outputs(rows.inputs), abs=1e-3)
+    assert fast.sigma == pytest.approx(slow.sigma, abs=2e-3)

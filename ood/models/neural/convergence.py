@@ -1,4 +1,4 @@
-"""Full-batch L-BFGS, for the classical mixed model that must be fitted to convergence."""
+"""Fitting the classical mixed model to convergence: by Newton's method where that works, or else by L-BFGS."""
 
 from __future__ import annotations
 
@@ -10,12 +10,44 @@ import torch
 from scipy.optimize import OptimizeResult, minimize
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from ood.mixed import newton
+from ood.mixed.families import Family
+from ood.mixed.segments import Segments
+from ood.models.neural.backbones import MLP
 from ood.models.neural.training import Trainer
 
+_MOST_NEWTON_COLUMNS = 100
 _MAX_ITERATIONS = 1000
 _LOG_SCALE_BOUNDS = (-15.0, 6.0)  # a maximum at σ = 0 has no finite logarithm
 _GRADIENT_TOLERANCE = 1e-4  # per row, on standardised features
 _SEPARATED = 1e-6  # a loss per row that only a perfect classifier reaches
+
+
+@torch.no_grad()
+def fit_by_newton(trainer: Trainer, family: Family, nodes: int) -> bool:
+    """Whether the rows are a narrow table with a clear maximum. If so, the network now holds it."""
+    network, rows = trainer.network, trainer.train
+    table = rows.inputs
+    if not (type(network.backbone) is MLP and isinstance(table, torch.Tensor) and table.ndim == 2):
+        return False
+    varying, log_sigma = table.any(dim=0).cpu(), network.learned["log_sigma"]
+    if varying.sum() > _MOST_NEWTON_COLUMNS:
+        return False
+    design = torch.cat([table.new_ones(len(table), 1).cpu(), table.cpu()[:, varying]], dim=1)
+    groups = Segments(rows.environment.cpu()[None], rows.n_environments)
+    found = newton.maximize(design, rows.target.cpu(), groups, family, log_sigma.exp().item(), nodes)
+    if found is None:
+        return False
+    head, coefficients = network.backbone.head, network.tensor(found.coefficients)
+    head.bias.copy_(coefficients[0] - network.offset)
+    head.weight[0, varying, 0] = coefficients[1:]
+    log_sigma.fill_(math.log(max(found.sigma, math.exp(_LOG_SCALE_BOUNDS[0]))))
+    for loss in found.losses:
+        trainer.record("train_objective", loss)
+    trainer.model.summary.update(
+        iterations=len(found.losses), largest_gradient=found.largest_gradient, nodes=found.nodes
+    )
+    return True
 
 
 def fit_to_convergence(trainer: Trainer) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor, nn
-from torch_geometric.nn import BatchNorm, GINEConv, global_add_pool
+from torch_geometric.nn import BatchNorm, GINEConv
 
 from ood.core import ConfigError
 from ood.core.offline import import_offline
@@ -39,10 +40,22 @@ class GINE(Backbone):
             self.head = nn.Linear(width, outputs)
 
     def embed(self, inputs: GraphBatch) -> Tensor:
-        atoms, bonds = self.atoms(inputs.x), self.bonds(inputs.edge_attr)
+        """What the encoders' and layers' own ``forward`` would give, in far fewer operations."""
+        atoms, bonds = _encode(self.atoms, inputs.x), _encode(self.bonds, inputs.edge_attr)
+        source, target = inputs.edge_index
         for layer, norm in zip(self.layers, self.norms, strict=True):
-            atoms = norm(layer(atoms, inputs.edge_index, bonds)).relu()
-        return global_add_pool(atoms, inputs.batch, inputs.size)[None]
+            messages = atoms.index_select(0, source).add_(bonds).relu_()
+            atoms = norm(layer.nn(atoms.index_add(0, target, messages))).relu_()  # type: ignore[operator]
+        return atoms.new_zeros(inputs.size, atoms.shape[1]).index_add_(0, inputs.batch, atoms)[None]
 
     def forward(self, inputs: GraphBatch) -> Tensor:
         return self.head(self.embed(inputs))
+
+
+def _encode(encoder: nn.Module, features: Tensor) -> Tensor:
+    """The sum of each feature's embedding, as one product with the indicators of their values."""
+    tables = list(encoder.parameters())
+    indicators = tables[0].new_zeros(len(features), sum(map(len, tables)))
+    for block, values in zip(indicators.split([len(table) for table in tables], dim=1), features.T, strict=True):
+        block.scatter_(1, values[:, None], 1.0)
+    return indicators @ torch.cat(tables)

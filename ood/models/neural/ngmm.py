@@ -116,9 +116,12 @@ class NGMM(NeuralModel):
 
     def optimize(self, trainer: Trainer) -> None:
         if self.classical:
-            from ood.models.neural.convergence import fit_to_convergence
+            from ood.mixed.families import FAMILIES
+            from ood.models.neural.convergence import fit_by_newton, fit_to_convergence
 
-            fit_to_convergence(trainer)
+            family = FAMILIES.get(FAMILY[self.task.kind]) if self._is_built_in and self.integration != "ode" else None
+            if family is None or not fit_by_newton(trainer, family, self.nodes):
+                fit_to_convergence(trainer)
         else:
             trainer.adam()
 

@@ -6,7 +6,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -61,20 +61,26 @@ class Trainer:
 
     def run(self) -> None:
         watched = self.train.thinned(_WATCHED_ROWS)
-        with _threads(1 if self.network.backbone.single_thread else torch.get_num_threads()):
+        with self.threads():
             untrained = self.mean_losses(watched)
             self.model.optimize(self)
             for index, (before, after) in enumerate(zip(untrained, self.mean_losses(watched), strict=True)):
                 if not after <= _BLOW_UP * max(before, 1.0):
                     self._fail(index, f"the mean loss rose from {before:.3g} to {after:.3g}")
 
+    def threads(self) -> AbstractContextManager[None]:
+        return _threads(1 if self.network.backbone.single_thread else torch.get_num_threads())
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        options: dict[str, Any] = {"lr": self.model.learning_rate, "weight_decay": self.model.weight_decay}
+        return torch.optim.Adam(self.network.parameters(), fused=True, capturable=self.device.type == "cuda", **options)
+
     def adam(self) -> None:
         """Minibatch epochs, ending on the last one or on the one with the best validation loss."""
         lead, rngs = self.model, [stream(model.seed, "batches") for model in self.models]
         everyone = self.train.environment.cpu().numpy()
         environments = [everyone[start : start + self.train.size] for start in self.train.starts]
-        options: dict[str, Any] = {"lr": lead.learning_rate, "weight_decay": lead.weight_decay, "fused": True}
-        optimizer = torch.optim.Adam(self.network.parameters(), capturable=self.device.type == "cuda", **options)
+        optimizer = self.optimizer()
         done, saved_at = self._resume(optimizer, rngs), time.monotonic()
         for epoch in progress(range(done + 1, lead.epochs + 1), "epochs", initial=done, total=lead.epochs):
             order, sizes = self._draw(environments, rngs, first=epoch == 1)

@@ -1,0 +1,120 @@
+"""Newton's method for a linear mixed model of binary or count responses, with as few nodes as its groups need."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ood.mixed import integrals
+from ood.mixed.families import Family
+from ood.mixed.segments import Segments
+
+_FIRST_NODES = 5
+_MOST_STEPS, _MOST_HALVINGS = 30, 8
+_REMAINING_GAIN = 1e-10  # nats that another step would add to the log-likelihood
+_QUADRATURE_ERROR = 1e-7  # nats per group, between one rule and the next finer one
+_FLAT = 1e-7  # curvature per row below which the maximum may lie at infinity
+
+
+@dataclass(frozen=True)
+class Maximum:
+    coefficients: np.ndarray
+    sigma: float
+    nodes: int
+    """A number of nodes that gave the same likelihood as half as many."""
+    losses: list[float]
+    """The negative log-likelihood per row, after each step."""
+    largest_gradient: float
+    """Per row."""
+
+
+def maximize(design: Tensor, y: Tensor, groups: Segments, family: Family, sigma: float, nodes: int) -> Maximum | None:
+    """The maximum of Eq 17 over the coefficients of ``design`` (rows, columns) and σ, with at most ``nodes`` nodes.
+
+    None if there is no clear one, as with separated classes or collinear columns. Large groups have nearly normal
+    posteriors, which a few nodes integrate exactly; the rule is refined until that no longer changes the result.
+    """
+    problem, theta = _Problem(design, y, groups, family), np.append(np.zeros(design.shape[1]), sigma)
+    used, losses = min(_FIRST_NODES, nodes), []
+    point = problem.at(theta, used)
+    for _ in range(_MOST_STEPS):
+        gradient, information = problem.derivatives(point)
+        if not np.isfinite(information).all():
+            return None
+        curvatures, axes = np.linalg.eigh(information)
+        step = axes @ (axes.T @ gradient / np.abs(curvatures).clip(min=_FLAT * len(y)))
+        # A coarse rule's gradient and value disagree a little, so it may stall short of its own maximum.
+        moved = problem.ascend(point, step, used) if step @ gradient / 2 > _REMAINING_GAIN else None
+        if moved is not None:
+            point = moved
+            losses.append(-point.total / len(y))
+            continue
+        finer = min(2 * used + 1, nodes)
+        checked = problem.at(point.theta, finer)
+        converged = step @ gradient / 2 <= _REMAINING_GAIN
+        if converged and (checked.values - point.values).abs().mean() <= _QUADRATURE_ERROR:
+            slope = float(np.abs(gradient).max()) / len(y)
+            found = Maximum(point.theta[:-1], abs(float(point.theta[-1])), finer, losses, slope)
+            return found if curvatures[0] > _FLAT * len(y) else None
+        if finer == used:
+            return None
+        point, used = checked, finer
+    return None
+
+
+@dataclass(frozen=True)
+class _Point:
+    theta: np.ndarray
+    """The coefficients, then σ."""
+    eta: Tensor
+    gamma: Tensor
+    weights: Tensor
+    """The intercept at each node of each group, and its posterior probability: (1, groups, nodes)."""
+    values: Tensor
+
+    @property
+    def total(self) -> float:
+        return float(self.values.sum())
+
+
+class _Problem:
+    def __init__(self, design: Tensor, y: Tensor, groups: Segments, family: Family) -> None:
+        from scipy.sparse import csc_matrix
+
+        self.design, self.y, self.groups, self.family = design, y[None], groups, family
+        self.base, (rows, columns) = groups.sum(family.base(self.y)), design.shape
+        slots = (groups.ids[0, :, None] * columns + torch.arange(columns)).ravel().numpy()
+        layout = (design.ravel().numpy(), slots, np.arange(rows + 1) * columns)
+        self.sums = csc_matrix(layout, (groups.size * columns, rows))  # Σ x r in each group, for residuals r
+
+    def at(self, theta: np.ndarray, nodes: int) -> _Point:
+        parameters = torch.from_numpy(theta)
+        eta, sigma = (self.design @ parameters[:-1])[None], parameters[-1:, None]
+        gamma, terms = integrals.adaptive_terms(eta, self.y, self.groups, sigma, self.family, nodes)
+        return _Point(theta, eta, gamma, terms.softmax(dim=-1), terms.logsumexp(dim=-1) + self.base)
+
+    def ascend(self, point: _Point, step: np.ndarray, nodes: int) -> _Point | None:
+        for halvings in range(_MOST_HALVINGS):
+            trial = self.at(point.theta + step / 2**halvings, nodes)
+            if trial.total >= point.total - _QUADRATURE_ERROR * self.groups.size:
+                return trial
+        return None
+
+    def derivatives(self, point: _Point) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and by Louis's identity the information: that with known intercepts, less what they hide."""
+        groups, x, z = self.groups, self.design, point.gamma / point.theta[-1]
+        mean, variance = self.family.moments(point.eta[..., None] + groups.spread(point.gamma))
+        residual, weights = self.y[..., None] - mean, point.weights[0]
+        by_column = torch.from_numpy(self.sums @ residual[0].numpy()).view(groups.size, x.shape[1], -1)
+        scores = torch.cat([by_column, (by_column[:, :1] * z[0, :, None])], dim=1)  # column 0 is the intercept's ones
+        expected = (scores * weights[:, None]).sum(dim=2, keepdim=True)
+        centred = ((scores - expected) * weights[:, None].sqrt()).transpose(0, 1).flatten(1)
+        powers = torch.stack([point.weights * z**power for power in range(3)], dim=-1)
+        plain, once, twice = (variance[0, :, :, None] * groups.spread(powers)[0]).sum(dim=1).T
+        known = torch.zeros(x.shape[1] + 1, x.shape[1] + 1, dtype=x.dtype)
+        known[:-1, :-1], known[-1, -1] = x.T @ (x * plain[:, None]), twice.sum()
+        known[-1, :-1] = known[:-1, -1] = once @ x
+        return expected.sum(dim=0)[:, 0].numpy(), (known - centred @ centred.T).numpy()

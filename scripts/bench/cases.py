@@ -1,0 +1,49 @@
+"""Generated inputs of the benchmarks."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ood.core import Graphs, Images, Split, Task
+from ood.data import Source
+from ood.data.tradeoff import Tradeoff
+
+FIGURE_3: dict[str, Any] = {"batch_size": 100, "learning_rate": 0.01, "standardize_target": False}
+GINE: dict[str, Any] = {"backbone": "ood.models.neural.gine.GINE", "batch_size": 64}
+CNN: dict[str, Any] = {"backbone": "ood.models.neural.backbones.CNN", "hidden": (32, 64), "batch_size": 64}
+
+
+def figure_3(replicas: int) -> list[tuple[Split, Split | None]]:
+    """The training and validation rows of that many runs of Figure 3, each with data of its own."""
+    benchmarks = (Tradeoff(alpha=run % 11 / 10).build(Source(), run // 11) for run in range(replicas))
+    return [(benchmark["train"], benchmark["val"]) for benchmark in benchmarks]
+
+
+def molecules(count: int) -> Split:
+    """Random graphs of MolPCBA's mean size, 26 atoms and 28 bonds, in scaffolds of 8."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(16, 37, count)
+    ends = (rng.random(((sizes + 2).sum(), 2)) * np.repeat(sizes, sizes + 2)[:, None]).astype(np.int64)
+    atoms, bonds = rng.integers(0, (20, 4, 5, 9, 4, 2, 5, 2, 2), (sizes.sum(), 9)), rng.integers(0, 2, (len(ends), 3))
+    graphs = Graphs.pack(atoms, bonds, ends, sizes, sizes + 2)
+    return Split(graphs, rng.integers(2, size=count), np.arange(count) // 8, Task("binary"))
+
+
+def patches(count: int, folder: Path) -> Split:
+    """Smooth noise of Camelyon17's size from three hospitals. As PNG, a patch takes about what a real one does."""
+    from scipy.ndimage import uniform_filter
+
+    rng = np.random.default_rng(0)
+    np.save(folder / "pixels.npy", uniform_filter(rng.integers(0, 256, (count, 3, 96, 96), np.uint8), (1, 1, 3, 3)))
+    return Split(Images.open(folder / "pixels.npy"), rng.integers(2, size=count), np.arange(count) % 3, Task("binary"))
+
+
+def grouped(rows: int, groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Five features, a binary response with a random intercept of variance 1, and the groups."""
+    rng = np.random.default_rng(0)
+    x, group = rng.normal(size=(rows, 5)), rng.permutation(rows) % groups
+    eta = x @ [1, -0.5, 0.25, 0, 0.75] - 0.3 + rng.normal(size=groups)[group]
+    return x, (rng.logistic(eta) > 0).astype(np.int64), group

@@ -1,0 +1,30 @@
+"""The classical mixed model against GPBoost, and the information estimators against their peers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ood import NGMMClassifier
+from scripts.bench import cases
+from scripts.bench.timing import Ratio, in_turn
+
+
+def glmm() -> Iterator[Ratio]:
+    import gpboost
+
+    x, y, groups = cases.grouped(100_000, 1000)
+    ours, fitted = NGMMClassifier(hidden=(), likelihood="environment", device="cpu", random_state=0), []
+
+    def peer() -> None:
+        fitted.append(gpboost.GPModel(group_data=groups, likelihood="bernoulli_logit"))
+        fitted[-1].fit(y, X=np.column_stack([np.ones(len(x)), x]))
+
+    theirs, own = in_turn(peer, lambda: ours.fit(x, y, groups=groups), repeats=5)
+    estimates = np.append(np.ravel(fitted[-1].get_coef()), np.ravel(fitted[-1].get_cov_pars()))
+    gap = np.abs(estimates - [ours.intercept_, *ours.coef_, ours.sigma_**2]).max()
+    remark = f"estimates within {gap:.4f}"
+    yield Ratio(
+        "a linear Bernoulli NGMM, 100,000 rows in 1,000 groups: GPBoost / ours", theirs, own, at_least=1, remark=remark
+    )

@@ -1,0 +1,47 @@
+"""A benchmark's result, and timing two things fairly."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """``above`` over ``below``, both measured in one run."""
+
+    measure: str
+    above: float
+    below: float
+    unit: str = "s"
+    at_least: float | None = None
+    at_most: float | None = None
+    remark: str = ""
+
+    def cells(self) -> list[str]:
+        ratio, goal = self.above / self.below, ""
+        if self.at_least is not None:
+            goal = f"≥ {self.at_least:g}, {'met' if ratio >= self.at_least else '**missed**'}"
+        elif self.at_most is not None:
+            goal = f"≤ {self.at_most:g}, {'met' if ratio <= self.at_most else '**missed**'}"
+        numbers = f"{_short(self.above)} / {_short(self.below)} {self.unit}" + f"; {self.remark}" * bool(self.remark)
+        return [self.measure, numbers, _short(ratio), goal]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def in_turn(*works: Callable[[], object], repeats: int = 3) -> list[float]:
+    """The median seconds of each, after one call to warm up. They take turns, so that a busy moment hits all alike."""
+    times = [[seconds(work) for work in works] for _ in range(repeats + 1)]
+    return list(np.median(times[1:], axis=0).tolist())
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
