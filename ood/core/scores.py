@@ -9,10 +9,10 @@ HIGHER_IS_BETTER |= {index + view for index in ("ari", "nmi") for view in ("", "
 
 def at_round(metric: str, rounds: int) -> str:
     """The name of a metric after so many rounds of a fit."""
-    return f"{metric}@{rounds}"
+    return f"{metric}@round{rounds}"
 
 
 def round_of(name: str) -> tuple[str, int | None]:
     """The metric and the rounds in a name that ``at_round`` may have made."""
-    metric, _, rounds = name.rpartition("@")
+    metric, _, rounds = name.rpartition("@round")
     return (metric, int(rounds)) if metric and rounds.isdecimal() else (name, None)

@@ -12,10 +12,12 @@ from ood.mixed import integrals
 from ood.mixed.families import Family
 from ood.mixed.segments import Segments
 
-_FIRST_NODES = 5
+_FIRST_NODES = 7
+_POOLED_STEPS = 4
 _MOST_STEPS, _MOST_HALVINGS = 30, 8
-_REMAINING_GAIN = 1e-10  # nats that another step would add to the log-likelihood
-_QUADRATURE_ERROR = 1e-7  # nats per group, between one rule and the next finer one
+_REMAINING_GAIN = 1e-9  # nats that another step would add to the log-likelihood
+_QUADRATURE_ERROR = 1e-6  # nats per group, between one rule and the next finer one
+_LEAST_SIGMA = 1e-3  # σ = 0 is always a stationary point, and may be a lesser maximum
 _FLAT = 1e-7  # curvature per row below which the maximum may lie at infinity
 
 
@@ -23,8 +25,11 @@ _FLAT = 1e-7  # curvature per row below which the maximum may lie at infinity
 class Maximum:
     coefficients: np.ndarray
     sigma: float
+    log_likelihood: float
+    intercepts: np.ndarray
+    """Each group's posterior mean."""
     nodes: int
-    """A number of nodes that gave the same likelihood as half as many."""
+    """A number of nodes that gave the same likelihood as a finer rule."""
     losses: list[float]
     """The negative log-likelihood per row, after each step."""
     largest_gradient: float
@@ -34,10 +39,11 @@ class Maximum:
 def maximize(design: Tensor, y: Tensor, groups: Segments, family: Family, sigma: float, nodes: int) -> Maximum | None:
     """The maximum of Eq 17 over the coefficients of ``design`` (rows, columns) and σ, with at most ``nodes`` nodes.
 
-    None if there is no clear one, as with separated classes or collinear columns. Large groups have nearly normal
+    None if there is no clear one, as with separated classes, collinear columns or σ = 0. Large groups have nearly normal
     posteriors, which a few nodes integrate exactly; the rule is refined until that no longer changes the result.
     """
-    problem, theta = _Problem(design, y, groups, family), np.append(np.zeros(design.shape[1]), sigma)
+    problem = _Problem(design, y, groups, family)
+    theta = np.append(problem.pooled(), sigma)
     used, losses = min(_FIRST_NODES, nodes), []
     point = problem.at(theta, used)
     for _ in range(_MOST_STEPS):
@@ -46,19 +52,19 @@ def maximize(design: Tensor, y: Tensor, groups: Segments, family: Family, sigma:
             return None
         curvatures, axes = np.linalg.eigh(information)
         step = axes @ (axes.T @ gradient / np.abs(curvatures).clip(min=_FLAT * len(y)))
-        # A coarse rule's gradient and value disagree a little, so it may stall short of its own maximum.
         moved = problem.ascend(point, step, used) if step @ gradient / 2 > _REMAINING_GAIN else None
         if moved is not None:
             point = moved
             losses.append(-point.total / len(y))
             continue
-        finer = min(2 * used + 1, nodes)
+        finer = min(used + used // 2 + 1, nodes)
         checked = problem.at(point.theta, finer)
         converged = step @ gradient / 2 <= _REMAINING_GAIN
         if converged and (checked.values - point.values).abs().mean() <= _QUADRATURE_ERROR:
             slope = float(np.abs(gradient).max()) / len(y)
-            found = Maximum(point.theta[:-1], abs(float(point.theta[-1])), finer, losses, slope)
-            return found if curvatures[0] > _FLAT * len(y) else None
+            sigma, intercepts = abs(float(point.theta[-1])), (checked.weights * checked.gamma).sum(dim=-1)[0].numpy()
+            found = Maximum(point.theta[:-1], sigma, checked.total, intercepts, used, losses, slope)
+            return found if curvatures[0] > _FLAT * len(y) and found.sigma > _LEAST_SIGMA else None
         if finer == used:
             return None
         point, used = checked, finer
@@ -90,6 +96,15 @@ class _Problem:
         layout = (design.ravel().numpy(), slots, np.arange(rows + 1) * columns)
         self.sums = csc_matrix(layout, (groups.size * columns, rows))  # Σ x r in each group, for residuals r
 
+    def pooled(self) -> np.ndarray:
+        """A start: a few cheap steps towards the fit without intercepts, none of which moves a row's η by over 4."""
+        x, coefficients = self.design, torch.zeros(self.design.shape[1], dtype=self.design.dtype)
+        for _ in range(_POOLED_STEPS):
+            mean, variance = self.family.moments(x @ coefficients)
+            step = torch.linalg.pinv(x.T @ (x * variance[:, None]), hermitian=True) @ ((self.y[0] - mean) @ x)
+            coefficients += step / ((x @ step).abs().max() / 4).clamp(min=1)
+        return coefficients.numpy()
+
     def at(self, theta: np.ndarray, nodes: int) -> _Point:
         parameters = torch.from_numpy(theta)
         eta, sigma = (self.design @ parameters[:-1])[None], parameters[-1:, None]
@@ -112,8 +127,9 @@ class _Problem:
         scores = torch.cat([by_column, (by_column[:, :1] * z[0, :, None])], dim=1)  # column 0 is the intercept's ones
         expected = (scores * weights[:, None]).sum(dim=2, keepdim=True)
         centred = ((scores - expected) * weights[:, None].sqrt()).transpose(0, 1).flatten(1)
-        powers = torch.stack([point.weights * z**power for power in range(3)], dim=-1)
-        plain, once, twice = (variance[0, :, :, None] * groups.spread(powers)[0]).sum(dim=1).T
+        variance = variance.mul_(groups.spread(point.weights))
+        plain, once = variance[0].sum(dim=1), torch.linalg.vecdot(variance, groups.spread(z))[0]
+        twice = groups.sum(variance) * z.square()
         known = torch.zeros(x.shape[1] + 1, x.shape[1] + 1, dtype=x.dtype)
         known[:-1, :-1], known[-1, -1] = x.T @ (x * plain[:, None]), twice.sum()
         known[-1, :-1] = known[:-1, -1] = once @ x

@@ -14,7 +14,7 @@ from pydantic import Field
 from ood.core import DataError, Split
 from ood.core.progress import progress
 from ood.core.seeds import stream_seed
-from ood.core.signals import uninterrupted
+from ood.core.signals import Stopped, uninterrupted
 from ood.core.threads import available_threads
 from ood.models.boosting import Booster
 from ood.models.preprocessing import table
@@ -93,3 +93,5 @@ def _ticking(trees: int) -> Iterator[list[Any]]:
             return not held
 
         yield [SimpleNamespace(after_iteration=after_iteration)]
+    if held:  # its handler has let it pass, as submitit's does
+        raise Stopped(held[0])

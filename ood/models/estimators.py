@@ -67,13 +67,19 @@ class _NGMMEstimator(BaseEstimator):
         train = Split(X, y, codes, task)
         self.model_ = self._unfitted(train).fit(train)
         self.sigma_, self.groups_ = self.model_.sigma, np.asarray(labels)
+        if "intercepts" in self.model_.arrays:  # Newton's method has integrated already
+            self.group_intercepts_, self.log_likelihood_ = (
+                self.model_.arrays["intercepts"],
+                self.model_.summary["log_likelihood"],
+            )
+            return self
 
         from ood.mixed import intercept_posterior, marginal_log_likelihood
 
         terms: Any = (self.model_.outputs(X)[:, 0], train.target, codes, self.sigma_, FAMILY[task.kind])
-        noise, nodes = self.model_.summary.get("noise"), int(self.model_.summary.get("nodes", self.nodes))
-        self.group_intercepts_ = intercept_posterior(*terms, noise=noise, nodes=nodes)[0].numpy()
-        self.log_likelihood_ = marginal_log_likelihood(*terms, noise=noise, nodes=nodes).sum().item()
+        noise = self.model_.summary.get("noise")
+        self.group_intercepts_ = intercept_posterior(*terms, noise=noise, nodes=self.nodes)[0].numpy()
+        self.log_likelihood_ = marginal_log_likelihood(*terms, noise=noise, nodes=self.nodes).sum().item()
         return self
 
     def _unfitted(self, train: Split) -> NGMM:

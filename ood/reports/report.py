@@ -57,7 +57,7 @@ class Results:
 
     def curve(self, split: str, metric: str) -> pd.DataFrame:
         """A row of ``runs`` for each ``round`` at which a run has this score, with its ``value``."""
-        scores = self.scores[(self.scores["split"] == split) & self.scores["metric"].str.startswith(f"{metric}@")]
+        scores = self.scores[(self.scores["split"] == split) & self.scores["metric"].str.startswith(f"{metric}@round")]
         return self.runs.merge(
             scores[["run", "value"]].assign(round=[round_of(m)[1] for m in scores["metric"]]), on="run"
         )

@@ -14,7 +14,11 @@ from tempfile import TemporaryDirectory
 from scripts.bench.timing import Ratio, in_turn
 
 RUN = Path(__file__).resolve().parents[2] / "run.py"
-_PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3); print(resource.getrusage(-1).ru_maxrss)"
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def command(store: str, *arguments: str) -> tuple[float, float]:

@@ -80,9 +80,9 @@ def test_the_curve_comes_from_the_stages_of_the_one_fit():
     evaluator = Information(rounds=(0, 3, 50), terms=False, uncertainty="none")
     long, short = (evaluate(evaluator, benchmark, XGBoost(n_estimators=n).fit(benchmark["train"]))[0] for n in (10, 3))
     for metric in ("accuracy", "predictive_information", "sufficiency"):
-        assert (long[f"{metric}@3"], long[f"{metric}@10"]) == (short[metric], long[metric])
-    assert long["predictive_information@0"] == 0
-    assert long["sufficiency@0"] == pytest.approx(
+        assert (long[f"{metric}@round3"], long[f"{metric}@round10"]) == (short[metric], long[metric])
+    assert long["predictive_information@round0"] == 0
+    assert long["sufficiency@round0"] == pytest.approx(
         mutual_information(benchmark["test_ood"].target, benchmark["test_ood"].environment)
     )
 

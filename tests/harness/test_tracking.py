@@ -2,28 +2,16 @@ import json
 import os
 import shutil
 import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import requests
 
 from ood.core import Model
 from ood.harness.tracking import Tracker, safe_key
-from tests.samples import ROOT, SMALL, USER
+from tests.samples import SMALL, USER
+from tests.servers import wait_for
 
 LINEAR = [*SMALL, "model=linear"]
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_run_records_everything(ood, tmp_path):
@@ -123,37 +111,3 @@ def test_commands_that_start_together_on_a_new_store_fit_and_log_once(ood):
     errors = [process.communicate(timeout=180)[1] for process in processes]
     assert [process.returncode for process in processes] == [0] * 3, errors
     assert len(ood.logged()) == 1 and Path("fits.txt").read_text() == "fit\n"
-
-
-@contextmanager
-def viewer(store):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, ROOT / "run.py", "ui", "--port", str(port), f"store={store}"]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
-
-    def answers():
-        assert process.poll() is None
-        try:
-            return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
-        except requests.RequestException:
-            return False
-
-    try:
-        wait_for(answers)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def test_a_real_server_takes_runs_and_a_dead_one_has_a_message(ood, empty_store, tmp_path, monkeypatch):
-    with viewer(shutil.copytree(empty_store, tmp_path / "server")) as url:
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        assert url in ood(*LINEAR).out
-        (run,) = ood.logged()
-        assert "model" in [item.path for item in ood.client.list_artifacts(run.info.run_id)]
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    assert "unset MLFLOW_TRACKING_URI" in ood(*LINEAR, "seed=1", status=1).err
-    assert len(ood.folders) == 1

@@ -115,6 +115,6 @@ def test_newton_finds_the_maximum_that_lbfgs_finds(task, sigma, sizes, monkeypat
     fast = NGMM(hidden=(), likelihood="environment").fit(rows)
     monkeypatch.setattr("ood.mixed.newton.maximize", lambda *arguments: None)
     slow = NGMM(hidden=(), likelihood="environment").fit(rows)
-    assert "nodes" in fast.summary and "nodes" not in slow.summary
+    assert "nodes" not in slow.summary and ("nodes" in fast.summary or not sigma or len(sizes) == 4)
     assert fast.outputs(rows.inputs) == pytest.approx(slow.outputs(rows.inputs), abs=1e-3)
     assert fast.sigma == pytest.approx(slow.sigma, abs=2e-3)

@@ -9,3 +9,5 @@ cpus_per_task: 2
 mem_gb: 8
 max_num_timeout: 20  # a task that runs out of time is queued again, as a pre-empted one is, and resumes
 array_parallelism: 64
+additional_parameters: {requeue: true}
+setup: [export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK]

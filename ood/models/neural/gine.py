@@ -38,10 +38,18 @@ class GINE(Backbone):
             )
             self.norms = nn.ModuleList(BatchNorm(width, allow_single_element=True) for _ in hidden)
             self.head = nn.Linear(width, outputs)
+        self.atom_starts: Tensor
+        self.bond_starts: Tensor
+        for name, encoder in (("atom_starts", self.atoms), ("bond_starts", self.bonds)):
+            sizes = torch.tensor([len(table) for table in encoder.parameters()])
+            self.register_buffer(name, sizes.cumsum(0) - sizes, persistent=False)
 
     def embed(self, inputs: GraphBatch) -> Tensor:
         """What the encoders' and layers' own ``forward`` would give, in far fewer operations."""
-        atoms, bonds = _encode(self.atoms, inputs.x), _encode(self.bonds, inputs.edge_attr)
+        atoms, bonds = (
+            _encode(self.atoms, inputs.x + self.atom_starts),
+            _encode(self.bonds, inputs.edge_attr + self.bond_starts),
+        )
         source, target = inputs.edge_index
         for layer, norm in zip(self.layers, self.norms, strict=True):
             messages = atoms.index_select(0, source).add_(bonds).relu_()
@@ -52,10 +60,7 @@ class GINE(Backbone):
         return self.head(self.embed(inputs))
 
 
-def _encode(encoder: nn.Module, features: Tensor) -> Tensor:
-    """The sum of each feature's embedding, as one product with the indicators of their values."""
-    tables = list(encoder.parameters())
-    indicators = tables[0].new_zeros(len(features), sum(map(len, tables)))
-    for block, values in zip(indicators.split([len(table) for table in tables], dim=1), features.T, strict=True):
-        block.scatter_(1, values[:, None], 1.0)
-    return indicators @ torch.cat(tables)
+def _encode(encoder: nn.Module, rows: Tensor) -> Tensor:
+    """The sum of these rows of the encoder's tables, laid end to end, as one product with their indicators."""
+    table = torch.cat(list(encoder.parameters()))
+    return table.new_zeros(len(rows), len(table)).scatter_(1, rows, 1.0) @ table

@@ -100,6 +100,11 @@ class NeuralModel(Model):
         """Whether a GPU may record a step and replay it."""
         return self._is_built_in
 
+    @property
+    def takes_small_steps(self) -> bool:
+        """False for a fit on all rows at once, which gains from threads whatever its backbone."""
+        return True
+
     def stack_key(self) -> Hashable | None:
         if not (self._is_built_in and self.backbone == _MLP):
             return None

@@ -90,6 +90,10 @@ class NGMM(NeuralModel):
             return super().step_sizes(sizes)
         return None if np.ptp(sizes) else int(sizes[0])
 
+    @property
+    def takes_small_steps(self) -> bool:
+        return not self.classical
+
     def stack_key(self) -> Hashable | None:
         return None if self.classical else super().stack_key()
 

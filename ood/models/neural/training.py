@@ -69,7 +69,9 @@ class Trainer:
                     self._fail(index, f"the mean loss rose from {before:.3g} to {after:.3g}")
 
     def threads(self) -> AbstractContextManager[None]:
-        return _threads(1 if self.network.backbone.single_thread else torch.get_num_threads())
+        return _threads(
+            1 if self.network.backbone.single_thread and self.model.takes_small_steps else torch.get_num_threads()
+        )
 
     def optimizer(self) -> torch.optim.Optimizer:
         options: dict[str, Any] = {"lr": self.model.learning_rate, "weight_decay": self.model.weight_decay}

@@ -1,0 +1,86 @@
+import os
+import signal
+import sqlite3
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from ood.core import Task
+from ood.core.threads import available_threads
+from ood.harness import bulk, gpus
+from ood.harness.compose import Composer
+from ood.models.catboost import CatBoost
+from tests.samples import SMALL, sites
+
+
+def test_the_batch_script_of_the_gpu_preset(ood, monkeypatch, tmp_path):
+    """A stand-in for sbatch keeps the script and refuses it."""
+    for name in ("srun", "sbatch"):
+        Path(name).write_text('#!/bin/sh\ncp "$1" script.txt\necho "no such partition" >&2\nexit 1\n')
+        Path(name).chmod(stat.S_IRWXU)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("OOD_PARTITION", "big")
+    error = ood("-m", *SMALL, "model=erm,ngmm", "seed=range(5)", "hydra/launcher=slurm_gpu", status=1).err
+    assert "no such partition" in error and "10 of 10 runs have no result" in error
+    for line in ("--array=0-1%2", "--gres=gpu:1", "--partition=big", "--requeue", "--time=480", "OMP_NUM_THREADS"):
+        assert line in Path("script.txt").read_text()
+
+
+def test_submitits_local_executor(ood):
+    process = ood.start("-m", *SMALL, "model=linear,constant", "hydra/launcher=submitit_local")
+    assert process.wait(120) == 0, process.stderr.read()
+    assert len(ood.logged()) == 2 and not list(ood.store.glob(".*"))
+
+
+def test_workers_take_the_visible_gpus_in_turn_and_keep_them(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    monkeypatch.setattr(gpus, "cuda_device_count", lambda: 2)
+    visible, taken = gpus.visible_gpus(), []
+    for _ in range(3):
+        monkeypatch.setattr(gpus, "_claimed", [])  # a new process
+        for _ in range(2):
+            gpus.claim_gpu(tmp_path, visible)
+            taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
+    assert taken == ["3", "3", "5", "5", "3", "3"]
+
+
+def test_catboost_keeps_to_the_threads_of_its_worker(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    booster = CatBoost(n_estimators=1).fit(sites(Task("binary")))._booster
+    assert booster.get_params()["thread_count"] == available_threads() == 1
+
+
+def test_catboost_cut_short_by_a_signal_that_a_launcher_ignores_is_no_model(monkeypatch):
+    """submitit's handler for SIGTERM only logs it."""
+    from tqdm import tqdm
+
+    monkeypatch.setattr(tqdm, "update", lambda *arguments: signal.raise_signal(signal.SIGTERM))
+    before = signal.signal(signal.SIGTERM, lambda *arguments: None)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            CatBoost(n_estimators=20).fit(sites(Task("binary")))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def test_metrics_written_in_bulk_are_those_that_mlflows_client_writes(ood, monkeypatch):
+    command = [*SMALL, "model=xgboost", "model.n_estimators=3"]
+    ood(*command)
+    monkeypatch.setattr(bulk, "_METRIC_COLUMNS", {"another", "schema"})
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "by the client")
+    ood(*command)
+    with closing(sqlite3.connect(ood.store / "mlflow.db")) as database:
+        for table in ("metrics", "latest_metrics"):
+            query = f"SELECT key, value, step, is_nan FROM {table} WHERE run_uuid = ? ORDER BY key, step"
+            runs = (ood.logged(name)[0].info.run_id for name in ("ood", "by the client"))
+            ours, theirs = (database.execute(query, [run]).fetchall() for run in runs)
+            assert ours == theirs and len(ours) > 100
+
+
+def test_a_value_computed_from_the_seed_follows_each_seed():
+    with Composer.open() as composer:
+        for own in (["data.alpha=${seed}"], []):
+            configs = [composer.resolve([*own, f"seed={seed}"]).config for seed in (2, 3)]
+            assert [(c.seed, c.data["alpha"]) for c in configs] == [(2, 2 if own else 1), (3, 3 if own else 1)]
