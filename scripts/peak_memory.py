@@ -1,6 +1,6 @@
-"""Peak memory of a whole run (decoding, one epoch of NGMM, scoring, logging) on generated data of official size.
+"""Peak memory of a whole run (decoding, one epoch of NGMM or 10 trees of XGBoost, scoring, logging) on generated data of official size.
 
-Usage: python scripts/peak_memory.py {molpcba,camelyon} [--share 0.1] [--scratch DIR]
+Usage: python -m scripts.peak_memory {molpcba,camelyon,tableshift} [--share 0.1] [--scratch DIR]
 Camelyon17 at full size needs 13 GB in the scratch folder. Linux only.
 """
 
@@ -15,30 +15,43 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from official_layouts import camelyon_metadata, write_camelyon, write_molpcba
+from ood.data.tableshift.census import STATES
+from ood.data.tableshift.tasks import SPECS
+from scripts.official_layouts import camelyon_metadata, write_camelyon, write_molpcba
+from scripts.survey_layouts import write_acs
+
+ROWS = {"molpcba": molpcba.ROWS, "camelyon": camelyon.ROWS, "tableshift": sum(SPECS["unemployment"].sizes)}
+TREES = ["data.task=unemployment", "model=xgboost", "model.n_estimators=10"]
 
 from ood.data import camelyon, molpcba
+from ood.data.tableshift.tasks import SPECS
+
+ROWS = {"molpcba": molpcba.ROWS, "camelyon": camelyon.ROWS, "tableshift": sum(SPECS["unemployment"].sizes)}
+TREES = ["data.task=unemployment", "model=xgboost", "model.n_estimators=10"]
 
 
 def generate(name: str, folder: Path, rows: int) -> None:
     if name == "molpcba":
         write_molpcba(folder, rows, other_assays=124)
+    elif name == "tableshift":
+        write_acs(folder, list(STATES), round(rows / len(STATES) * 61 / 44))  # 44 of the 61 generated ages count
     else:
         write_camelyon(folder, camelyon_metadata(rows))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", choices=["molpcba", "camelyon"])
+    parser.add_argument("data", choices=list(ROWS))
     parser.add_argument("--share", type=float, default=1.0, help="of the official number of rows")
     parser.add_argument("--scratch", type=Path)
     args = parser.parse_args()
-    rows = round(args.share * (molpcba.ROWS if args.data == "molpcba" else camelyon.ROWS))
+    rows = round(args.share * ROWS[args.data])
     with TemporaryDirectory(dir=args.scratch) as scratch:
         with ProcessPoolExecutor(1) as pool:  # elsewhere, since the run would inherit this process's peak
             pool.submit(generate, args.data, Path(scratch), rows).result()
-        run = [sys.executable, str(Path(__file__).parents[1] / "run.py"), f"data={args.data}", "model=ngmm"]
-        run += ["model.epochs=1", "device=cpu", f"data_dir={scratch}", f"store={scratch}/store"]
+        run = [sys.executable, str(Path(__file__).parents[1] / "run.py"), f"data={args.data}"]
+        run += TREES if args.data == "tableshift" else ["model=ngmm", "model.epochs=1"]
+        run += ["device=cpu", f"data_dir={scratch}", f"store={scratch}/store"]
         local = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
         started = time.monotonic()
         _, status, usage = os.wait4(subprocess.Popen(run, stdout=subprocess.DEVNULL, env=local).pid, 0)

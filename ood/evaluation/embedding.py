@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import Benchmark, Model, Prediction
-from ood.core.seeds import stream_seed
+from ood.core.seeds import stream, stream_seed
 from ood.evaluation.evaluator import Arrays, Finding, Note
 from ood.evaluation.representation import embed_samples, one_hot, principal_components, unit_range
 from ood.evaluation.standard import Standard
@@ -70,12 +70,14 @@ class Embedding(Standard):
             return plane
         if not isinstance(features, np.ndarray):
             features = principal_components(features, _TSNE_INPUTS, seed)
+        # Among equal rows t-SNE takes neighbours by position, which would give away data sorted by environment.
+        rng = stream(seed, "scoring", 2)
+        order, perplexity = rng.permutation(len(plane)), min(self.perplexity, (len(plane) - 1) / 3)
         # Without the noise, a representation with one direction could never leave its line.
-        start = 1e-4 * plane / plane[:, 0].std() + np.random.default_rng(seed).normal(0, 1e-7, plane.shape)
-        perplexity = min(self.perplexity, (len(plane) - 1) / 3)
-        return TSNE(perplexity=perplexity, init=start, random_state=stream_seed(seed, "scoring", 2)).fit_transform(
-            features
-        )
+        start = 1e-4 * plane / plane[:, 0].std() + rng.normal(0, 1e-7, plane.shape)
+        return TSNE(perplexity=perplexity, init=start[order], random_state=0).fit_transform(features[order])[
+            order.argsort()
+        ]
 
 
 def agreement(points: np.ndarray, environment: np.ndarray, seed: int) -> dict[str, float]:

@@ -39,8 +39,8 @@ class Maximum:
 def maximize(design: Tensor, y: Tensor, groups: Segments, family: Family, sigma: float, nodes: int) -> Maximum | None:
     """The maximum of Eq 17 over the coefficients of ``design`` (rows, columns) and σ, with at most ``nodes`` nodes.
 
-    None if there is no clear one, as with separated classes, collinear columns or σ = 0. Large groups have nearly normal
-    posteriors, which a few nodes integrate exactly; the rule is refined until that no longer changes the result.
+    None if there is no clear one, as with separated classes, collinear columns or σ = 0. Large groups have nearly
+    normal posteriors, for which a few nodes suffice; the rule is refined until that no longer changes the result.
     """
     problem = _Problem(design, y, groups, family)
     theta = np.append(problem.pooled(), sigma)

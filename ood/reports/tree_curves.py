@@ -42,7 +42,7 @@ class TreeCurves(Report):
                     self._panel(axes, results, split, metric)
             for axes in panels[1]:
                 axes.set(xlabel="trees", xscale="symlog")
-                axes.set_xlim(left=-0.2)
+                axes.set_xlim(-0.2, 1.3 * max(axes.get_xlim()[1], 1))
             canvas.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
 
     def _panel(self, axes: Any, results: Results, split: str, metric: str) -> None:

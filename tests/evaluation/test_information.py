@@ -118,6 +118,13 @@ def test_leaves_that_are_the_environments_have_an_index_of_one():
         evaluate(Embedding(splits=("test_od",)), benchmark, Constant().fit(rows))
 
 
+def test_tsne_learns_nothing_from_the_order_of_the_rows():
+    """The one feature says nothing about the environments, by which the rows are sorted."""
+    rows = Split(np.arange(240)[:, None] % 2, np.arange(240) % 2, np.arange(240) // 60, Task("regression"))
+    evaluator = Embedding(splits=("train",), projections=("tsne",), perplexity=10)
+    assert evaluate(evaluator, two_splits(rows, rows), Linear().fit(rows), "train")[0]["ari_tsne"] < 0.02
+
+
 def test_the_rounds_of_a_case_worked_by_hand():
     """Two far environments: one stump tells them apart, and gains log 2."""
     benchmark = load(Confounded(environments=2, rows_per_environment=400, mean_range=500))[1]

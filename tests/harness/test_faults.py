@@ -110,13 +110,13 @@ def test_a_break_between_two_runs_of_a_stack(ood, undisturbed, monkeypatch):
 
 
 def test_a_disk_that_takes_no_large_file(ood, undisturbed):
-    """The operating system refuses each write beyond 5 kB: a network's weights, and any page of MLflow's."""
+    """The operating system refuses each write beyond 5 kB: a run's scores, and MLflow's pages."""
     command = [sys.executable, "-B", ROOT / "run.py", *SWEEP]
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))  # noqa: E731
     ood(*SWEEP, "seed=0", "out=first")
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit)
     assert done.returncode == 1 and "File too large" in done.stderr and "Traceback" not in done.stderr
-    assert counts(ood) == [7, 0, 2, 0] and not list(ood.store.glob("runs/.*"))
+    assert counts(ood) == [3, 0, 6, 0] and not list(ood.store.glob("runs/.*"))
     shutil.rmtree(next(f for f in ood.folders if (f / "model" / "network.npz").exists()))  # it was no part of the stack
     ood(*SWEEP)
     assert counts(ood) == [9, 0, 0, 0]
