@@ -1,6 +1,6 @@
-"""Peak memory of a whole run (decoding, one epoch of NGMM or 10 trees of XGBoost, scoring, logging) on generated data of official size.
+"""Peak memory of a whole run (decoding, a short fit, scoring, logging) on generated data of official size.
 
-Usage: python -m scripts.peak_memory {molpcba,camelyon,tableshift} [--share 0.1] [--scratch DIR]
+Usage: python scripts/peak_memory.py {molpcba,camelyon,tableshift} [--share 0.1] [--scratch DIR]
 Camelyon17 at full size needs 13 GB in the scratch folder. Linux only.
 """
 
@@ -15,15 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ood.data.tableshift.census import STATES
-from ood.data.tableshift.tasks import SPECS
-from scripts.official_layouts import camelyon_metadata, write_camelyon, write_molpcba
-from scripts.survey_layouts import write_acs
-
-ROWS = {"molpcba": molpcba.ROWS, "camelyon": camelyon.ROWS, "tableshift": sum(SPECS["unemployment"].sizes)}
-TREES = ["data.task=unemployment", "model=xgboost", "model.n_estimators=10"]
+from official_layouts import camelyon_metadata, write_camelyon, write_molpcba
+from survey_layouts import write_acs
 
 from ood.data import camelyon, molpcba
+from ood.data.tableshift.census import STATES
 from ood.data.tableshift.tasks import SPECS
 
 ROWS = {"molpcba": molpcba.ROWS, "camelyon": camelyon.ROWS, "tableshift": sum(SPECS["unemployment"].sizes)}

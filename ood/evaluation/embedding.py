@@ -42,7 +42,7 @@ class Embedding(Standard):
         yield from super().evaluate(benchmark, model, predictions)
         embedding, rows = embed_samples(benchmark, model, self.named_splits(benchmark, self.splits), self.max_rows)
         features, part = one_hot(embedding), np.repeat(list(rows), [len(each) for each in rows.values()])
-        planes = {kind: self._project(kind, embedding, model.seed) for kind in self.projections}
+        planes: dict[str, np.ndarray] = {kind: self._project(kind, embedding, model.seed) for kind in self.projections}
         for name, chosen in rows.items():
             split, own = benchmark[name], np.flatnonzero(part == name)
             environment = split.environment[chosen]
@@ -64,7 +64,7 @@ class Embedding(Standard):
 
         are_leaves = embedding.dtype.kind in "iu"
         encode = {"one_hot": one_hot, "indices": np.float32, "scaled": unit_range}[self.projected]
-        features = encode(embedding) if are_leaves else embedding  # type: ignore[operator]
+        features = encode(embedding) if are_leaves else embedding
         plane = principal_components(features, 2, seed)
         if kind == "pca" or not plane.any():
             return plane

@@ -96,7 +96,8 @@ class Information(Standard):
         return terms
 
     def _along_the_fit(self, split: Split, model: Model) -> dict[str, float]:
-        rounds, found = sorted({min(count, model.rounds) for count in self.rounds}), {}
+        rounds = sorted({min(count, model.rounds) for count in self.rounds})
+        found: dict[str, float] = {}
         for count, prediction in zip(rounds, model.predict_staged(split.inputs, rounds), strict=True):
             stage = self._measure(headline(split, prediction), model.seed)
             if split.task.classes:
@@ -107,7 +108,7 @@ class Information(Standard):
         return found
 
     def _measure(self, measures: Mapping[str, Arguments], seed: int) -> dict[str, float]:
-        found = {}
+        found: dict[str, float] = {}
         for name, arguments in measures.items():
             if self.uncertainty == "all" or (self.uncertainty == "headline" and name in HEADLINE):
                 result = estimate(*arguments, permutations=self.permutations, seed=seed)

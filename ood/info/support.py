@@ -13,7 +13,7 @@ from ood.info.variables import numbers, spread
 def common_support(train: Any, test: Any, *, k: int = 10) -> np.ndarray:
     """For each test row, whether it lies no farther from its nearest training row than that row's k-th neighbour does.
 
-    Rows drawn like the training rows pass all but about 1 in 1,000 times. Unlike a comparison of ranges, this
+    Rows drawn like the training rows pass over 99% of the time. Unlike a comparison of ranges, this
     notices a test row in the gap between two training environments.
     """
     from scipy.spatial import cKDTree

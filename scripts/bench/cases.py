@@ -18,7 +18,9 @@ CNN: dict[str, Any] = {"backbone": "ood.models.neural.backbones.CNN", "hidden": 
 
 def figure_3(replicas: int) -> list[tuple[Split, Split | None]]:
     """The training and validation rows of that many runs of Figure 3, each with data of its own."""
-    benchmarks = (Tradeoff(alpha=run % 11 / 10).build(Source(), run // 11) for run in range(replicas))
+    benchmarks = (
+        Tradeoff.model_validate({"alpha": run % 11 / 10}).build(Source(), run // 11) for run in range(replicas)
+    )
     return [(benchmark["train"], benchmark["val"]) for benchmark in benchmarks]
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ood import NGMMClassifier
-from scripts.bench import cases
-from scripts.bench.timing import Ratio, in_turn
+
+from . import cases
+from .timing import Ratio, in_turn
 
 
 def glmm() -> Iterator[Ratio]:

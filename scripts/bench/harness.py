@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from scripts.bench.timing import Ratio, in_turn
+from .timing import Ratio, in_turn
 
 RUN = Path(__file__).resolve().parents[2] / "run.py"
 _PEAK = """
@@ -33,7 +33,7 @@ def command(store: str, *arguments: str) -> tuple[float, float]:
 
 def sweep() -> Iterator[Ratio]:
     """A part of Figure 3 at the paper's size: 200 of its networks, and its report."""
-    from scripts.bench.networks import plain_fit
+    from .networks import plain_fit
 
     methods = 'experiment.methods={ERM:["model=erm"],NGMM:["model=ngmm"]}'
     arguments = ("experiment=tradeoff_risk", methods, "data.alpha=0,0.25,0.5,0.75,1")

@@ -19,8 +19,9 @@ from ood.models.neural.feeds import Stream
 from ood.models.neural.model import NeuralModel
 from ood.models.neural.ngmm import NGMM
 from ood.models.neural.training import Trainer
-from scripts.bench import cases, plain
-from scripts.bench.timing import Ratio, in_turn, seconds
+
+from . import cases, plain
+from .timing import Ratio, in_turn, seconds
 
 STACK, EPOCHS, STEPS = 55, 20, 10_000  # the sweep of Figure 3 makes four stacks of 55 per method
 
@@ -37,7 +38,7 @@ def plain_fit(method: str, device: str = "cpu") -> float:
 
 def stacks(device: str = "cpu") -> Iterator[Ratio]:
     splits, ours = cases.figure_3(STACK), {}
-    ERM(epochs=1, device=device).fit(splits[0][0][np.arange(500)])  # type: ignore[arg-type]  # loads the libraries
+    ERM.model_validate({"epochs": 1, "device": device}).fit(splits[0][0][np.arange(500)])  # loads the libraries
     for kind, goal, own in ((ERM, 20, {}), (NGMM, 20, {}), (IRM, 100, {"penalty_weight": 0.01})):
         settings: dict[str, Any] = cases.FIGURE_3 | own | {"epochs": EPOCHS, "device": device}
         models: Any = [kind(**settings, seed=run // 11) for run in range(STACK)]
@@ -61,7 +62,8 @@ def epoch(model: NeuralModel, train: Split) -> Callable[[], object]:
 
 
 def graphs(device: str = "cpu") -> Iterator[Ratio]:
-    train, settings = cases.molecules(6400), cases.GINE | {"epochs": 1, "device": device}
+    train = cases.molecules(6400)
+    settings: dict[str, Any] = cases.GINE | {"epochs": 1, "device": device}
     erm, ngmm, theirs = in_turn(
         *(epoch(kind(**settings), train) for kind in (ERM, NGMM)), plain.gine_epoch(train, device)
     )
@@ -73,7 +75,8 @@ def images(device: str = "cpu") -> Iterator[Ratio]:
     from PIL import Image
 
     with TemporaryDirectory() as scratch:
-        steps, settings = 20 if device == "cpu" else 100, cases.CNN | {"epochs": 1, "device": device}
+        steps = 20 if device == "cpu" else 100
+        settings: dict[str, Any] = cases.CNN | {"epochs": 1, "device": device}
         train = cases.patches(64 * steps, Path(scratch))
         models = ERM(**settings), NGMM(**settings), ERM(**settings, precision="mixed")
         erm, ngmm, mixed = (1000 * time / steps for time in in_turn(*(epoch(model, train) for model in models)))
@@ -105,10 +108,10 @@ def images(device: str = "cpu") -> Iterator[Ratio]:
 
 def gpu() -> Iterator[Ratio]:
     yield from (ratio for benchmark in (stacks, graphs, images) for ratio in benchmark("cuda"))
-    train, settings = cases.figure_3(1)[0][0], cases.FIGURE_3 | {"epochs": 1}
-    lone = [
-        epoch(kind(**settings, device=where), train) for kind, where in ((ERM, "cuda"), (_Eager, "cuda"), (ERM, "cpu"))
-    ]
+    train = cases.figure_3(1)[0][0]
+    settings: dict[str, Any] = cases.FIGURE_3 | {"epochs": 1}
+    places = ((ERM, "cuda"), (_Eager, "cuda"), (ERM, "cpu"))
+    lone = [epoch(kind.model_validate(settings | {"device": where}), train) for kind, where in places]
     replayed, launched, host = (2 * time for time in in_turn(*lone))
     yield Ratio("a lone MLP's step, launched / replayed", launched, replayed, "ms")
     yield Ratio("a lone MLP's step, this machine's CPU / GPU", host, replayed, "ms")

@@ -151,6 +151,7 @@ def test_a_resaved_file_reads_like_the_official_one(save, readmission_text, gene
         (lambda text: text.replace("num_procedures", "procedures").encode(), "no column num_procedures"),
         (lambda text: text.replace("\n3,", "\nthree,").encode(), "admission_type_id is 'three'"),
         (lambda text: text.replace(",NO\n", ",maybe\n").encode(), "readmitted is 'maybe'"),
+        (lambda text: text.replace("Caucasian", "White").encode(), "race is 'white'"),
         (lambda text: text.partition("\n")[0].encode(), "no rows|cut short"),
         (lambda text: gzip.compress(text.encode())[:-99], "cut short"),
     ],

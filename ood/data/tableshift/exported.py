@@ -43,13 +43,13 @@ def read(info_path: Path, scratch: Path) -> tuple[Rows, dict[str, np.ndarray]]:
     except (ValueError, KeyError, TypeError) as error:
         raise DataError(f"{info_path} is not TableShift's ({first_line(error)}). {_FIX}") from error
     values = np.lib.format.open_memmap(scratch, "w+", np.float32, (sum(sizes), len(features)))
-    labels, names, splits, end = np.empty((sum(sizes), 2)), [], {}, 0
+    names = sorted(features)  # info.json lists them in no fixed order
+    labels, splits, end = np.empty((sum(sizes), 2)), {}, 0
     for (ours, theirs), size in zip(SPLITS.items(), sizes, strict=True):
         splits[ours], rows = np.arange(end, end + size), 0
         for shard in progress(_shards(info_path.parent, theirs), theirs):
             with opened(shard, "*") as file:
                 frame = pd.read_csv(file, dtype=np.float64)
-            names = names or sorted(features)  # info.json lists them in no fixed order
             if absent := [name for name in (*names, target, domain) if name not in frame]:
                 raise DataError(f"{shard} has no column {absent[0]}. {_FIX}")
             if not frame[target].isin([0, 1]).all() or frame[domain].isna().any():

@@ -68,6 +68,16 @@ class Table:
         column = self.frame[name].cat
         return np.array([fold(level) for level in column.categories], object)[column.codes]
 
+    def label(self, name: str, known: Sequence[str]) -> np.ndarray:
+        """The ``text`` of a column that may hold nothing but these values."""
+        values = self.text(name)
+        if (odd := ~np.isin(values, list(map(fold, known)))).any():
+            raise DataError(
+                f"{self.path}, data row {odd.argmax() + 1}: {name} is {values[odd.argmax()]!r}, not one of "
+                f"{', '.join(filter(None, known))}. Restore the official file."
+            )
+        return values
+
     def numbers(self, name: str) -> np.ndarray:
         """NaN where the cell is blank."""
         column = self.frame[name].cat

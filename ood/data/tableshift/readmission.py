@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ood.core import DataError
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.columns import Rows
 from ood.data.tableshift.files import read_table
@@ -37,19 +36,16 @@ def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:
 
     others = ["race", "gender", "admission_source_id", "readmitted"]
     table = read_table(paths[0], "diabetic_data.csv", [*NUMBERS, *LEVELS, *others])
-    race, outcome = table.text("race"), table.text("readmitted")
-    if (odd := ~np.isin(outcome, ["no", "<30", ">30"])).any():
-        raise DataError(
-            f"{paths[0]}, data row {odd.argmax() + 1}: readmitted is {outcome[odd.argmax()]!r}, not NO, <30 or >30. "
-            "Restore the official file."
-        )
+    race = table.label("race", ["Caucasian", "AfricanAmerican", "Asian", "Hispanic", "Other", "?", ""])
+    gender = table.label("gender", ["Female", "Male", "Unknown/Invalid"])
+    outcome = table.label("readmitted", ["NO", "<30", ">30"])
     numbers = {name: table.numbers(name) for name in [*NUMBERS, "admission_source_id"]}
     keep = ~np.isin(race, ["?", ""]) & ~np.isnan(list(numbers.values())).any(axis=0)
     source = numbers.pop("admission_source_id")
     return Rows.of(
         {
             "number": {name: values[keep] for name, values in numbers.items()},
-            "plain": {"race": race[keep] == "caucasian", "gender": table.text("gender")[keep] == "male"},
+            "plain": {"race": race[keep] == "caucasian", "gender": gender[keep] == "male"},
             "level": {name: pd.factorize(table.text(name)[keep], sort=True)[0] for name in LEVELS},
         },
         outcome[keep] != "no",
