@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -17,13 +16,13 @@ import torch
 from torch import Tensor
 
 from ood.core import DivergenceError
-from ood.core.progress import progress, say
+from ood.core.progress import progress
 from ood.core.seeds import stream
-from ood.models.neural.checkpoint import Checkpoint
 from ood.models.neural.feeds import GraphBatch, Stream, send, take
 from ood.models.neural.network import Network
 from ood.models.neural.objectives import Batch
 from ood.models.neural.replay import Replay
+from ood.models.neural.resuming import resume, save
 from ood.models.neural.rows import Rows as Rows
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ class Trainer:
         everyone = self.train.environment.cpu().numpy()
         environments = [everyone[start : start + self.train.size] for start in self.train.starts]
         optimizer = self.optimizer()
-        done, saved_at = self._resume(optimizer, rngs), time.monotonic()
+        done, saved_at = resume(self, optimizer, rngs), time.monotonic()
         for epoch in progress(range(done + 1, lead.epochs + 1), "epochs", initial=done, total=lead.epochs):
             order, sizes = self._draw(environments, rngs, first=epoch == 1)
             self._record_each("train_objective", self._epoch(order, sizes, optimizer))
@@ -92,7 +91,7 @@ class Trainer:
                 if lead.selection == "best_val":
                     self._keep_best(epoch)
             if self.checkpoint and time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
-                self._save(optimizer, rngs)
+                save(self, optimizer, rngs)
                 saved_at = time.monotonic()
         if self.best_weights:
             self.network.load_state_dict(self.best_weights)
@@ -212,43 +211,6 @@ class Trainer:
                 self.best_weights[name] = value.clone()
             elif improved:
                 self.best_weights[name][improved] = value[improved]
-
-    def _checkpoint(self) -> Checkpoint:
-        assert self.checkpoint is not None
-        first, *others = ({"target": m.target(), "settings": m.settings(), "seed": m.seed} for m in self.models)
-        owner = {**first, "rows": zlib.crc32(self.train.target.cpu().numpy().tobytes())}
-        return Checkpoint(self.checkpoint, owner | ({"others": others} if others else {}))
-
-    def _save(self, optimizer: torch.optim.Optimizer, rngs: list[Any]) -> None:
-        first, *others = (
-            {"batches": rng.bit_generator.state, "curves": model.curves, "summary": model.summary}
-            for model, rng in zip(self.models, rngs, strict=True)
-        )
-        errors = [[index, str(error)] for index, error in self.errors.items()]
-        tensors = {"network": self.network.state_dict(), "best": self.best_weights, "state": self.state}
-        tensors |= {f"adam{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
-        self._checkpoint().write({"step": self.step, **first, "others": others, "errors": errors}, tensors)
-
-    def _resume(self, optimizer: torch.optim.Optimizer, rngs: list[Any]) -> int:
-        """Restore what ``_save`` wrote, if anything, and return the number of epochs done."""
-        saved = self._checkpoint().read() if self.checkpoint else None
-        if saved is None:
-            return 0
-        values, tensors = saved
-        self.step = values["step"]
-        self.errors.update({index: DivergenceError(message) for index, message in values.get("errors", [])})
-        for model, rng, own in zip(self.models, rngs, [values, *values.get("others", [])], strict=True):
-            rng.bit_generator.state = own["batches"]
-            model.curves.update(own["curves"])
-            model.summary.update(own["summary"])
-        self.network.load_state_dict(tensors.pop("network"))
-        for group, kept in (("best", self.best_weights), ("state", self.state)):
-            kept.update({name: tensor.to(self.device) for name, tensor in tensors.pop(group, {}).items()})
-        moments = {int(group.removeprefix("adam")): named for group, named in tensors.items()}
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
-        done = len(self.model.curves["train_objective"])
-        say(f"Resuming after epoch {done} of {self.model.epochs}.")
-        return done
 
     def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float) -> Batch:
         target, environment = split.target.take(rows), split.environment.take(rows)
