@@ -42,8 +42,10 @@ def fit_scaling(train: Inputs) -> dict[str, np.ndarray]:
     """Each feature's training mean and standard deviation. Images need none."""
     if _are_images(train):
         return {}
-    rows = np.ma.masked_invalid(flatten(train))
-    mean, scale = rows.mean(axis=0).filled(0.0), rows.std(axis=0).filled(0.0)
+    rows: Any = flatten(train)
+    if rows.dtype != np.float64 or np.isnan(rows).any():
+        rows = np.ma.masked_invalid(rows)  # several times slower
+    mean, scale = np.ma.filled(rows.mean(axis=0), 0.0), np.ma.filled(rows.std(axis=0), 0.0)
     # A feature that is constant in training taught the model nothing: an infinite scale keeps it at zero.
     return {"feature_mean": mean, "feature_scale": np.where(scale > 1e-12 * np.abs(mean), scale, np.inf)}
 

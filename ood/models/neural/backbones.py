@@ -56,6 +56,8 @@ class StackedLinear(nn.Module):
         self.bias = nn.Parameter(values[:, -1:].clone())
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if len(self.weight) > 1 and self.weight.shape[2] == 1:  # batched products with one column are slow
+            return (inputs * self.weight.mT).sum(dim=2, keepdim=True) + self.bias
         return torch.baddbmm(self.bias, inputs, self.weight)
 
 

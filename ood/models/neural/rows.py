@@ -10,6 +10,8 @@ from torch import Tensor
 
 from ood.models.neural.feeds import Feed, Stream
 
+_NARROW = 16  # features
+
 
 @dataclass
 class Rows:
@@ -37,6 +39,23 @@ class Rows:
     def all(self) -> Tensor:
         """Every row number, (replicas, rows)."""
         return (torch.tensor(self.starts)[:, None] + torch.arange(self.size)).to(self.target.device)
+
+    def arranged(self, order: Tensor) -> tuple[Rows, Tensor]:
+        """The rows of a stack's epoch in their ``order`` (replicas, rows), and their numbers there.
+
+        One replica's narrow table fits in the cache and a stack's do not, so this beats gathering at every step.
+        """
+        if (
+            len(order) == 1
+            or not isinstance(self.inputs, Tensor)
+            or self.inputs.is_cuda
+            or self.inputs[0].numel() > _NARROW
+        ):
+            return self, order
+        inputs, target, environment = (
+            each.index_select(0, order.ravel()) for each in (self.inputs, self.target, self.environment)
+        )
+        return Rows(inputs, target, environment, self.n_environments), torch.arange(order.numel()).view_as(order)
 
     def thinned(self, most: int) -> Rows:
         """At most so many rows, evenly spaced, if they have to be read in batches; otherwise all."""

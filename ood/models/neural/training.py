@@ -110,14 +110,15 @@ class Trainer:
 
     def _epoch(self, order: Tensor, sizes: list[int], optimizer: torch.optim.Optimizer) -> list[float]:
         """Each replica's mean objective. On a GPU, reading those is the epoch's only wait for the device."""
-        feed, mean_rows = self.train.inputs, sum(sizes) / len(sizes)
+        split, order = self.train.arranged(order)
+        feed, mean_rows = split.inputs, sum(sizes) / len(sizes)
         total = torch.zeros(len(self.models), device=self.device, dtype=torch.float64)
         steps = zip(order.split(sizes, dim=1), send(order, self.device).split(sizes, dim=1), strict=True)
         for on_host, rows in progress(steps, "steps", total=len(sizes)):
             if self.model.restarts_optimizer(self.step):
                 optimizer.state.clear()
             read = [feed[on_host]] if isinstance(feed, Stream) and rows.shape[1] <= self.model.chunk_size else []
-            step: Callable[..., Tensor] = partial(self._step, optimizer, mean_rows)
+            step: Callable[..., Tensor] = partial(self._step, optimizer, split, mean_rows)
             if self._can_replay(rows.shape[1], read):
                 step = self.replays.setdefault((rows.shape, mean_rows, self.model.phase(self.step)), Replay(step))
             total += step(rows, *read)
@@ -131,23 +132,27 @@ class Trainer:
             isinstance(x, GraphBatch) for x in read
         )
 
-    def _step(self, optimizer: torch.optim.Optimizer, mean_rows: float, rows: Tensor, inputs: Any = None) -> Tensor:
+    def _step(
+        self, optimizer: torch.optim.Optimizer, split: Rows, mean_rows: float, rows: Tensor, inputs: Any = None
+    ) -> Tensor:
         optimizer.zero_grad()
-        losses = self.backward(rows, mean_rows, inputs)
+        losses = self.backward(rows, mean_rows, inputs, split)
         optimizer.step()
         return losses
 
-    def backward(self, rows: Tensor, mean_rows: float, inputs: Any = None) -> Tensor:
+    def backward(self, rows: Tensor, mean_rows: float, inputs: Any = None, split: Rows | None = None) -> Tensor:
         """Add the objective's gradient on ``rows`` (replicas, rows) to the parameters, and return its values.
 
-        ``inputs`` are those of the rows, if they have been read. Beyond ``chunk_size`` rows, a first pass finds the
-        gradient with respect to the outputs and a second carries it through the network a chunk at a time. That is
-        exact, in bounded memory. Batch normalisation takes its statistics from each chunk, and counts them in the
-        second pass only.
+        The rows are those of ``split``, by default ``train``; ``inputs`` are theirs, if they have been read.
+
+        Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs and a second
+        carries it through the network a chunk at a time. That is exact, in bounded memory. Batch normalisation takes
+        its statistics from each chunk, and counts them in the second pass only.
         """
         if not self.network.training:
             self.network.train()
-        feed, size, rows = self.train.inputs, self.model.chunk_size, rows.contiguous()
+        split = split or self.train
+        feed, size, rows = split.inputs, self.model.chunk_size, rows.contiguous()
         chunked = rows.shape[1] > size
         if chunked:
             with torch.no_grad():
@@ -158,7 +163,7 @@ class Trainer:
             outputs.requires_grad_()
         else:
             outputs = self.network(take(feed, rows) if inputs is None else inputs)
-        losses = self.model.objective(self._batch(self.train, rows, outputs, mean_rows))
+        losses = self.model.objective(self._batch(split, rows, outputs, mean_rows))
         losses.sum().backward()
         if chunked:
             assert outputs.grad is not None
