@@ -49,7 +49,7 @@ def launch(composer: Composer, hydra_overrides: Sequence[str], groups: Sequence[
             returns = launcher.launch([[f"+group={index}"] for index in range(len(groups))], initial_job_idx=0)
         except Exception as error:
             logs = f" Its logs are in {scratch}, and jobs that it submitted may still be running." * keep
-            say(f"error: The launcher stopped: {first_line(error)}{logs}")
+            say(f"error: The launcher stopped: {first_line(error).rstrip('.')}.{logs}")
             return [_salvage(group) for group in groups]
         keep = False
     finally:

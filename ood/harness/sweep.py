@@ -69,7 +69,7 @@ class Runner:
         if groups and any(key_of(text) == "hydra/launcher" and "=basic" not in text for text in self.hydra_overrides):
             from ood.harness.launch import launch
 
-            say(f"Launching {sum(map(len, pending))} runs in {len(groups)} groups.")
+            say(f"Launching {sum(map(len, pending))} runs in {len(groups)} group{'s' * (len(groups) > 1)}.")
             for jobs, outcomes in zip(pending, launch(self.composer, self.hydra_overrides, groups), strict=True):
                 yield from zip(jobs, outcomes, strict=True)
             return

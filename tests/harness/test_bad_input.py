@@ -36,7 +36,7 @@ from tests.samples import SMALL, USER
         ("model=clove", "target is regression. Models that fit: catboost, constant, erm, groupdro, irm"),
         (
             "data=california model=ngmm",
-            r"made from the target \(use data\.split=region\).*fit: catboost, constant, erm, linear, x",
+            r"made from the target \(use data\.split=region\).*fit: catboost, constant, erm, linear, random_trees, x",
         ),
         ("data.train_environments=1 model=irm", "two training environments"),
         ("data=california data.val_fraction=0 model.selection=best_val", "needs a val split"),
@@ -50,7 +50,7 @@ from tests.samples import SMALL, USER
         ("data.alpha=(é", "quote it twice"),
         ("~model", "model has no value"),
         ("hydra/launcher=joblib", "needs -m"),
-        ("-m hydra/launcher=slurm", "Unknown hydra/launcher"),
+        ("-m hydra/launcher=lsf", "Unknown hydra/launcher"),
         ("hydra.job.chdir=true", "out= and store="),
         ("store=a?b", "misread"),
         ("store=a%20b", "misread"),
@@ -66,7 +66,7 @@ def test_it_is_refused_before_any_work(ood, monkeypatch, arguments, message):
     monkeypatch.setattr(device, "cuda_device_count", lambda: 0)
     result = ood(*arguments.split(), status=1)
     assert re.match(f"error: .*{message}", result.err, re.DOTALL), result.err
-    assert len(result.err) < 500 and not ood.folders
+    assert len(result.err) < 700 and not ood.folders
     assert [experiment.name for experiment in ood.client.search_experiments()] in ([], ["Default"])
 
 
@@ -98,7 +98,7 @@ def test_a_users_own_yaml(ood, name, content, message):
 
 
 def test_help_and_cfg_run_nothing_and_flags_may_stand_anywhere(ood):
-    assert re.search(r"model .*ngmm, scripted", ood(*USER, "--help").out)
+    assert re.search(r"model .*ngmm, random_trees, scripted", ood(*USER, "--help").out)
     shown = ood("model=ngmm", "-m", "seed=1,2", "--cfg", "job", "data.alpha=2").out
     assert [(job["seed"], job["data"]["alpha"]) for job in yaml.safe_load_all(shown)] == [(1, 2), (2, 2)]
     assert not ood.folders

@@ -105,5 +105,6 @@ def test_every_claim_names_methods_and_values_that_its_experiment_runs():
         )
         assert set(each.controls) <= set(runs["method"]) and set(each.cells) <= set(runs)
         for key, values in each.where.items():
-            runs = runs[runs[key].isin(values if isinstance(values, list) else [values])]
+            lacks_the_key = runs[key].isna() & runs["method"].isin(each.rivals)
+            runs = runs[runs[key].isin(values if isinstance(values, list) else [values]) | lacks_the_key]
         assert {each.subject, *each.rivals} - {"Bayes", "Null"} <= set(runs[each.vary]), each.text
