@@ -2,7 +2,7 @@ defaults:
   - /shared/newsgroups_methods@_here_
   - _self_
 title: 20 Newsgroups (boosting paper, Table 1)
-needs: about 90 minutes of one core
+needs: about an hour of one core
 
 sweep:
   - data=newsgroups

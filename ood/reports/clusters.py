@@ -33,6 +33,8 @@ class ClustersAndError(Report):
         if self.series:
             runs["inputs"] = runs[self.series[0]].map({value: name for name, value in self.series[1].items()})
             keys.insert(0, "inputs")
+        else:
+            runs = runs.iloc[runs.groupby("method", sort=False).ngroup().argsort(kind="stable")]
         notes = [*self._correlations(runs, keys), *results.notes]
         write_scores(folder / "table", results.title, notes, runs, keys, list(scores), digits=2)
         size = (max(7.0, 2 + 3.0 * len(self.indices)), 3.8)

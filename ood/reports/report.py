@@ -64,9 +64,13 @@ class Results:
 
     def selected(self, keys: Sequence[str], metric: str) -> Results:
         """Of runs that differ only in ``keys``, the one with the best ``metric`` on ``val``."""
-        runs = self.values("val", metric).sort_values("value", ascending=metric not in HIGHER_IS_BETTER, kind="stable")
-        best = runs.drop_duplicates([name for name in self.runs if name not in ("run", *keys)]).index.sort_values()
-        return replace(self, runs=self.runs.iloc[best].reset_index(drop=True))
+        runs = self.values("val", metric)
+        runs["setting"] = runs.groupby(
+            [n for n in self.runs if n not in ("run", *keys)], sort=False, dropna=False
+        ).ngroup()
+        runs["order"] = runs.groupby("method", sort=False).ngroup()
+        ranked = runs.sort_values(["order", "setting", "value"], ascending=[True, True, metric not in HIGHER_IS_BETTER])
+        return replace(self, runs=ranked.drop_duplicates("setting")[list(self.runs)].reset_index(drop=True))
 
 
 class Report(Component):
