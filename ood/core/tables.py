@@ -34,8 +34,8 @@ def read_csv(path: Path, numeric: Sequence[str]) -> pd.DataFrame:
     """Read what ``write_csv`` wrote. Columns not named as numeric are text, so 007 and NA survive."""
     import pandas as pd
 
-    table = pd.read_csv(path, dtype=str, keep_default_na=False)
-    for name in table.columns:
-        column = table[name]
-        table[name] = column.map(lambda x: float(x or "nan")) if name in numeric else column.str.removeprefix("'")
-    return table
+    columns = {}
+    for name, column in pd.read_csv(path, dtype=object, na_filter=False).items():
+        cells = column.tolist()  # several times faster than pandas' own text methods, on thousands of small files
+        columns[name] = [float(cell or "nan") if name in numeric else cell.removeprefix("'") for cell in cells]
+    return pd.DataFrame(columns, dtype=None if any(columns.values()) else str)

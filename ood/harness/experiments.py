@@ -103,8 +103,8 @@ class PlannedExperiment:
             }
             for job in self.jobs
         )
-        comparable = not any(RunFolder.of(job).record()["provenance"] in _PARTIAL for job in finished)
         folders = {folder.key: folder for folder in map(RunFolder.of, finished)}
+        comparable = not any(folder.record()["provenance"] in _PARTIAL for folder in folders.values())
         results = Results(
             self.spec.title,
             runs,

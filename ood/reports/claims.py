@@ -81,7 +81,9 @@ class Claim(Component):
                 by_seed = (by_seed - by_seed.mean()).abs()
             sign = 1 if metric in HIGHER_IS_BETTER and not self.spread else -1
             for rival in self.rivals or [name for name in by_seed if name != self.subject]:
-                ours, theirs = by_seed[[self.subject, rival]].dropna().to_numpy().T
+                # By position, since pandas would take [True, False] for a mask.
+                pair = [list(by_seed).index(value) for value in (self.subject, rival)]
+                ours, theirs = by_seed.iloc[:, pair].dropna().to_numpy().T
                 found.append(Comparison(where, self._name(rival), ours, theirs, sign * (ours - theirs)))
         return found
 

@@ -74,3 +74,10 @@ def test_a_claim_of_zero_is_judged_against_the_null(value, verdict):
         text="", reported="", experiment="", metrics=["sufficiency"], subject="A", rivals=["Null"], margin=-0.02
     )
     assert claim.judge(claim.comparisons(results))[0] == verdict
+
+
+def test_a_claim_can_vary_a_switch():
+    runs = pd.DataFrame({"method": "A", "seed": [0, 1, 2] * 2, "data.proxy": [False] * 3 + [True] * 3})
+    results = results_of(runs.assign(**{"test_ood/mse": [9, 8, 7, 1, 1, 1]}))
+    claim = Claim(text="", reported="", experiment="", metrics=["mse"], vary="data.proxy", subject=True, rivals=[False])
+    assert list(claim.comparisons(results)[0].advantage) == [8, 7, 6]
