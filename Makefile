@@ -40,6 +40,7 @@ bench: setup ## Measure the speed ratios and write docs/speed.md; keep the machi
 
 test-gpu: setup ## On a GPU: test that CUDA agrees with the CPU, then measure it for docs/speed.md
 	$(BIN)/python -m pytest -k cuda $(ARGS)
+	OOD_CUDA_GRAPHS=1 $(BIN)/python -m pytest -k cuda $(ARGS)
 	$(BIN)/python -m scripts.bench gpu
 
 test: setup ## Run the tests; those on real data need OOD_DATA_DIR

@@ -16,6 +16,6 @@ methods:
   Constant: [model=constant]
 
 notes:
-  - The first simulation, with ${by_profile:60,30} trees of depth 1 at rate 0.3. Deeper trees meet both goals at once.
+  - The first simulation, with ${by_profile:60,30} trees of depth 1 at rate 0.3. One deep tree can meet both goals.
 report:
   _target_: ood.reports.round_bounds.RoundBounds

@@ -110,8 +110,9 @@ def _along_a_ridge(x: np.ndarray, y: np.ndarray, k: int | None) -> float | None:
     if _by_counting(along[pilot], across[pilot], nothing[pilot], None) > _RIDGE_REMAINDER:
         return None
     wide = k or int(np.clip(len(x) // 64, 3, 32))  # these terms are so smooth that many neighbours add no bias
-    x_gaps, y_gaps, r_gaps = (radii(Variable(nothing.codes, np.sort(line)[:, None]), wide)[0] for line in (x, y, r))
-    if min(x_gaps.min(), y_gaps.min(), r_gaps.min()) < 10 * JITTER:
+    y_gaps, r_gaps = (radii(Variable(nothing.codes, np.sort(line)[:, None]), wide)[0] for line in (y, r))
+    ordered = np.sort(x)
+    if min((ordered[wide:] - ordered[:-wide]).min(), y_gaps.min(), r_gaps.min()) < 10 * JITTER:
         return None
     affordable = k or (wide if len(x) <= _WIDE_TREE_ROWS else None)
     return float(np.log(y_gaps / r_gaps).mean()) + _by_counting(along, across, nothing, affordable)

@@ -46,7 +46,7 @@ def main() -> None:
             require("gpboost", extra="bench")
         except MissingPackageError as error:
             parser.error(str(error))
-    os.environ["TQDM_DISABLE"] = "1"
+    os.environ.update(TQDM_DISABLE="1", OOD_CUDA_GRAPHS="1")
     lines = [hardware(gpu), "", "| measure | measured | ratio | goal |", "|---|---|---|---|"]
     print(*lines, sep="\n")
     for name in names or MODULES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,10 @@ import torch
 from torch import Tensor
 
 _EAGER_STEPS = 3  # the optimiser and the libraries allocate their memory in these
+
+
+def is_wanted(device: torch.device) -> bool:
+    return device.type == "cuda" and os.environ.get("OOD_CUDA_GRAPHS") == "1"
 
 
 @dataclass

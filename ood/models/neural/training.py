@@ -21,7 +21,7 @@ from ood.core.seeds import stream
 from ood.models.neural.feeds import GraphBatch, Stream, send, take
 from ood.models.neural.network import Network
 from ood.models.neural.objectives import Batch
-from ood.models.neural.replay import Replay
+from ood.models.neural.replay import Replay, is_wanted
 from ood.models.neural.resuming import resume, save
 from ood.models.neural.rows import Rows as Rows
 
@@ -56,6 +56,7 @@ class Trainer:
         self.device = self.network.offset.device
         settings = {name: [getattr(model, name) for model in self.models] for name in self.model.per_replica}
         self.varied = {name: self.network.tensor(np.array(v)) for name, v in settings.items() if len(set(v)) > 1}
+        self.replaying = is_wanted(self.device) and self.model.is_replayable
         self.replays: dict[Hashable, Replay] = {}
 
     def run(self) -> None:
@@ -74,7 +75,7 @@ class Trainer:
 
     def optimizer(self) -> torch.optim.Optimizer:
         options: dict[str, Any] = {"lr": self.model.learning_rate, "weight_decay": self.model.weight_decay}
-        return torch.optim.Adam(self.network.parameters(), fused=True, capturable=self.device.type == "cuda", **options)
+        return torch.optim.Adam(self.network.parameters(), fused=True, capturable=self.replaying, **options)
 
     def adam(self) -> None:
         """Minibatch epochs, ending on the last one or on the one with the best validation loss."""
@@ -126,7 +127,7 @@ class Trainer:
         return list((total / len(sizes)).tolist())
 
     def _can_replay(self, rows: int, read: list[Any]) -> bool:
-        if self.device.type != "cuda" or not self.model.is_replayable:
+        if not self.replaying:
             return False
         return rows == self.model.batch_size <= self.model.chunk_size and not any(
             isinstance(x, GraphBatch) for x in read
