@@ -87,15 +87,10 @@ def marginal_logit(eta: Tensor, sigma: float, nodes: int) -> Tensor:
 
 
 @cache
-def _hermite_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    points, weights = normal_rule(nodes)
-    return points, np.log(weights) + points**2 / 2
-
-
-@cache
 def _hermite(nodes: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
-    points, log_weights = (torch.as_tensor(part, dtype=dtype, device=device) for part in _hermite_rule(nodes))
-    return points, log_weights
+    points, weights = normal_rule(nodes)
+    log_weights = np.log(weights) + points**2 / 2
+    return torch.as_tensor(points, dtype=dtype, device=device), torch.as_tensor(log_weights, dtype=dtype, device=device)
 
 
 def _mode(

@@ -52,15 +52,15 @@ def maximize(design: Tensor, y: Tensor, groups: Segments, family: Family, sigma:
             return None
         curvatures, axes = np.linalg.eigh(information)
         step = axes @ (axes.T @ gradient / np.abs(curvatures).clip(min=_FLAT * len(y)))
-        moved = problem.ascend(point, step, used) if step @ gradient / 2 > _REMAINING_GAIN else None
+        gain = step @ gradient / 2
+        moved = problem.ascend(point, step, used) if gain > _REMAINING_GAIN else None
         if moved is not None:
             point = moved
             losses.append(-point.total / len(y))
             continue
         finer = min(used + used // 2 + 1, nodes)
         checked = problem.at(point.theta, finer)
-        converged = step @ gradient / 2 <= _REMAINING_GAIN
-        if converged and (checked.values - point.values).abs().mean() <= _QUADRATURE_ERROR:
+        if gain <= _REMAINING_GAIN and (checked.values - point.values).abs().mean() <= _QUADRATURE_ERROR:
             slope = float(np.abs(gradient).max()) / len(y)
             sigma, intercepts = abs(float(point.theta[-1])), (checked.weights * checked.gamma).sum(dim=-1)[0].numpy()
             found = Maximum(point.theta[:-1], sigma, checked.total, intercepts, used, losses, slope)

@@ -35,7 +35,7 @@ class ClustersAndError(Report):
             keys.insert(0, "inputs")
         else:
             runs = runs.iloc[runs.groupby("method", sort=False).ngroup().argsort(kind="stable")]
-        notes = [*self._correlations(runs, keys), *results.notes]
+        notes = [*self._correlations(runs), *results.notes]
         write_scores(folder / "table", results.title, notes, runs, keys, list(scores), digits=2)
         size = (max(7.0, 2 + 3.0 * len(self.indices)), 3.8)
         with figure(folder / "figure", results.title, ["A point per run.", *notes], size) as canvas:
@@ -53,7 +53,7 @@ class ClustersAndError(Report):
             panels[0].set_ylabel("MSE under the shift")
             canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", fontsize=8)
 
-    def _correlations(self, runs: pd.DataFrame, keys: list[str]) -> list[str]:
+    def _correlations(self, runs: pd.DataFrame) -> list[str]:
         """Over a method's settings within a seed, since seeds differ in how far apart the environments lie."""
         import pandas as pd
 

@@ -41,7 +41,7 @@ def fit_by_newton(trainer: Trainer, family: Family, nodes: int) -> bool:
     head, coefficients = network.backbone.head, network.tensor(found.coefficients)
     head.bias.copy_(coefficients[0] - network.offset)
     head.weight[0, varying, 0] = coefficients[1:]
-    log_sigma.fill_(math.log(max(found.sigma, math.exp(_LOG_SCALE_BOUNDS[0]))))
+    log_sigma.fill_(math.log(found.sigma))
     for loss in found.losses:
         trainer.record("train_objective", loss)
     trainer.model.summary.update(

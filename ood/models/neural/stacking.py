@@ -49,6 +49,7 @@ def train_stack(
     except DivergenceError:
         if len(trainer.errors) < len(models):
             raise
+    trained = network.state_dict()
     for index, model in enumerate(models):
-        model._network.load_state_dict({name: value[[index]] for name, value in network.state_dict().items()})
+        model._network.load_state_dict({name: value[[index]] for name, value in trained.items()})
     return trainer.errors
