@@ -8,3 +8,5 @@ nodes: 64
 ode_limit: ${oc.select:data.model_defaults.ode_limit,10.0}
 ode_steps: ${oc.select:data.model_defaults.ode_steps,32}
 initial_sigma: 1.0
+slopes: 0           # combinations of the inputs whose effect varies by environment
+known_sites: false  # true: rows of a training environment are predicted with its posterior

@@ -76,6 +76,11 @@ class Model(Component):
         """How many rounds a fitted ensemble has; 0 for a model that is not built in stages."""
         return 0
 
+    @property
+    def reads_context(self) -> bool:
+        """Whether a prediction may depend on the other rows of its environment, which tables must then say."""
+        return False
+
     def check_installed(self) -> None:
         """Refuse, without importing it, if something that fitting needs is absent."""
         if self.package:
@@ -160,6 +165,17 @@ class Model(Component):
     def predict(self, inputs: Any) -> Prediction:
         """The predictive distribution of each row, in an environment never seen."""
         return self._predict(self._checked(inputs))
+
+    def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
+        """Like ``predict``, given the name of each row's environment, which only a mixed model has a use for.
+
+        With ``new``, no environment counts as one that the model has seen, whatever its name.
+        """
+        return self.predict(inputs)
+
+    def predict_split(self, split: Split, new: bool = False) -> Prediction:
+        """``predict_in`` on a split's inputs and environments. Its labels are not read."""
+        return self.predict_in(split.inputs, np.array(split.environment_names)[split.environment], new)
 
     def predict_staged(self, inputs: Any, rounds: Sequence[int]) -> list[Prediction]:
         """The prediction after each of these numbers of rounds, from the one fit. A variance stays the final one."""

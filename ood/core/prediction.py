@@ -159,3 +159,11 @@ class Poisson(Prediction):
             eta = self.log_rate + sigma * z
             total = np.logaddexp(total, y * eta - np.exp(eta) + (point**2 - z**2) / 2 + np.log(weight))
         return total + np.log(width) - gammaln(y + 1.0)
+
+
+def summarize(prediction: Prediction) -> np.ndarray:
+    """What stands for Ŷ: the mean; for two classes the logit; for more, the most probable class as a label."""
+    if isinstance(prediction, Categorical) and prediction.log_probabilities.shape[1] == 2:
+        # The logit has the probability's information. Rounding takes off what normalising added to equal logits.
+        return np.diff(prediction.log_probabilities.clip(min=-700))[:, 0].round(12)
+    return prediction.point()

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from ood.core import Benchmark, Categorical, Model, Prediction, Split
+from ood.core import Benchmark, Model, Prediction, Split
+from ood.core.prediction import summarize as summarize
 from ood.core.scores import at_round
 from ood.evaluation.evaluator import Finding, Note
 from ood.evaluation.representation import one_hot, principal_components, sample
@@ -120,14 +121,6 @@ class Information(Standard):
                     *arguments
                 )
         return found
-
-
-def summarize(prediction: Prediction) -> np.ndarray:
-    """What stands for Ŷ: the mean; for two classes the logit; for more, the most probable class as a label."""
-    if isinstance(prediction, Categorical) and prediction.log_probabilities.shape[1] == 2:
-        # The logit has the probability's information. Rounding takes off what normalising added to equal logits.
-        return np.diff(prediction.log_probabilities.clip(min=-700))[:, 0].round(12)
-    return prediction.point()
 
 
 def headline(split: Split, prediction: Prediction) -> dict[str, Arguments]:

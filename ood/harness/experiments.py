@@ -56,7 +56,7 @@ class PlannedExperiment:
             sweep = Sweep.of([*common, *spec.methods[method], *extra])
             for position, point in enumerate(sweep.points()):
                 job = plan(composer, point)
-                job.method = method
+                job.method = method + " †" * job.model.reads_context
                 job.label = f"{method}: {sweep.label(point)}" if sweep.swept else method
                 jobs.append((position, job))
         ordered = [job for _, job in sorted(jobs, key=lambda pair: pair[0])]  # neighbours then share their data

@@ -29,6 +29,10 @@ def caveats(jobs: Sequence[Job]) -> list[str]:
     kinds = {record["provenance"] for record in records}
     notes = [f"Reduced size (profile={name}): not the paper's protocol." for name in profiles]
     notes += [note for kind, note in _PROVENANCE_NOTES.items() if kind in kinds]
+    if readers := sorted({job.chosen["model"] for job in jobs if job.model.reads_context}):
+        notes.append(
+            f"† Also reads each test environment's unlabelled rows, unlike the papers' methods: {', '.join(readers)}."
+        )
     records += [RunFolder.of(job).evaluation() for job in jobs]
     return notes + list(dict.fromkeys(note for record in records for note in record.get("notes", [])))
 

@@ -124,7 +124,10 @@ class Worker:
         model = fitted.model if fitted and refit else Model.load(folder.path / "model", job.config.device)
         if isinstance(model, Exception):
             raise model
-        predictions = {name: model.predict(split.inputs) for name, split in benchmark.splits.items()}
+        # A simulation that shifts its environments in place keeps their names.
+        predictions = {
+            name: model.predict_split(rows, name.endswith("_ood")) for name, rows in benchmark.splits.items()
+        }
         findings = list(job.evaluator.evaluate(benchmark, model, predictions))
         raise_if_stopped()
         if fitted and refit:

@@ -9,15 +9,17 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ood.core import Model, Prediction, Split
+from ood.core import DataInfo, Model, Prediction, Split
 from ood.core.component import SettingsError
 from ood.core.errors import choices
 from ood.core.seeds import stream
 from ood.models.preprocessing import distribution, residual_variance, table
 from ood.models.search import search
+from ood.models.selection import Criterion, are_unseen, hold_out, judge
 
 _SEARCH_KEYS = {"search_trials", "search_folds", "search_shuffle", "search_space", "search_seed", "search_metric"}
 _CHUNK = 100_000
+_STOPS = 20  # the rounds at which sufficiency is judged
 
 
 class Booster(Model):
@@ -27,6 +29,9 @@ class Booster(Model):
     best cross-validated loss on the training rows is fitted. Without ``search_shuffle`` the folds are consecutive
     rows, as in the boosting paper's scripts. ``search_seed`` gives every seed the same search on the same rows.
 
+    ``stopping`` chooses the number of rounds, up to ``n_estimators``, on environments that the trees have not seen:
+    those of ``val`` if they are such, and otherwise some of training's, after which all rows are fitted again.
+
     ``shuffle_labels`` makes a control: the same trees, fitted to labels that say nothing about their rows.
     """
 
@@ -35,6 +40,8 @@ class Booster(Model):
     learning_rate: float = Field(0.1, gt=0, le=1)
     max_bins: int | None = Field(None, ge=2, le=65_535)
     shuffle_labels: bool = False
+    stopping: Criterion | None = None
+    patience: int = Field(30, ge=1)
     search_trials: int = Field(0, ge=0)
     search_folds: int = Field(3, ge=2)
     search_shuffle: bool = True
@@ -62,9 +69,15 @@ class Booster(Model):
         return self
 
     def unused_settings(self) -> dict[str, str]:
+        unused = {} if self.stopping == "loss" else {"patience": "stopping is not loss"}
         if self.search_trials:
-            return dict.fromkeys(self.search_space, "the search chooses it (search_trials=0 turns that off)")
-        return dict.fromkeys(_SEARCH_KEYS - {"search_trials"}, "search_trials is 0")
+            return unused | dict.fromkeys(self.search_space, "the search chooses it (search_trials=0 turns that off)")
+        return unused | dict.fromkeys(_SEARCH_KEYS - {"search_trials"}, "search_trials is 0")
+
+    def objection(self, data: DataInfo) -> str | None:
+        if self.stopping in ("sufficiency", "both") and data.no_environments:
+            return f"stopping={self.stopping} needs environments to hold out, and {data.no_environments}"
+        return super().objection(data)
 
     @property
     def rounds(self) -> int:
@@ -72,7 +85,7 @@ class Booster(Model):
 
     def tree_settings(self) -> dict[str, Any]:
         """The settings of one fit."""
-        return self.model_dump(exclude=_SEARCH_KEYS | {"shuffle_labels"})
+        return self.model_dump(exclude=_SEARCH_KEYS | {"shuffle_labels", "stopping", "patience"})
 
     def regime(self, rounds: int) -> int:
         """Fits whose numbers of rounds have one regime begin with the same trees."""
@@ -85,7 +98,42 @@ class Booster(Model):
         if self.search_trials:
             chosen, self.summary["search_loss"] = search(self, train, self._memo)
         self.summary.update({f"chosen_{name}": value for name, value in chosen.items()})
-        self._boost(self.tree_settings() | chosen, train, val)
+        settings = self.tree_settings() | chosen
+        if self.stopping is None:
+            self._boost(settings, train, val)
+        elif val is not None and are_unseen(val, train):
+            self._cut(self._stop(self.stopping, settings, train, val))
+        else:
+            parts = hold_out(train, self.seed, 1 + self.needs_environments, 1 + (self.stopping != "loss"))
+            self._boost(settings | {"n_estimators": self._stop(self.stopping, settings, *parts)}, train, val)
+        self._finish(train, val)
+
+    def _stop(self, criterion: Criterion, settings: dict[str, Any], train: Split, held: Split) -> int:
+        """Fit, and choose the number of rounds."""
+        self._boost(dict(settings), train, held, stop_early=criterion == "loss")
+        if criterion == "loss":
+            best = self._best_round()
+        else:
+            stops = np.unique(np.linspace(0, self._grown(), _STOPS + 1)[1:].round().clip(min=1)).astype(int).tolist()
+            best = min(stops, key=lambda stop: judge(criterion, self._held_out_after(held, stop), held))
+        self.summary["chosen_n_estimators"] = best
+        return best
+
+    def _held_curve(self) -> list[float]:
+        return next(curve for name, curve in self.curves.items() if name.startswith("val_"))
+
+    def _grown(self) -> int:
+        return len(self._held_curve())
+
+    def _best_round(self) -> int:
+        return int(np.argmin(self._held_curve())) + 1
+
+    def _held_out_after(self, held: Split, rounds: int) -> Prediction:
+        outputs = self._outputs(held.inputs, rounds)
+        fitted = {"variance": residual_variance(held.target, outputs)} if self.task.kind == "regression" else {}
+        return distribution(self.task, outputs, fitted)
+
+    def _finish(self, train: Split, val: Split | None) -> None:
         if self.task.kind == "regression":
             # Trees fit their training rows closely, so held-out residuals give the sounder variance.
             rows = train if val is None else val
@@ -103,13 +151,17 @@ class Booster(Model):
         return np.concatenate([self._margins(part, rounds) for part in parts])
 
     def _keep_curves(self, history: dict[str, dict[str, Any]], split_names: dict[str, str]) -> None:
+        self.curves.clear()
         for theirs, ours in split_names.items():
             for metric, values in history.get(theirs, {}).items():
                 self.curves[f"{ours}_{metric.lower()}"] = [float(value) for value in values]
 
     @abstractmethod
-    def _boost(self, settings: dict[str, Any], train: Split, val: Split | None) -> None:
-        """Fit ``_booster`` and keep its learning curves."""
+    def _boost(self, settings: dict[str, Any], train: Split, val: Split | None, stop_early: bool = False) -> None:
+        """Fit ``_booster`` and keep its learning curves. ``stop_early``: end ``patience`` rounds after the best."""
+
+    def _cut(self, rounds: int) -> None:
+        """Drop the later trees."""
 
     @abstractmethod
     def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:

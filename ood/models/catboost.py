@@ -32,7 +32,7 @@ class CatBoost(Booster):
     def regime(self, rounds: int) -> int:
         return rounds >= 200  # below that, CatBoost takes fewer Newton steps per leaf on narrow tables
 
-    def _boost(self, settings: dict[str, Any], train: Split, val: Split | None) -> None:
+    def _boost(self, settings: dict[str, Any], train: Split, val: Split | None, stop_early: bool = False) -> None:
         import catboost
 
         on_gpu = self.resolve_device() == "cuda"
@@ -45,6 +45,8 @@ class CatBoost(Booster):
             "allow_writing_files": False,
             "logging_level": "Silent",
         }
+        if stop_early:
+            settings["early_stopping_rounds"] = self.patience
         if bins := settings.pop("max_bins"):
             settings["border_count"] = bins - 1
         self._booster = catboost.CatBoost(settings)
@@ -55,6 +57,9 @@ class CatBoost(Booster):
         except catboost.CatBoostError as error:
             raise DataError(f"CatBoost cannot fit these rows: {error}. Try model=xgboost.") from error
         self._keep_curves(self._booster.get_evals_result(), {"learn": "train", "validation": "val"})
+
+    def _cut(self, rounds: int) -> None:
+        self._booster.shrink(rounds)
 
     def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:
         if not rounds:  # to CatBoost, 0 means all

@@ -32,7 +32,7 @@ class XGBoost(Booster):
     reg_lambda: float = Field(1.0, ge=0)
     min_child_weight: float = Field(1.0, ge=0)
 
-    def _boost(self, settings: dict[str, Any], train: Split, val: Split | None) -> None:
+    def _boost(self, settings: dict[str, Any], train: Split, val: Split | None, stop_early: bool = False) -> None:
         import xgboost
 
         class Tick(xgboost.callback.TrainingCallback):
@@ -40,31 +40,48 @@ class XGBoost(Booster):
                 bar.update()
                 return False
 
-        rounds = settings.pop("n_estimators")
-        settings |= {
+        rounds, settings, matrices = self._matrices(settings, train, val)
+        watched = list(zip(matrices, ("train", "val"), strict=False))
+        history: dict[str, Any] = {}
+        with progress(None, "trees", total=rounds) as bar:
+            self._booster = xgboost.train(
+                settings,
+                matrices[0],
+                rounds,
+                evals=watched,
+                evals_result=history,
+                early_stopping_rounds=self.patience if stop_early else None,
+                verbose_eval=False,
+                callbacks=[Tick()],
+            )
+        self._keep_curves(history, {name: name for _, name in watched})
+
+    def _matrices(
+        self, settings: dict[str, Any], train: Split, val: Split | None
+    ) -> tuple[int, dict[str, Any], list[Any]]:
+        """The rounds, XGBoost's own parameters, and the binned rows of each split, at a byte per cell."""
+        import xgboost
+
+        own = settings | {
             "objective": _OBJECTIVES[self.task.kind],
             "seed": stream_seed(self.seed, "weights"),
             "device": self.resolve_device(),
         }
         if self.task.kind == "multiclass":
-            settings["num_class"] = self.task.classes
-        bins = settings["max_bin"] = settings.pop("max_bins") or 256
-        binned = xgboost.QuantileDMatrix(table(train.inputs), train.target, max_bin=bins)  # a byte per cell
-        watched = [(binned, "train")]
+            own["num_class"] = self.task.classes
+        bins = own["max_bin"] = own.pop("max_bins") or 256
+        matrices = [xgboost.QuantileDMatrix(table(train.inputs), self._labels(train), max_bin=bins)]
         if val is not None:
-            watched.append((xgboost.QuantileDMatrix(table(val.inputs), val.target, max_bin=bins, ref=binned), "val"))
-        history: dict[str, Any] = {}
-        with progress(None, "trees", total=rounds) as bar:
-            self._booster = xgboost.train(
-                settings,
-                binned,
-                rounds,
-                evals=watched,
-                evals_result=history,
-                verbose_eval=False,
-                callbacks=[Tick()],
+            matrices.append(
+                xgboost.QuantileDMatrix(table(val.inputs), self._labels(val), max_bin=bins, ref=matrices[0])
             )
-        self._keep_curves(history, {name: name for _, name in watched})
+        return own.pop("n_estimators"), own, matrices
+
+    def _labels(self, split: Split) -> np.ndarray:
+        return split.target
+
+    def _cut(self, rounds: int) -> None:
+        self._booster = self._booster[:rounds]
 
     def _run(self, rows: np.ndarray, **options: Any) -> np.ndarray:
         import xgboost

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from itertools import pairwise
 from math import prod
 from typing import Any, ClassVar
@@ -13,6 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from ood.core.benchmark import InputKind
+from ood.core.errors import ConfigError
+from ood.core.seeds import stream_seed
 
 
 class Backbone(nn.Module):
@@ -43,6 +46,36 @@ def seeded_weights(rngs: Sequence[np.random.Generator]) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
         yield
+
+
+@contextmanager
+def own_randomness(seed: int) -> Iterator[None]:
+    """Make dropout and the like follow the seed, and leave torch's generators as they were."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(stream_seed(seed, "batches", 1))
+        yield
+
+
+class Wrapped(Backbone):
+    """A copy of a user's module, with the weights that it has, as one replica."""
+
+    def __init__(self, module: nn.Module, outputs: int) -> None:
+        super().__init__((), (), outputs, ())
+        if not isinstance(module, nn.Module):
+            raise ConfigError(f"module is a {type(module).__name__}. Give an instance of torch.nn.Module.")
+        self.module, self.outputs = deepcopy(module), outputs
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        return self(inputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        values, rows = self.module(inputs[0]), inputs.shape[1]
+        if values.numel() != rows * self.outputs:
+            raise ConfigError(
+                f"The module gives the shape {tuple(values.shape)} for {rows} rows. Give it {self.outputs} "
+                "output(s) per row."
+            )
+        return values.reshape(1, rows, self.outputs)
 
 
 class StackedLinear(nn.Module):
@@ -84,6 +117,33 @@ class MLP(Backbone):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.embed(inputs))
+
+
+class WithSlopes(Backbone):
+    """Another backbone's outputs, then some linear functions of the inputs.
+
+    Through hidden layers a random slope on x would often settle on |x|, which fits nearly as well in training.
+    """
+
+    def __init__(
+        self, fixed: Backbone, row_shape: Sequence[int], count: int, rngs: Sequence[np.random.Generator]
+    ) -> None:
+        super().__init__(row_shape, (), count, rngs)
+        self.fixed, self.slopes = fixed, StackedLinear(prod(row_shape), count, rngs)
+        self.single_thread = fixed.single_thread  # type: ignore[misc]
+        with torch.no_grad():
+            self.slopes.weight.mul_(0.3)
+            self.slopes.bias.zero_()
+
+    @property
+    def head(self) -> Any:
+        return self.fixed.head
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        return self.fixed.embed(inputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.cat([self.fixed(inputs), self.slopes(inputs.flatten(2))], dim=2)
 
 
 class CNN(Backbone):

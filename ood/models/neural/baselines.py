@@ -117,6 +117,18 @@ class CLoVE(Penalized):
         return objectives.clove_penalty(batch, self.kernel_width, self.root, self.min_rows)
 
 
+class Sufficient(Penalized):
+    """A penalty on what the environment still says about the target, given the prediction."""
+
+    kernel_width: float = Field(0.5, gt=0)
+
+    def unused_settings(self) -> dict[str, str]:
+        return super().unused_settings() | {"single_rows": "the penalty takes pairs of rows"}
+
+    def penalty(self, batch: Batch) -> Tensor:
+        return objectives.sufficiency_penalty(batch, self.kernel_width)
+
+
 class GroupDRO(PointNetwork):
     """Group distributionally robust optimisation."""
 

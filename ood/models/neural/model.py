@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -20,6 +21,7 @@ from ood.models.preprocessing import fit_pixel_scaling, fit_scaling, standardize
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from ood.models.neural.backbones import Backbone
     from ood.models.neural.feeds import Feed
     from ood.models.neural.network import Network
     from ood.models.neural.objectives import Batch
@@ -52,6 +54,7 @@ class NeuralModel(Model):
     chunk_size: int = Field(8192, ge=1)
 
     _network: Any = None
+    _module: Any = None
 
     @model_validator(mode="after")
     def _check_sampler(self) -> Self:
@@ -66,6 +69,21 @@ class NeuralModel(Model):
     @abstractmethod
     def _distribution(self, outputs: np.ndarray) -> Prediction:
         """The predictive distribution, from outputs in the units of the target."""
+
+    def watched_losses(self, batch: Batch) -> Tensor:
+        """Each row's loss without any penalty, for the learning curves and ``best_val``."""
+        return batch.losses
+
+    @property
+    def width(self) -> int:
+        """How many numbers the backbone computes per row."""
+        return self.task.outputs
+
+    def with_module(self, module: Any) -> Self:
+        """A copy whose backbone is a copy of any torch module from (rows, features) to (rows, outputs)."""
+        copy = self.model_copy()
+        copy._module = module
+        return copy
 
     def learned(self) -> dict[str, float]:
         """Scalars to train beside the backbone, with their starting values."""
@@ -93,7 +111,7 @@ class NeuralModel(Model):
     @property
     def _is_built_in(self) -> bool:
         """A user's objective or backbone has promised nothing about replicas, nor about being replayed."""
-        return all(name.startswith("ood.") for name in (self.target(), self.backbone))
+        return self._module is None and all(name.startswith("ood.") for name in (self.target(), self.backbone))
 
     @property
     def is_replayable(self) -> bool:
@@ -147,7 +165,7 @@ class NeuralModel(Model):
 
     @property
     def is_linear(self) -> bool:
-        return self.backbone == _MLP and not self.hidden
+        return self.backbone == _MLP and not self.hidden and self._module is None
 
     def check_installed(self) -> None:
         super().check_installed()
@@ -171,11 +189,13 @@ class NeuralModel(Model):
         return unused
 
     def _fit(self, train: Split, val: Split | None) -> None:
+        from ood.models.neural.backbones import own_randomness
         from ood.models.neural.training import Trainer
 
         self._prepare(train)
         val_rows = None if val is None else self._rows(val)
-        Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
+        with own_randomness(self.seed) if self._module is not None else nullcontext():
+            Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
         self._finish(train)
 
     def _finish(self, train: Split) -> None:
@@ -201,7 +221,7 @@ class NeuralModel(Model):
         )
         self._network = self._build()
         if self.task.kind == "count":
-            self._network.offset.fill_(np.log(max(train.target.mean(), 1 / len(train))))
+            self._network.offset[..., 0] = np.log(max(train.target.mean(), 1 / len(train)))
 
     def _check_backbone(self, train: Split) -> None:
         from ood.models.neural.backbones import Backbone
@@ -216,14 +236,20 @@ class NeuralModel(Model):
     def _build(self, replicas: int = 1) -> Network:
         import torch
 
-        from ood.models.neural.backbones import Backbone
         from ood.models.neural.network import Network
 
-        rngs = [stream(self.seed, "weights")] * replicas
-        backbone = locate(self.backbone, Backbone)(self._row_shape, self.hidden, self.task.outputs, rngs)
+        backbone = self._backbone(self.width, [stream(self.seed, "weights")] * replicas)
         mixed = self._precision() == "mixed"
-        network = Network(backbone, self.learned(), replicas, self.arrays.get("pixel_scaling"), mixed)
+        offsets = 1 if self.width == self.task.outputs else self.width  # a count's offset is for its first output
+        network = Network(backbone, self.learned(), replicas, self.arrays.get("pixel_scaling"), mixed, offsets)
         return network.to(self.resolve_device(), torch.float32 if mixed else getattr(torch, self._precision()))
+
+    def _backbone(self, outputs: int, rngs: list[np.random.Generator]) -> Backbone:
+        from ood.models.neural.backbones import Backbone, Wrapped
+
+        if self._module is not None:
+            return Wrapped(self._module, outputs)
+        return locate(self.backbone, Backbone)(self._row_shape, self.hidden, outputs, rngs)
 
     def _precision(self) -> str:
         return self.precision
@@ -251,8 +277,30 @@ class NeuralModel(Model):
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """The linear predictor (rows, outputs): logits, log rates, or means in the units of the target."""
+        return self._scaled_outputs(inputs)[:, : self.task.outputs] + self.arrays["target_mean"]
+
+    def _scaled_outputs(self, inputs: np.ndarray) -> np.ndarray:
         raw = self._network.infer(self._features(inputs), self.chunk_size)[0].double().cpu().numpy()
-        return raw * self.arrays["target_scale"] + self.arrays["target_mean"]
+        return raw * self.arrays["target_scale"]
+
+    def coefficients(self) -> tuple[np.ndarray, Any]:
+        """The slopes and the intercept of a model without hidden layers, in the units of the data.
+
+        With more than two classes each has a row per class.
+        """
+        if not self.is_linear or "feature_mean" not in self.arrays:
+            raise AttributeError("Only a model with hidden=() that was fitted to a table has coefficients.")
+        outputs = self.task.outputs
+        slopes, intercepts = self._linear_map(self._network.backbone.head, slice(outputs))
+        intercepts = intercepts + self.arrays["target_mean"]
+        return (slopes, intercepts) if outputs > 1 else (slopes[0], float(intercepts[0]))
+
+    def _linear_map(self, layer: Any, columns: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The weights (columns, features) and the bias of those ``_scaled_outputs`` that a layer makes from a table."""
+        weights = layer.weight.detach().double().cpu().numpy()[0].T
+        slopes = weights * self.arrays["target_scale"] / self.arrays["feature_scale"]
+        centre = self.arrays["feature_mean"]
+        return slopes, self._scaled_outputs(centre[None])[0, columns] - slopes @ centre
 
     def _predict(self, inputs: np.ndarray) -> Prediction:
         return self._distribution(self.outputs(inputs))
@@ -261,6 +309,8 @@ class NeuralModel(Model):
         return self._network.infer(self._features(inputs), self.chunk_size, self._network.embed)[0].cpu().numpy()
 
     def _save(self, folder: Path) -> None:
+        if self._module is not None:
+            raise ConfigError("A torch module cannot be saved without its code. Make it a Backbone, or use pickle.")
         weights = {name: value.cpu().numpy() for name, value in self._network.state_dict().items()}
         np.savez(folder / "network.npz", **weights)
 

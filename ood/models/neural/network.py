@@ -28,6 +28,7 @@ class Network(nn.Module):
         replicas: int = 1,
         pixels: np.ndarray | None = None,
         mixed: bool = False,
+        offsets: int = 1,
     ) -> None:
         super().__init__()
         self.backbone, self.mixed = backbone, mixed
@@ -35,7 +36,7 @@ class Network(nn.Module):
             {name: torch.full((replicas, 1), start, dtype=torch.float64) for name, start in learned.items()}
         )
         self.offset: Tensor
-        self.register_buffer("offset", torch.zeros((replicas, 1, 1), dtype=torch.float64))
+        self.register_buffer("offset", torch.zeros((replicas, 1, offsets), dtype=torch.float64))
         self.pixels: Tensor | None
         scaling = None if pixels is None else torch.tensor(pixels)[..., None, None]
         self.register_buffer("pixels", scaling, persistent=False)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from ood.core import Categorical, DataInfo, Gaussian, Poisson, Prediction, Split
+from ood.effects import Prior, Response, Terms
+from ood.effects.posterior import NODES
+from ood.models.mixed import MixedModel
 from ood.models.neural import samplers
 from ood.models.neural.model import NeuralModel
 from ood.models.neural.objectives import Batch
@@ -16,22 +20,24 @@ from ood.models.neural.objectives import Batch
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from ood.models.neural.backbones import Backbone
     from ood.models.neural.training import Trainer
 
 FAMILY = {"regression": "gaussian", "binary": "bernoulli", "count": "poisson"}
 _ADAM_ONLY = ("epochs", "batch_size", "learning_rate", "precision")
+_BATCH_NODES = 32
 
 
-class NGMM(NeuralModel):
+class NGMM(MixedModel, NeuralModel):
     """Trained by marginal likelihood (Eq 17); predicts with the intercept integrated out (Eq 13).
 
     ``likelihood="batch"`` groups the rows of a shuffled batch, which comes close to the row-wise risk of Eq 8.
     ``likelihood="environment"`` is Eq 17 exactly. With ``hidden=()`` as well the model is a classical GLMM,
     and is fitted to convergence.
-    """
 
-    tasks = ("regression", "binary", "count")
-    needs_environments = True
+    For each of ``slopes`` it learns a linear function of the inputs, whose coefficient is standard normal over
+    environments; for graphs, a further output of the network. With as many slopes as features, intercept and slopes can have any covariance.
+    """
 
     likelihood: Literal["batch", "environment"] = "batch"
     integration: Literal["quadrature", "ode"] = "quadrature"
@@ -39,18 +45,40 @@ class NGMM(NeuralModel):
     ode_limit: float = Field(10.0, gt=0)
     ode_steps: int = Field(32, ge=1)
     initial_sigma: float = Field(1.0, gt=0)
+    slopes: int = Field(0, ge=0, le=16)
+    known_sites: bool = False
 
     @model_validator(mode="after")
     def _check_likelihood(self) -> Self:
         if self.likelihood == "environment" and self.environments_per_batch is not None:
             raise ValueError("likelihood=environment takes whole environments. Unset environments_per_batch.")
+        if self.slopes and self.integration == "ode":
+            raise ValueError("integration=ode integrates over one intercept. Unset it, or slopes.")
         if self.classical and (self.weight_decay or self.selection != "last"):
             raise ValueError("A classical GLMM is a maximum-likelihood fit. Unset weight_decay and selection.")
         return self
 
     @property
     def classical(self) -> bool:
-        return not self.hidden and self.likelihood == "environment"
+        return not self.hidden and self._module is None and self.likelihood == "environment"
+
+    @property
+    def width(self) -> int:
+        return self.task.outputs * (1 + self.slopes)
+
+    @property
+    def _is_scalar(self) -> bool:
+        """Whether an environment's whole effect is one intercept with mean zero."""
+        return self.width == 1
+
+    @property
+    def is_replayable(self) -> bool:
+        return self._is_scalar and super().is_replayable
+
+    def objection(self, data: DataInfo) -> str | None:
+        if self.integration == "ode" and data.task.kind == "multiclass":
+            return "integration=ode integrates over one intercept, and each class has its own"
+        return super().objection(data)
 
     @property
     def sigma(self) -> float:
@@ -74,7 +102,17 @@ class NGMM(NeuralModel):
         if data.task.kind == "regression":
             keys = ("integration", "nodes", "ode_limit", "ode_steps")
             unused |= dict.fromkeys(keys, "the Gaussian likelihood has a closed form")
+        elif self.slopes or data.task.kind == "multiclass":
+            unused["nodes"] = "several effects are integrated by a rule of their own"
         return unused
+
+    def _backbone(self, outputs: int, rngs: list[np.random.Generator]) -> Backbone:
+        from ood.models.neural.backbones import WithSlopes
+
+        if not (self.slopes and self._row_shape):
+            return super()._backbone(outputs, rngs)
+        fixed = super()._backbone(self.task.outputs, rngs)
+        return WithSlopes(fixed, self._row_shape, outputs - self.task.outputs, rngs)
 
     def learned(self) -> dict[str, float]:
         sigma = {"log_sigma": float(np.log(self.initial_sigma))}
@@ -95,13 +133,15 @@ class NGMM(NeuralModel):
         return not self.classical
 
     def stack_key(self) -> Hashable | None:
-        return None if self.classical else super().stack_key()
+        return None if self.classical or self.slopes else super().stack_key()
 
     def objective(self, batch: Batch) -> Tensor:
         """−Σ_e log q(y_e | x_e) (Eq 17 and 18), per row."""
         from ood.mixed import integrals
         from ood.mixed.families import FAMILIES
 
+        if not self._is_scalar:
+            return self._vector_objective(batch)
         eta, sigma = batch.outputs[..., 0], batch.learned["log_sigma"].exp()
         if self.likelihood == "environment" and self.task.kind != "regression":
             eta, sigma = eta.double(), sigma.double()  # nodes are weighed by small differences of long sums
@@ -118,12 +158,39 @@ class NGMM(NeuralModel):
         # Dividing by the step's own size would give a small environment the weight of a large one.
         return -values.sum(dim=1) / batch.mean_rows
 
+    def _row_prior(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean and standard deviation (replicas, rows, effects) of the effects at each row's environment."""
+        ones = batch.outputs.new_ones((*batch.target.shape, self.task.outputs + self.slopes))
+        sd = ones.clone()
+        sd[..., : self.task.outputs] = batch.learned["log_sigma"].exp()[..., None]
+        return 0 * ones, sd
+
+    def _split(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """η at the prior mean (replicas, rows, outputs), and its loadings on standard normal effects."""
+        from ood.mixed.vectors import loadings_of
+
+        loadings, (mean, sd) = loadings_of(batch.outputs, self.task.outputs), self._row_prior(batch)
+        eta = batch.outputs[..., : self.task.outputs] + (loadings * mean[:, :, None]).sum(dim=-1)
+        return eta, loadings * sd[:, :, None]
+
+    def _vector_objective(self, batch: Batch) -> Tensor:
+        from ood.mixed.vectors import marginal
+
+        noise = batch.learned["log_noise"].exp() if self.task.kind == "regression" else None
+        nodes = NODES if self.likelihood == "environment" else _BATCH_NODES
+        values = marginal(self.task, *self._split(batch), batch.target, batch.groups, noise, nodes)
+        return -values.sum(dim=1) / batch.mean_rows
+
+    def watched_losses(self, batch: Batch) -> Tensor:
+        return batch.losses if self._is_scalar else replace(batch, outputs=self._split(batch)[0]).losses
+
     def optimize(self, trainer: Trainer) -> None:
         if self.classical:
             from ood.mixed.families import FAMILIES
             from ood.models.neural.convergence import fit_by_newton, fit_to_convergence
 
-            family = FAMILIES.get(FAMILY[self.task.kind]) if self._is_built_in and self.integration != "ode" else None
+            plain = self._is_built_in and self._is_scalar and self.integration != "ode"
+            family = FAMILIES.get(FAMILY[self.task.kind]) if plain else None
             if family is None or not fit_by_newton(trainer, family, self.nodes):
                 fit_to_convergence(trainer)
         else:
@@ -136,6 +203,10 @@ class NGMM(NeuralModel):
         self.summary["sigma"] = self.sigma
         if self.task.kind == "regression":
             self.summary["noise"] = self.noise
+        self._learn_sites(train, self._training_prior(len(train.environments())))
+
+    def _training_prior(self, sites: int) -> Prior:
+        return self._prior(sites, None)
 
     def _distribution(self, outputs: np.ndarray) -> Prediction:
         eta = outputs[:, 0]
@@ -150,11 +221,27 @@ class NGMM(NeuralModel):
         parts = torch.from_numpy(eta).split(self.chunk_size)
         return Categorical.from_logits(torch.cat([marginal_logit(p, self.sigma, self.nodes) for p in parts]).numpy())
 
-    def coefficients(self) -> tuple[np.ndarray, float]:
-        """The slopes and the intercept of a model without hidden layers, in the units of the data."""
-        if self.hidden or "feature_mean" not in self.arrays:
-            raise AttributeError("Only a model with hidden=() that was fitted to a table has coefficients.")
-        weights = self._network.backbone.head.weight.detach().double().cpu().numpy().ravel()
-        slopes = weights * self.arrays["target_scale"] / self.arrays["feature_scale"]
-        centre = self.arrays["feature_mean"]
-        return slopes, float(self.outputs(centre[None])[0, 0] - slopes @ centre)
+    def _predict(self, inputs: np.ndarray) -> Prediction:
+        return self._distribution(self.outputs(inputs)) if self._is_scalar else super()._predict(inputs)
+
+    def _terms(self, inputs: np.ndarray) -> Terms:
+        values, outputs = self._scaled_outputs(inputs), self.task.outputs
+        slopes = values[:, outputs:].reshape(len(values), outputs, self.slopes) if self.slopes else None
+        return Terms(values[:, :outputs] + self.arrays["target_mean"], slopes)
+
+    def _response(self) -> Response:
+        return Response(self.task, self.noise if self.task.kind == "regression" else 1.0)
+
+    def _prior(self, sites: int, explained: Prior | None) -> Prior:
+        variance = np.append(np.full(self.task.outputs, self.sigma**2), np.ones(self.slopes))
+        return Prior(np.zeros((sites, len(variance))), np.tile(variance, (sites, 1)))
+
+    def covariance(self) -> np.ndarray:
+        """That of a site's intercept and each feature's slope, in the units of a table, for a model with one output."""
+        if self.task.outputs > 1 or "feature_mean" not in self.arrays:
+            raise AttributeError("Only a model with one output that was fitted to a table has such a covariance.")
+        loadings = np.eye(1, 1 + self._row_shape[0])
+        if self.slopes:
+            weights, bias = self._linear_map(self._network.backbone.slopes, slice(1, None))
+            loadings = np.vstack([loadings, np.column_stack([bias, weights])])
+        return np.asarray(loadings.T * self._prior(1, None).variance @ loadings)

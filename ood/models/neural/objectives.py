@@ -37,6 +37,8 @@ class Batch:
     """The mean number of rows per step in this epoch."""
     varied: Mapping[str, Tensor] = field(default_factory=dict)
     """The settings in which the replicas of a stack differ, each (replicas,)."""
+    context: Tensor | None = None
+    """Each row's entry of ``Rows.context``."""
 
     @cached_property
     def groups(self) -> Segments:
@@ -120,6 +122,32 @@ def clove_penalty(batch: Batch, width: float = 0.4, root: bool = False, min_rows
     kernel = (-(confidence[:, :, None] - confidence[:, None, :]).abs() / width).exp() * together
     errors = batch.groups.mean(gap * (kernel @ gap[..., None])[..., 0]) / batch.groups.counts.clamp(min=1)
     return batch.average(_root(errors) if root else errors, min_rows)
+
+
+def sufficiency_penalty(batch: Batch, width: float = 0.5) -> Tensor:
+    """I(y; e | ŷ) of the boosting paper's Definition 4.3, to second order: half the correlation between the residuals
+    of two rows with a like prediction and one environment, beyond that of any two such rows.
+
+    Rows are alike by a normal kernel of ``width`` standard deviations of the outputs. No row is paired with itself,
+    so the estimate is unbiased and may be negative; it is zero if no two rows share an environment.
+    """
+    z, y = batch.outputs, batch.target
+    if batch.task.kind == "multiclass":
+        mean = z.softmax(dim=-1)
+        residual = z.new_zeros(z.shape).scatter(-1, y[..., None], 1.0) - mean
+    else:
+        mean = z if batch.task.kind == "regression" else z.sigmoid() if batch.task.kind == "binary" else z.exp()
+        residual = y[..., None] - mean
+    variance = residual.detach().square().sum(dim=-1).mean(dim=1).clamp(min=1e-12) / max(z.shape[-1] - 1, 1)
+    place = z.detach() - z.detach().mean(dim=1, keepdim=True)
+    place = place / (width * place.square().sum(dim=-1, keepdim=True).mean(dim=1, keepdim=True).sqrt()).clamp(min=1e-12)
+    lengths = place.square().sum(dim=-1, keepdim=True)
+    alike = (place @ place.mT - lengths / 2 - lengths.mT / 2).exp()
+    alike.diagonal(dim1=1, dim2=2).zero_()
+    together = alike * (batch.environment[:, :, None] == batch.environment[:, None, :])
+    pairs, all_pairs = together.sum(dim=(1, 2), keepdim=True), alike.sum(dim=(1, 2), keepdim=True)
+    weights = (together / pairs.clamp(min=1e-12) - alike / all_pairs.clamp(min=1e-12)) * (pairs > 0)
+    return (residual * (weights @ residual)).sum(dim=(1, 2)) / (2 * variance)
 
 
 def group_dro(batch: Batch, step_size: float | Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ class Rows:
     environment: Tensor
     n_environments: int
     starts: tuple[int, ...] = (0,)
+    context: Tensor | None = None
+    """What a lone model knows of each environment, along the first axis."""
 
     @classmethod
     def stacked(cls, replicas: Sequence[Rows]) -> Rows:
@@ -63,4 +65,4 @@ class Rows:
             return self
         rows = slice(None, None, -(-len(self.target) // most))
         inputs = Stream(self.inputs.inputs[rows], self.inputs.device)
-        return Rows(inputs, self.target[rows], self.environment[rows], self.n_environments)
+        return replace(self, inputs=inputs, target=self.target[rows], environment=self.environment[rows])

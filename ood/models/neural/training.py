@@ -182,7 +182,7 @@ class Trainer:
         if self.device.type == "cpu":
             chunk = max(chunk // len(self.models), 1)  # a stack's layers then stay in the cache
         outputs = self.network.infer(split.inputs, chunk, rows=rows)
-        return list(self._batch(split, rows, outputs, split.size).losses.mean(dim=1).tolist())
+        return list(self.model.watched_losses(self._batch(split, rows, outputs, split.size)).mean(dim=1).tolist())
 
     def mean_loss(self, split: Rows) -> float:
         return self.mean_losses(split)[0]
@@ -221,7 +221,8 @@ class Trainer:
     def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float) -> Batch:
         target, environment = split.target.take(rows), split.environment.take(rows)
         shared = (self.learned, self.state, self.step, mean_rows, self.varied)
-        return Batch(self.task, outputs, target, environment, split.n_environments, *shared)
+        context = None if split.context is None else split.context[environment]
+        return Batch(self.task, outputs, target, environment, split.n_environments, *shared, context)
 
 
 def _best_epoch(model: NeuralModel) -> int:

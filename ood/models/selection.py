@@ -1,0 +1,64 @@
+"""Choosing among fits on training environments that are held out: by their loss, or by their sufficiency."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from ood.core import ConfigError, Prediction, Split
+from ood.core.prediction import summarize
+from ood.core.seeds import stream
+from ood.info import sufficiency
+
+Criterion = Literal["loss", "sufficiency", "both"]
+"""``both`` is the sum of the negative log-likelihood and the sufficiency, each in nats."""
+
+_SHARE = 0.25
+_SUFFICIENCY_ROWS = 5000
+
+
+def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Split, Split]:
+    """The rows to fit, and about a quarter of the environments to judge by.
+
+    It holds out at least ``least`` environments, and keeps ``keep`` and every class. Failing that it holds out random
+    rows, provided that ``least`` is 1.
+    """
+    rng, (present, sizes) = stream(seed, "search", 2), np.unique(train.environment, return_counts=True)
+    count = max(least, round(_SHARE * len(present)))
+    draws = [rng.permutation(len(present))[:count] for _ in range(20 * (len(present) - count >= keep))]
+    for chosen in sorted(draws, key=lambda chosen: abs(sizes[chosen].sum() / len(train) - _SHARE)):
+        held = np.isin(train.environment, present[chosen])
+        if not train.task.classes or np.isin(train.target, train.target[~held]).all():
+            return train[~held], train[held]
+    if least > 1:
+        raise ConfigError(
+            f"Sufficiency is judged on {least} or more held-out environments, and these rows have {len(present)} in "
+            "all. Choose by the loss."
+        )
+    order = rng.permutation(len(train))
+    held = np.zeros(len(train), bool)
+    held[order[: max(1, round(_SHARE * len(train)))]] = True
+    for labels in (train.environment, *([train.target] if train.task.classes else [])):
+        held[order[::-1][np.unique(labels[order[::-1]], return_index=True)[1]]] = False
+    return train[~held], train[held] if held.any() else train
+
+
+def are_unseen(rows: Split, train: Split) -> bool:
+    return set(rows.environments()).isdisjoint(train.environments())
+
+
+def held_out_sufficiency(prediction: Prediction, held: Split) -> float:
+    """I(y; e | ŷ) on a fixed sample of the rows."""
+    rows = np.sort(stream(0, "scoring").permutation(len(held))[:_SUFFICIENCY_ROWS])
+    return sufficiency(held.target[rows], summarize(prediction[rows]), held.environment[rows])
+
+
+def judge(criterion: Criterion, prediction: Prediction, held: Split, loss: float | None = None) -> float:
+    """Lower is better. ``loss`` takes the place of the negative log-likelihood where that is the whole criterion."""
+    if criterion == "sufficiency":
+        return held_out_sufficiency(prediction, held)
+    if criterion == "loss" and loss is not None:
+        return loss
+    nll = float(-prediction.log_prob(held.target).mean())
+    return nll if criterion == "loss" else nll + held_out_sufficiency(prediction, held)
