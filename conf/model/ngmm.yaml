@@ -10,3 +10,4 @@ ode_steps: ${oc.select:data.model_defaults.ode_steps,32}
 initial_sigma: 1.0
 slopes: 0           # combinations of the inputs whose effect varies by environment
 known_sites: false  # true: rows of a training environment are predicted with its posterior
+refit_scales: false  # true: after a short training, set σ and the noise by whole environments

@@ -1,6 +1,8 @@
 """Errors meant for the user. Each message names the cause and the fix."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -45,5 +47,16 @@ def first_line(error: BaseException) -> str:
 def require(package: str, extra: str | None = None) -> None:
     """Refuse early, without importing it, if an optional package is absent."""
     if find_spec(package) is None:
-        fix = f"In the project's folder, run: pip install '.[{extra or package}]'"
-        raise MissingPackageError(f"{package} is not installed. {fix}")
+        raise MissingPackageError(f"{package} is not installed. {how_to_install(extra or package)}")
+
+
+def how_to_install(extra: str) -> str:
+    """A command that works without the project's folder too: the name ood on the package index is not ours."""
+    from importlib import metadata
+
+    fix = f"In the project's folder, run: pip install '.[{extra}]'"
+    with suppress(metadata.PackageNotFoundError):
+        needs = (line.partition(";") for line in metadata.requires("ood") or ())
+        if own := [f"'{need.strip()}'" for need, _, marker in needs if re.fullmatch(rf" ?extra == .{extra}.", marker)]:
+            return f"{fix}; anywhere else: pip install {' '.join(own)}"
+    return fix

@@ -31,11 +31,12 @@ class Model(Component):
     tasks: ClassVar[tuple[TaskKind, ...]] = ("regression", "binary", "multiclass", "count")
     input_kinds: ClassVar[tuple[InputKind, ...]] = ("table", "images")
     needs_environments: ClassVar[bool] = False
+    needs_every_class: ClassVar[bool] = True
     package: ClassVar[str | None] = None
     """The optional package that fitting imports."""
 
-    seed: int = Field(0, ge=0, exclude=True)
-    device: devices.Device = Field("auto", exclude=True)
+    seed: int = Field(default=0, ge=0, exclude=True)
+    device: devices.Device = Field(default="auto", exclude=True)
 
     _task: Task | None = None
     _checkpoint: Path | None = None
@@ -94,6 +95,18 @@ class Model(Component):
         copy = self.model_copy()
         copy._checkpoint, copy._memo = Path(path), None if memo is None else Path(memo)
         return copy
+
+    def changed(self, **settings: Any) -> Self:
+        """An unfitted model with these settings in place of its own."""
+        return type(self)(**self.settings() | settings, seed=self.seed, device=self.device)
+
+    def for_trial(self, rows: int) -> Self:
+        """The model as tuning fits it to so many rows: it decides on ``val`` how long to train."""
+        return self
+
+    def settled(self) -> Self:
+        """An unfitted model that trains as long as this fit chose to, and needs no ``val``."""
+        return self.changed()
 
     def objection(self, data: DataInfo) -> str | None:
         """Why this model cannot be fitted to such data, or None."""
@@ -155,7 +168,7 @@ class Model(Component):
         lone = "" if len(train.environments()) > 1 else "these rows have one"
         if reason := self.objection(DataInfo(train.task, train.input_kind, lone, val is not None)):
             raise ConfigError(f"{type(self).__name__} cannot be fitted: {reason}.")
-        if train.task.classes:
+        if train.task.classes and self.needs_every_class:
             absent = np.setdiff1d(np.arange(train.task.classes), train.target)
             if absent.size:
                 raise DataError(f"Class {absent[0]} has no training rows. Add some, or drop the class.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -53,6 +54,10 @@ class Prediction(ABC):
     def log_prob(self, y: np.ndarray) -> np.ndarray:
         """The log density or log probability of each row's target."""
 
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of a central interval that holds each row's target with at least this probability."""
+        raise NotImplementedError(f"{type(self).__name__} has no intervals")
+
     def kl(self, other: Prediction) -> np.ndarray:
         """KL(self ‖ other) per row, in nats."""
         raise NotImplementedError(f"{type(self).__name__} cannot serve as a true conditional")
@@ -70,6 +75,10 @@ class Gaussian(Prediction):
 
     def log_prob(self, y: np.ndarray) -> np.ndarray:
         return -0.5 * (_LOG_2PI + np.log(self.variance) + (y - self.mean) ** 2 / self.variance)
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        margin = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(self.variance)
+        return self.mean - margin, self.mean + margin
 
     def kl(self, other: Prediction) -> np.ndarray:
         if isinstance(other, Gaussian):
@@ -145,6 +154,22 @@ class Poisson(Prediction):
 
     def point(self) -> np.ndarray:
         return np.exp(self.log_rate + self.sigma**2 / 2)
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
+
+    def _quantile(self, share: float) -> np.ndarray:
+        """By bisection, with the rate at 100 evenly spaced quantiles of its own."""
+        from scipy.special import ndtri, pdtr
+
+        z = ndtri((np.arange(100) + 0.5) / 100) if np.any(self.sigma) else np.zeros(1)
+        rates = np.exp((self.log_rate[:, None] + np.asarray(self.sigma)[:, None] * z).clip(max=30))
+        low, high = np.full(len(self), -1.0), np.ceil(rates[:, -1] + 10 * np.sqrt(rates[:, -1]) + 20)
+        while (rows := np.flatnonzero(high - low > 1)).size:
+            middle = (low[rows] + high[rows]) // 2
+            enough = pdtr(middle[:, None], rates[rows]).mean(axis=1) >= share
+            high[rows[enough]], low[rows[~enough]] = middle[enough], middle[~enough]
+        return high
 
     def log_prob(self, y: np.ndarray) -> np.ndarray:
         from scipy.special import gammaln, wrightomega

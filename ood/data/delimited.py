@@ -45,7 +45,7 @@ def read_columns(path: Path, columns: Mapping[str, str], configurable: bool = Tr
         if names.count(folded) > 1:
             raise DataError(f"{path} has {names.count(folded)} columns named {name}. Rename all but one.")
     positions, lines, rows = [names.index(name) for name in wanted], [], []
-    for line, cells in _records(path, text, delimiter):
+    for line, cells in records(path, text, delimiter):
         if line <= header_line or not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
@@ -72,20 +72,24 @@ def fold(text: str) -> str:
 
 
 def _text(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
     raw = path.read_bytes()
     try:
         raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"{path} is damaged or cut short ({first_line(error)}). Replace it.") from error
+    return decode(path, raw)
+
+
+def decode(path: Path, raw: bytes) -> str:
+    from charset_normalizer import from_bytes
+
     match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if match is None or "\0" in (text := str(match)):
         raise DataError(f"{path} is not a text file. Save it as CSV.")
     return text.removeprefix("\ufeff")
 
 
-def _records(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+def records(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each record's first line and its cells."""
     reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True), 1
     unclosed = strict and text.count('"') % 2
@@ -105,7 +109,7 @@ def find_header(path: Path, text: str, wanted: list[str]) -> tuple[str, int, lis
     candidates = [
         (delimiter, line, cells)
         for delimiter in _DELIMITERS
-        for line, cells in islice(_records(path, text[:1_000_000], delimiter, strict=False), _HEADER_WITHIN)
+        for line, cells in islice(records(path, text[:1_000_000], delimiter, strict=False), _HEADER_WITHIN)
         if any(cells)
     ]
     if not candidates:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from ood.core import Categorical
+from ood.core.losses import row_losses
 
 
 def mean(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -16,9 +17,7 @@ def mean(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def brier(prediction: Categorical, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The squared error of P(y = 1) for two classes; summed over the classes for more."""
-    probabilities = prediction.probabilities
-    errors = (probabilities - np.eye(probabilities.shape[1])[y]) ** 2
-    return mean(errors[:, 1] if errors.shape[1] == 2 else errors.sum(axis=1), groups)
+    return mean(row_losses("brier", prediction, y), groups)
 
 
 def ece(prediction: Categorical, y: np.ndarray, groups: np.ndarray, bins: int) -> np.ndarray:

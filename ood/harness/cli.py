@@ -8,17 +8,23 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 import ood
 
 _EXAMPLES = """\
+for your own table (each has a --help):
+  ood compare FILE --target COLUMN --environment COLUMN --out DIR
+  ood predict DIR/model FILE --out SCORES.csv
+
 examples:
   ood data=tradeoff model=ngmm seed=0
   ood -m model=erm,ngmm seed=0,1,2 data=confounded
   ood experiment=tradeoff_risk profile=quick
   ood experiment=all profile=quick      every experiment whose data is at hand
   ood model=ngmm --cfg job              every key and its value
+  ood leaderboard                       every method on every real data set at hand
   ood claims                            the papers' claims against the stored runs
   ood status profile=quick              done, running, failed and missing runs per experiment
   ood sync experiment=all               give MLflow the finished runs that it lacks
@@ -42,6 +48,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _dispatch(argv: Sequence[str] | None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] in (["compare"], ["predict"], ["leaderboard"]):
+        return int(import_module(f"ood.harness.compare.{words[0]}").main(words[1:]))
+
     from ood.harness.commands import Command
     from ood.harness.compose import GROUPS, Composer
 

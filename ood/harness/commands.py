@@ -6,14 +6,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryFile
 
 from omegaconf import OmegaConf
 
-from ood.core import ConfigError, MissingDataError, OodError
+from ood.core import ConfigError, MissingDataError
 from ood.core.errors import MissingPackageError, require
-from ood.core.files import nearest_existing
 from ood.core.progress import say
 from ood.harness import output
 from ood.harness.compose import Composer
@@ -176,19 +173,12 @@ class Command:
             raise ConfigError("The runs of one command share one store. Give store one value.")
         for key, folder in {("store", config.store), *(("out", other.out) for other in configs)}:
             if folder is not None:
-                _check_writable(key, folder)
+                output.check_writable(f"{key}=", folder)
         return Runner(self.composer, self.hydra, Tracker(config.store, experiment))
 
 
 def _default_experiment() -> str:
     return os.environ.get("MLFLOW_EXPERIMENT_NAME") or "ood"
-
-
-def _check_writable(key: str, folder: Path) -> None:
-    try:
-        TemporaryFile(dir=nearest_existing(folder)).close()
-    except OSError as error:
-        raise OodError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with {key}=DIR.") from error
 
 
 def _conclude(runner: Runner, planned: int) -> int:

@@ -22,7 +22,7 @@ from yaml import YAMLError
 
 from ood.core import Component, ConfigError, OodError
 from ood.core.component import SettingsError, locate
-from ood.core.errors import choices
+from ood.core.errors import choices, how_to_install
 from ood.harness.overrides import key_of, parse
 from ood.harness.schema import Config
 
@@ -79,7 +79,7 @@ class Composer:
             group, name = override.key_or_group, override.value()
             named = not override.is_delete() and (name is not None or group != "experiment")
             if group in (*GROUPS, "hydra/launcher") and named and name not in self.options(group):
-                hint = " Launchers are plugins: pip install '.[parallel]'." if "launcher" in group else ""
+                hint = f" Launchers are plugins. {how_to_install('parallel')}" if "launcher" in group else ""
                 raise ConfigError(f"Unknown {group} {name!r}. {choices(str(name), self.options(group))}{hint}")
         search = [f"hydra.searchpath=['file://{_escaped(self.config_dir)}']"] if self.config_dir else []
         with _config_errors():

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 from ood.core import ConfigError
 from ood.core.errors import choices
-from ood.core.files import atomic_file
 from ood.core.signals import uninterrupted
 from ood.harness import output
 from ood.harness.compose import Composer, build, build_plain
@@ -76,7 +75,7 @@ class PlannedExperiment:
             scratch.mkdir()
             self.report.draw(self.results(finished), scratch)
             with uninterrupted():
-                shutil.copytree(scratch, destination, dirs_exist_ok=True, copy_function=_copy_whole)
+                shutil.copytree(scratch, destination, dirs_exist_ok=True, copy_function=output.copy_whole)
             if self.config.out is None and len(finished) == len(self.jobs):
                 shutil.rmtree(destination.with_name(f"{self.variant}-incomplete"), ignore_errors=True)
             runner.track(runner.tracker.log_report, scratch, self.config.profile)
@@ -149,8 +148,3 @@ def _share_out(
         for method in owners or methods:
             shares[method].append(text)
     return shares
-
-
-def _copy_whole(source: str, target: str) -> None:
-    with atomic_file(Path(target)) as scratch:
-        shutil.copyfile(source, scratch)

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import shutil
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
+from ood.core import OodError
+from ood.core.files import atomic_file, nearest_existing
 from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
@@ -92,6 +97,21 @@ def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
             path = out / "runs.csv"
             write_csv(pd.DataFrame(map(_describe, jobs)).merge(scores(jobs), on="run"), path)
         print(f"Metrics: {path}")
+
+
+def check_writable(setting: str, folder: Path) -> None:
+    """``setting`` is what the user types before another folder's name."""
+    try:
+        TemporaryFile(dir=nearest_existing(folder.absolute())).close()
+    except OSError as error:
+        raise OodError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder with {setting}DIR."
+        ) from error
+
+
+def copy_whole(source: str, target: str) -> None:
+    with atomic_file(Path(target)) as scratch:
+        shutil.copyfile(source, scratch)
 
 
 def _describe(job: Job) -> dict[str, object]:

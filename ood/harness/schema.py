@@ -8,10 +8,16 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from ood.core import Component
+from ood.core import Component, ConfigError
 from ood.core.device import Device
 from ood.core.files import nearest_existing
 from ood.data import Locations
+
+
+def checked_store(path: Path) -> Path:
+    if re.search(r"\?|%[0-9a-fA-F]{2}", str(path := path.resolve())):
+        raise ConfigError(f"MLflow would misread the ? or % in {path}; choose a store without them")
+    return path
 
 
 class Profile(Component):
@@ -81,9 +87,7 @@ class Config(Component):
     @field_validator("store")
     @classmethod
     def _safe_in_a_database_url(cls, path: Path) -> Path:
-        if re.search(r"\?|%[0-9a-fA-F]{2}", str(path)):
-            raise ValueError(f"MLflow would misread the ? or % in {path}; choose a folder without them")
-        return path
+        return checked_store(path)
 
     @field_validator("data_dir")
     @classmethod

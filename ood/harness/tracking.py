@@ -25,6 +25,7 @@ from ood.harness.identity import short_hash
 from ood.harness.jobs import Job
 from ood.harness.schema import Profile
 from ood.harness.store import RunFolder
+from ood.harness.versions import versions
 
 _MAX_ENVIRONMENTS = 100  # per split; beyond it their scores are in the attached metrics.csv only
 
@@ -94,6 +95,20 @@ class Tracker:
                 tags = {**_profile_tags(profile), "kind": "report", "ood.run": key, "ood.attempt": content}
                 with self._run(f"report ({folder.name})", tags, "FINISHED") as run:
                     self.client.log_artifacts(run, str(folder))
+
+    def log_comparison(
+        self, name: str, folder: Path, files: Sequence[str], params: Mapping[str, Any], scores: Mapping[str, float]
+    ) -> None:
+        """Log the named files and folders that ``ood compare`` or the leaderboard wrote, as one run."""
+        points = [("/".join(map(safe_key, key.split("/", 1))), value, 0) for key, value in scores.items()]
+        tags = {"kind": "comparison", **flatten({"version": versions()})}
+        with self._errors(), store_lock(self.store), self._run(name, tags, "FINISHED") as run:
+            for path in (folder / file for file in files):
+                if path.is_dir():
+                    self.client.log_artifacts(run, str(path), path.name)
+                else:
+                    self.client.log_artifact(run, str(path))
+            self._log(run, {key: str(value) for key, value in params.items()}, points)
 
     def _experiment(self, local: bool) -> str:
         found = self.client.get_experiment_by_name(self.name)

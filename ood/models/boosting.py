@@ -87,6 +87,13 @@ class Booster(Model):
         """The settings of one fit."""
         return self.model_dump(exclude=_SEARCH_KEYS | {"shuffle_labels", "stopping", "patience"})
 
+    def for_trial(self, rows: int) -> Self:
+        return self.changed(stopping=self.stopping or "loss")
+
+    def settled(self) -> Self:
+        chosen = {name: self.summary[key] for name in self.tree_settings() if (key := f"chosen_{name}") in self.summary}
+        return self.changed(**chosen, stopping=None, search_trials=0)
+
     def regime(self, rounds: int) -> int:
         """Fits whose numbers of rounds have one regime begin with the same trees."""
         return 0

@@ -72,7 +72,7 @@ class MixedModel(Model):
         """Replace the effects of these rows' sites by their posterior given these labels. Nothing is retrained.
 
         Without ``environment`` the rows are of one site, for which ``predict`` then answers. ``unlabelled`` holds
-        further rows of the same sites for the context: their inputs, or with ``environment`` a pair of inputs and sites.
+        further rows of those sites for the context: their inputs, or with ``environment`` a pair of inputs and sites.
         """
         inputs = self._checked(inputs)
         labels = np.full(len(inputs), UNNAMED) if environment is None else environment

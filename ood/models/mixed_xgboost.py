@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from ood.core import Prediction, Split
+from ood.core.losses import row_losses
 from ood.core.progress import progress
 from ood.effects import Context, Prior, Response, Sites, Spread, Summary, Terms, posterior
 from ood.models.mixed import MixedModel, context_features, sites_of
@@ -197,6 +198,5 @@ def newton_terms(
 
 
 def _loss(prediction: Prediction, rows: Split) -> float:
-    if rows.task.kind == "regression":
-        return float(np.mean((prediction.point() - rows.target) ** 2))
-    return float(-prediction.log_prob(rows.target).mean())
+    """What XGBoost's own stopping watches."""
+    return float(row_losses("mse" if rows.task.kind == "regression" else "nll", prediction, rows.target).mean())

@@ -62,7 +62,7 @@ class XGBoost(Booster):
         """The rounds, XGBoost's own parameters, and the binned rows of each split, at a byte per cell."""
         import xgboost
 
-        own = settings | {
+        own: dict[str, Any] = settings | {
             "objective": _OBJECTIVES[self.task.kind],
             "seed": stream_seed(self.seed, "weights"),
             "device": self.resolve_device(),

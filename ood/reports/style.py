@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLORS = ("#D55E00", "#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#777777", "#000000")
 _MARKERS = "osD^vPX*"
-_SETTINGS: Any = {
+SETTINGS: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -44,7 +44,7 @@ def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, floa
     shown = list(notes[:_MAX_NOTES])
     if len(notes) > _MAX_NOTES:
         shown.append(f"The table lists {len(notes) - _MAX_NOTES} more notes.")
-    with matplotlib.rc_context(_SETTINGS):
+    with matplotlib.rc_context(SETTINGS):
         canvas = Figure(figsize=size, layout="constrained")
         canvas.suptitle(title, fontweight="bold")
         yield canvas

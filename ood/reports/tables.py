@@ -22,6 +22,7 @@ _LATEX = str.maketrans(
     | {"±": r"$\pm$", "×": r"$\times$", "α": r"$\alpha$", "σ": r"$\sigma$", "λ": r"$\lambda$"}
     | {"δ": r"$\delta$", "−": "$-$"}
     | {"β": r"$\beta$", "γ": r"$\gamma$", "Δ": r"$\Delta$", "φ": r"$\phi$", "≤": r"$\le$", "Ŷ": r"$\hat{Y}$"}
+    | {"†": r"\dag{}", "\r": " "}
 )
 
 
@@ -35,6 +36,11 @@ def mean_and_sd(mean: float, sd: float, digits: int = 3) -> str:
 def write_table(path: Path, title: str, notes: Sequence[str], shown: pd.DataFrame, numbers: pd.DataFrame) -> None:
     """Write ``shown`` as Markdown and LaTeX, and ``numbers`` as CSV."""
     write_csv(numbers.round(6).assign(notes=" ".join(notes)), path.with_suffix(".csv"))
+    write_shown(path, title, notes, shown)
+
+
+def write_shown(path: Path, title: str, notes: Sequence[str], shown: pd.DataFrame) -> None:
+    """Write a table as Markdown and LaTeX."""
     rows = [[str(cell) for cell in row] for row in (shown.columns, *shown.to_numpy(dtype=object))]
     path.with_suffix(".md").write_text(_markdown(title, notes, rows), encoding="utf-8")
     path.with_suffix(".tex").write_text(_latex(title, notes, rows), encoding="utf-8")

@@ -97,7 +97,8 @@ def main() -> None:
     for task, name in ((Task("regression"), "MSE"), (Task("binary"), "log loss")):
         for setting in SETTINGS:
             loss, seconds = np.mean([measure(setting, task, seed) for seed in range(SEEDS)], axis=0).T
-            ratios = f"{loss[3] / loss[:2].min():.3f} | {seconds[3] / seconds[1]:.2f} ({seconds[3]:.2f} / {seconds[1]:.2f} s)"
+            times = f"{seconds[3] / seconds[1]:.2f} ({seconds[3]:.2f} / {seconds[1]:.2f} s)"
+            ratios = f"{loss[3] / loss[:2].min():.3f} | {times}"
             print(f"| {setting} | {name} |", " | ".join(f"{value:.3f}" for value in loss), f"| {ratios} |", flush=True)
 
 

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from ood.models.neural.training import Trainer
 
 _MLP, _GINE = "ood.models.neural.backbones.MLP", "ood.models.neural.gine.GINE"
+_TRIAL_BATCHES, _TRIAL_STEPS_PER_EPOCH = (64, 256), 24
+_TRIAL_STEPS, _TRIAL_EPOCHS, _MOST_TRIAL_EPOCHS = 300, 4, 60
 
 
 class NeuralModel(Model):
@@ -84,6 +86,16 @@ class NeuralModel(Model):
         copy = self.model_copy()
         copy._module = module
         return copy
+
+    def for_trial(self, rows: int) -> Self:
+        if not self.takes_small_steps:
+            return self
+        batch = int(np.clip(rows // _TRIAL_STEPS_PER_EPOCH, *_TRIAL_BATCHES))
+        epochs = max(_TRIAL_EPOCHS, round(_TRIAL_STEPS / -(-rows // batch)))
+        return self.changed(batch_size=batch, epochs=min(epochs, _MOST_TRIAL_EPOCHS), selection="best_val")
+
+    def settled(self) -> Self:
+        return self.changed(epochs=int(self.summary.get("selected_epoch", self.epochs)), selection="last")
 
     def learned(self) -> dict[str, float]:
         """Scalars to train beside the backbone, with their starting values."""

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ood.core import Categorical, DataInfo, Gaussian, Poisson, Prediction, Split
-from ood.effects import Prior, Response, Terms
+from ood.effects import Prior, Response, Spread, Terms
 from ood.effects.posterior import NODES
-from ood.models.mixed import MixedModel
+from ood.models.mixed import MixedModel, sites_of
 from ood.models.neural import samplers
 from ood.models.neural.model import NeuralModel
 from ood.models.neural.objectives import Batch
@@ -36,7 +36,8 @@ class NGMM(MixedModel, NeuralModel):
     and is fitted to convergence.
 
     For each of ``slopes`` it learns a linear function of the inputs, whose coefficient is standard normal over
-    environments; for graphs, a further output of the network. With as many slopes as features, intercept and slopes can have any covariance.
+    environments; for graphs, a further output of the network. With as many slopes as features,
+    intercept and slopes can have any covariance.
     """
 
     likelihood: Literal["batch", "environment"] = "batch"
@@ -47,6 +48,7 @@ class NGMM(MixedModel, NeuralModel):
     initial_sigma: float = Field(1.0, gt=0)
     slopes: int = Field(0, ge=0, le=16)
     known_sites: bool = False
+    refit_scales: bool = False
 
     @model_validator(mode="after")
     def _check_likelihood(self) -> Self:
@@ -99,6 +101,8 @@ class NGMM(MixedModel, NeuralModel):
             unused |= dict.fromkeys(_ADAM_ONLY, "a classical GLMM is fitted to convergence, in float64")
         if self.integration != "ode":
             unused |= dict.fromkeys(("ode_limit", "ode_steps"), "integration is not ode")
+        if data.task.kind != "regression" or self.slopes:
+            unused["refit_scales"] = "it is for a regression without slopes"
         if data.task.kind == "regression":
             keys = ("integration", "nodes", "ode_limit", "ode_steps")
             unused |= dict.fromkeys(keys, "the Gaussian likelihood has a closed form")
@@ -199,7 +203,19 @@ class NGMM(MixedModel, NeuralModel):
     def _precision(self) -> str:
         return "float64" if self.classical else self.precision
 
+    def _refit_scales(self, train: Split) -> None:
+        """Put σ and the Gaussian noise where whole environments have them, given the trained network."""
+        sites = sites_of(train)
+        prior = self._training_prior(sites.count)
+        terms = Terms(self._terms(train.inputs).fixed + prior.mean[sites.index])
+        spread, _ = Spread.fit(self._response(), terms, train.target, sites)
+        rest = max(spread.variance[0] - (prior.variance.mean() - self.sigma**2), spread.variance[0] / 100)
+        for name, value in (("log_sigma", np.sqrt(rest)), ("log_noise", spread.response.noise)):
+            self._network.learned[name].detach().fill_(np.log(value / self.arrays["target_scale"]))
+
     def _finish(self, train: Split) -> None:
+        if self.refit_scales and self.task.kind == "regression" and not self.slopes:
+            self._refit_scales(train)
         self.summary["sigma"] = self.sigma
         if self.task.kind == "regression":
             self.summary["noise"] = self.noise

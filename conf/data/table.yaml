@@ -1,0 +1,25 @@
+_target_: ood.data.table.dataset.UserTable
+path: ???          # a file, a list of files or a folder
+target: ???
+environment: null  # the site column; null: each file is a site
+task: null         # null: inferred; or regression, binary, multiclass, count
+positive: []       # the values that make class 1
+drop: []
+keep: []           # columns that look like ids and are none
+categorical: []    # columns of numbers that are codes
+columns: []        # the names, for a file without a header
+sheet: null
+decimal: null      # point or comma, where the file does not show it
+dates: null        # dmy or mdy, likewise
+missing: []        # further spellings of a missing value
+test_sites: []     # empty: a fifth of the sites, picked by the seed
+val_fraction: 0.1
+test_id_fraction: 0.1
+max_rows: ${by_profile:null,5000}
+provenance: real   # or subset, synthetic, stand-in: marks every output
+data_dir: ${data_dir}
+
+model_defaults:
+  backbone: ood.models.neural.backbones.MLP
+  learning_rate: 0.003
+  clip_features: 5.0

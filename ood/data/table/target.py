@@ -1,0 +1,118 @@
+"""The task that a column poses, and each row's target."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ood.core import DataError, Task
+from ood.core.errors import choices
+from ood.data.table import values
+from ood.data.table.cells import Cells
+from ood.data.table.features import read_column
+from ood.data.table.options import Options
+
+MOST_CLASSES = 30
+_MOST_CODES = 5  # whole numbers in a row from 0 or 1 are taken for classes, up to so many
+_FEW_VALUES = 12
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    task: Task
+    classes: tuple[str, ...] = ()
+    """How each class is shown."""
+    members: tuple[tuple[str, ...], ...] = ()
+    """The labels that make each class."""
+
+    @classmethod
+    def infer(cls, cells: Cells, key: str, options: Options, rows: np.ndarray, notes: list[str]) -> Target:
+        name, kind, flag = cells.names[key], options.task, options.flag
+        numeric, labels = _labels(cells, key)
+        counts = Counter(label for label in labels[rows] if label)
+        found = sorted(counts, key=float if numeric else str)
+        if len(found) < 2:
+            has = f"the one value {cells.text(key)[rows & (labels != '')][0]}" if found else "no values"
+            raise DataError(
+                f"The target {name} has {has}: a single class leaves nothing to predict. Choose another column."
+            )
+        if options.positive and kind not in (None, "binary"):
+            raise DataError(f"{flag('positive', 'VALUE')} makes the task binary. Leave it or the task out.")
+        if kind is None and not options.positive and len(found) > 2:
+            codes = found in ([str(code) for code in range(first, first + len(found))] for first in (0, 1))
+            mostly_numbers = len(found) - len(cells.misfits(key, "number")) > _FEW_VALUES
+            kind = (
+                "regression"
+                if (numeric and not (codes and len(found) <= _MOST_CODES)) or mostly_numbers
+                else "multiclass"
+            )
+            if numeric and len(found) <= _FEW_VALUES:
+                other = "regression" if kind == "multiclass" else "multiclass"
+                notes.append(
+                    f"{name} has {len(found)} distinct numbers, taken as {kind}. "
+                    f"The other reading is {flag('task', other)}."
+                )
+        if kind in ("regression", "count"):
+            return cls(name, Task(kind))
+        shown = {
+            label: text if not numeric or cells.misfits(key, "number") else label
+            for label, text in cells.spellings(key, labels).items()
+        }
+        members = _members(found, options, numeric, name)
+        rarest, fewest = counts.most_common()[-1]
+        if len(members) > MOST_CLASSES or (kind == "binary" and len(members) > 2):
+            raise DataError(
+                f"The target {name} has {len(found):,} values, the rarest {shown[rarest]!r}, and the task allows "
+                f"{2 if kind == 'binary' else MOST_CLASSES}. Correct the labels, or name those of class 1 with "
+                f"{flag('positive', 'VALUE')}."
+            )
+        if fewest < 5 and len(members) > 2:
+            notes.append(
+                f"The class {shown[rarest]!r} has only {fewest} row(s). Check that it is not a slip of the pen."
+            )
+        task = Task("multiclass", len(members)) if len(members) > 2 else Task("binary")
+        return cls(name, task, tuple(" or ".join(shown[label] for label in each) for each in members), members)
+
+    def read(self, cells: Cells, key: str) -> np.ndarray:
+        """NaN where it is missing."""
+        if not self.task.classes:
+            numbers = read_column(cells, key, "number")
+            if self.task.kind == "count" and (wrong := (numbers < 0) | (numbers % 1 > 0)).any():
+                raise DataError(f"{cells.text(key)[wrong][0]} in {self.name} is not a count. Use the task regression.")
+            return numbers
+        codes = {label: float(code) for code, labels in enumerate(self.members) for label in labels} | {"": np.nan}
+        own, plain = _labels(cells, key)[1], cells.labels(key)
+        labels = np.where(np.isin(own, list(codes)), own, plain)
+        if (unknown := ~np.isin(labels, list(codes))).any():
+            text = cells.text(key)[unknown][0]
+            raise DataError(f"{text} in {self.name} is no class that the model knows. {choices(text, self.classes)}")
+        return np.array([codes[label] for label in labels])
+
+
+def _labels(cells: Cells, key: str) -> tuple[bool, np.ndarray]:
+    """Whether the column holds numbers or switches; and its labels, in which 1, 1.0 and yes are then one."""
+    strays = cells.misfits(key, "number")
+    if strays and cells.misfits(key, "switch"):
+        return False, cells.labels(key)
+    return True, np.array(["" if np.isnan(value) else f"{value + 0.0:.15g}" for value in cells.numbers(key)], object)
+
+
+def _members(found: list[str], options: Options, numeric: bool, name: str) -> tuple[tuple[str, ...], ...]:
+    chosen = set()
+    for text in (
+        part for given in options.positive for part in ([given] if values.label(given) in found else given.split(","))
+    ):
+        label = values.label(text)
+        if numeric and not np.isnan(number := values.SWITCHES.get(label, values.readings(label)[0])):
+            label = f"{number:.15g}"
+        if label not in found:
+            raise DataError(f"The target {name} has no value {text}. {choices(label, found[:MOST_CLASSES])}")
+        chosen.add(label)
+    if len(chosen) == len(found):
+        raise DataError(f"Every value of {name} is named as positive, which leaves a single class. Leave one out.")
+    if not chosen:
+        return tuple((label,) for label in found)
+    return tuple(label for label in found if label not in chosen), tuple(label for label in found if label in chosen)

@@ -1,0 +1,146 @@
+"""A method together with its tuning, as one model that sees training rows only."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr
+
+from ood.core import Categorical, DataInfo, DivergenceError, Gaussian, Model, Prediction, Split, Task
+from ood.core.component import locate
+from ood.core.losses import Loss, over_sites, row_losses
+from ood.models.references import Constant
+from ood.models.selection import Criterion, hold_out, judge
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: Model
+    held: Split
+    prediction: Prediction
+    score: float
+
+
+class Tuned(Model):
+    """Fits each of ``candidates`` to most of the training environments, and the best on the others to all rows.
+
+    A trial also settles its number of rounds or epochs. A regression's predictive variance is rescaled to the chosen
+    trial's held-out squared error, or to the training one if that is larger. A class that training lacks gets half a
+    row's probability.
+    """
+
+    input_kinds = ("table",)
+    needs_every_class = False
+
+    method: str
+    """The dotted path of a model's class."""
+    base: dict[str, Any] = Field(default_factory=dict)
+    candidates: list[dict[str, Any]] = Field(default_factory=lambda: [dict[str, Any]()], min_length=1)
+    loss: Loss = "nll"
+    criterion: Criterion = "loss"
+
+    _inner: Any = None
+    _trials: list[Trial] = PrivateAttr(default_factory=list)
+
+    @property
+    def inner(self) -> Model:
+        """The fitted method."""
+        assert self.task  # which raises before a fit
+        return self._inner
+
+    @property
+    def trials(self) -> list[Trial]:
+        """Those of the last ``fit``, which are not saved."""
+        return self._trials
+
+    def candidate(self, index: int = 0) -> Model:
+        settings = self.base | self.candidates[index]
+        return locate(self.method, Model)(**settings, seed=self.seed, device=self.device)
+
+    @property
+    def reads_context(self) -> bool:
+        return self.candidate().reads_context
+
+    def check_installed(self) -> None:
+        self.candidate().check_installed()
+
+    def objection(self, data: DataInfo) -> str | None:
+        return self.candidate().objection(replace(data, has_val=True)) or super().objection(data)
+
+    def _fit(self, train: Split, val: Split | None) -> None:
+        rows, self._trials = self._own_classes(train), []
+        if rows is None:
+            return self._fit_chosen(train, Constant(), 0.0)
+        fit, held = hold_out(rows, self.seed, keep=2, least=1 + (self.criterion != "loss"))
+        held = replace(held, environment_names=tuple(f"held out: {name}" for name in held.environment_names))
+        for index in range(len(self.candidates)):
+            try:
+                model = self.candidate(index).for_trial(len(fit)).fit(fit, held)
+                prediction = model.predict_split(held)
+            except DivergenceError:
+                if index + 1 == len(self.candidates) and not self._trials:
+                    raise
+                continue
+            loss = over_sites(row_losses(self.loss, prediction, held.target), held.environment)
+            self._trials.append(Trial(model, held, prediction, judge(self.criterion, prediction, held, loss)))
+        best = min(self._trials, key=lambda trial: trial.score)
+        error = row_losses("mse", best.prediction, held.target).mean() if self.task.kind == "regression" else 0.0
+        self._fit_chosen(train, best.model.settled(), float(error))
+
+    def refit(self, train: Split) -> Self:
+        """A copy with the settings that ``fit`` chose, fitted to other rows."""
+        copy = self.model_copy()
+        copy._begin(train, None)
+        copy._fit_chosen(train, self.inner.settled(), self.summary["held_out_mse"])
+        return copy
+
+    def _fit_chosen(self, train: Split, chosen: Model, error: float) -> None:
+        rows = self._own_classes(train)
+        self._inner = Constant().fit(replace(train, task=Task("regression"))) if rows is None else chosen.fit(rows)
+        self.summary.update(self._inner.summary, held_out_mse=error, rows=len(train))
+        if self.task.classes:
+            self.arrays["present"] = np.unique(train.target)
+        elif self.task.kind == "regression":
+            own = self._inner.predict_split(train, new=True)
+            wanted = max(error, row_losses("mse", own, train.target).mean(), 1e-12 * (train.target.var() or 1.0))
+            self.summary["variance_scale"] = float(wanted / np.mean(own.variance)) if isinstance(own, Gaussian) else 1.0
+
+    @staticmethod
+    def _own_classes(train: Split) -> Split | None:
+        """The rows with only the classes that they have; None if that is one."""
+        present, target = np.unique(train.target, return_inverse=True)
+        if len(present) >= train.task.classes:
+            return train
+        task = Task("multiclass", len(present)) if len(present) > 2 else Task("binary")
+        return replace(train, target=target, task=task) if len(present) > 1 else None
+
+    def lift(self, prediction: Prediction) -> Prediction:
+        """A prediction of the fitted method, or of a trial, as one of this model."""
+        if self.task.classes:
+            present = self.arrays["present"]
+            if len(present) == self.task.classes:
+                return prediction
+            logits = np.full((len(prediction), self.task.classes), np.log(0.5 / self.summary["rows"]))
+            logits[:, present] = prediction.log_probabilities if isinstance(prediction, Categorical) else 0.0
+            return Categorical.from_logits(logits)
+        if isinstance(prediction, Gaussian):
+            return Gaussian(prediction.mean, prediction.variance * self.summary["variance_scale"])
+        return prediction
+
+    def _predict(self, inputs: Any) -> Prediction:
+        return self.lift(self.inner.predict(inputs))
+
+    def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
+        return self.lift(self.inner.predict_in(inputs, environment, new))
+
+    def _embed(self, inputs: Any) -> np.ndarray:
+        return self.inner.embed(inputs)
+
+    def _save(self, folder: Path) -> None:
+        self.inner.save(folder / "chosen")
+
+    def _load(self, folder: Path) -> None:
+        self._inner = Model.load(folder / "chosen", self.device)

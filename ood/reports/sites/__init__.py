@@ -1,0 +1,1 @@
+"""The report of ``ood compare``, drawn from the values in ``comparison.json``."""

@@ -1,0 +1,122 @@
+"""The findings in plain words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Found = Mapping[str, Any]
+
+METRICS = {
+    "nll": "log loss",
+    "mse": "mean squared error",
+    "mae": "mean absolute error",
+    "brier": "Brier score",
+    "error": "error rate",
+}
+SHIFTS = {
+    "features": ("Covariate shift", "the features differ between sites"),
+    "target": ("Label shift", "the target's level differs between sites"),
+    "relation": ("Concept shift", "rows with like features have different targets at different sites"),
+}
+PROVENANCE = {
+    "subset": "This is a subset of the data.",
+    "synthetic": "This data is simulated.",
+    "stand-in": "This is stand-in data.",
+}
+_FEW_SITES = 5
+
+
+def number(value: float | None, sign: bool = False) -> str:
+    """Three significant digits, and no exponent in the usual range."""
+    if value is None or math.isnan(value):
+        return "–"
+    size, lead = abs(value), "+" if sign else ""
+    text = f"{value:{lead},.0f}" if 1000 <= size < 1e12 else f"{value:{lead}#.3g}".rstrip(".") if size else "0"
+    return text.replace("-", "−")
+
+
+def span(line: Found, name: str, sign: bool = False) -> str:
+    return f"{number(line[f'{name}_low'], sign)} to {number(line[f'{name}_high'], sign)}"
+
+
+def label(found: Found, method: str) -> str:
+    return method + " †" * found["methods"][method]["reads_context"]
+
+
+def chosen_line(found: Found) -> Found:
+    return next(line for line in found["ranking"] if line["method"] == found["chosen"])
+
+
+def answer(found: Found) -> list[str]:
+    """Which method, how good at a new site, how much worse than a random split shows, and why."""
+    sentences = [_which(found), _how_good(found), _how_much_worse(found), _why(found)]
+    if (count := len(found["sites"]["names"])) < _FEW_SITES:
+        sentences.append(
+            f"All this rests on {count} sites, which is few: the next one may differ in ways that they do not."
+        )
+    if found["methods"][found["chosen"]]["reads_context"]:
+        sentences.append(
+            f"{found['chosen']} reads a new site's unlabelled rows together, so score each site in one go."
+        )
+    return [PROVENANCE[found["provenance"]], *sentences] if found["provenance"] in PROVENANCE else sentences
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _which(found: Found) -> str:
+    best, *others = found["ranking"]
+    name, tied = best["method"], [line["method"] for line in others if line["tied_with_best"]]
+    saved = f"{name} is the model saved." if name == found["chosen"] else f"{found['chosen']} is saved, as you asked."
+    if not others:
+        return f"Only {name} was tried. {saved}"
+    if found["clear_winner"]:
+        return f"Use {name}: at new sites it beats every other method tried, by more than chance. {saved}"
+    rivals = (
+        _listed(tied) if len(tied) <= 4 else f"{len(tied)} of the other {len(others)}, among them {_listed(tied[:3])}"
+    )
+    useless = " Not even ignoring the features is clearly worse." * ("constant" in tied)
+    doubt = f"{name} did best at new sites, but these sites cannot tell it from {rivals}.{useless}"
+    return f"There is no clear winner. {doubt} {saved}"
+
+
+def _how_good(found: Found) -> str:
+    line, metric = chosen_line(found), METRICS[found["metric"]]
+    if found["classes"]:
+        gloss = f"it picks the right class in {line['accuracy']:.0%} of rows"
+    else:
+        gloss = f"a typical prediction of {found['target']} is off by {number(line['rmse'])}"
+    text = f"At a new site, expect from {found['chosen']} a {metric} of about {number(line['new_site'])}: {gloss}."
+    if line["next_site_low"] is None or math.isnan(line["next_site_low"]):
+        return f"{text} Two sites are too few to say how much that varies."
+    worst = f"The worst here was {line['worst_site']}, with {number(line['worst'])}."
+    return f"{text} At nine in ten sites like yours, the {metric} should be {span(line, 'next_site')}. {worst}"
+
+
+def _how_much_worse(found: Found) -> str:
+    line = chosen_line(found)
+    promise = f"An ordinary random split would have promised {number(line['random_split'])}"
+    relative = found["metric"] != "nll" or found["classes"]  # a density's log loss has no natural zero
+    share = line["flattery"] / line["random_split"] if relative and line["random_split"] > 0 else None
+    gap = (
+        number(abs(line["flattery"]))
+        if share is None
+        else f"{abs(share):.0%}"
+        if abs(share) >= 0.02
+        else f"{abs(share):.1%}"
+    )
+    if "flattery" in found["alarms"]:
+        return f"{promise}, so a new site is {gap} worse than that suggests."
+    if line["flattery"] <= 0:
+        return f"{promise}. New sites were no worse than that."
+    return f"{promise}. New sites were {gap} worse, which these sites cannot tell from chance."
+
+
+def _why(found: Found) -> str:
+    kinds = [meaning for name, (_, meaning) in SHIFTS.items() if name in found["alarms"]]
+    if kinds:
+        return f"Shift was found: {'; '.join(kinds)}."
+    return "No shift between the sites was found in the features, the target or their relation."
