@@ -3,10 +3,46 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ood.models.estimators import NGMMClassifier, NGMMRegressor
+    from ood.models.estimators import (
+        CLoVEClassifier,
+        ERMClassifier,
+        ERMRegressor,
+        GroupDROClassifier,
+        GroupDRORegressor,
+        IRMClassifier,
+        IRMRegressor,
+        MixedXGBoostClassifier,
+        MixedXGBoostRegressor,
+        NGMMClassifier,
+        NGMMContextClassifier,
+        NGMMContextRegressor,
+        NGMMRegressor,
+        SufficientClassifier,
+        SufficientRegressor,
+        VaRExClassifier,
+        VaRExRegressor,
+    )
 
 __version__ = "0.1.0"
-__all__ = ["NGMMClassifier", "NGMMRegressor"]
+__all__ = [
+    "CLoVEClassifier",
+    "ERMClassifier",
+    "ERMRegressor",
+    "GroupDROClassifier",
+    "GroupDRORegressor",
+    "IRMClassifier",
+    "IRMRegressor",
+    "MixedXGBoostClassifier",
+    "MixedXGBoostRegressor",
+    "NGMMClassifier",
+    "NGMMContextClassifier",
+    "NGMMContextRegressor",
+    "NGMMRegressor",
+    "SufficientClassifier",
+    "SufficientRegressor",
+    "VaRExClassifier",
+    "VaRExRegressor",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -26,6 +26,16 @@ class Component(BaseModel):
         except ValidationError as error:
             raise SettingsError(type(self), error) from None
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle of an earlier release lacks the settings that came later."""
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in self.__dict__:
+                self.__dict__[name] = field.get_default(call_default_factory=True)
+        for name, private in self.__private_attributes__.items():
+            if self.__pydantic_private__ is not None and name not in self.__pydantic_private__:
+                self.__pydantic_private__[name] = private.default
+
     @field_validator("*", mode="before")
     @classmethod
     def _no_switch_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:

@@ -5,5 +5,6 @@ from ood.core.errors import require
 require("torch")
 
 from ood.mixed.likelihood import intercept_posterior, marginal_log_likelihood  # noqa: E402
+from ood.mixed.loss import NGMMLoss  # noqa: E402
 
-__all__ = ["intercept_posterior", "marginal_log_likelihood"]
+__all__ = ["NGMMLoss", "intercept_posterior", "marginal_log_likelihood"]

@@ -26,8 +26,6 @@ class Maximum:
     coefficients: np.ndarray
     sigma: float
     log_likelihood: float
-    intercepts: np.ndarray
-    """Each group's posterior mean."""
     nodes: int
     """A number of nodes that gave the same likelihood as a finer rule."""
     losses: list[float]
@@ -62,8 +60,7 @@ def maximize(design: Tensor, y: Tensor, groups: Segments, family: Family, sigma:
         checked = problem.at(point.theta, finer)
         if gain <= _REMAINING_GAIN and (checked.values - point.values).abs().mean() <= _QUADRATURE_ERROR:
             slope = float(np.abs(gradient).max()) / len(y)
-            sigma, intercepts = abs(float(point.theta[-1])), (checked.weights * checked.gamma).sum(dim=-1)[0].numpy()
-            found = Maximum(point.theta[:-1], sigma, checked.total, intercepts, used, losses, slope)
+            found = Maximum(point.theta[:-1], abs(float(point.theta[-1])), checked.total, used, losses, slope)
             return found if curvatures[0] > _FLAT * len(y) and found.sigma > _LEAST_SIGMA else None
         if finer == used:
             return None

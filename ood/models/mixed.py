@@ -42,12 +42,17 @@ class MixedModel(Model):
         """The sites that have a posterior of their own, from training or from ``adapt``."""
         return list(self.arrays.get("sites", np.empty(0)).tolist())
 
+    def known_effects(self) -> Effects:
+        """The posterior of each of ``sites``."""
+        if (known := self._kept(Effects)) is None:
+            raise DataError("The model knows no site. Fit it with known_sites, or give it labels with adapt.")
+        return known
+
     def effects(self, site: Any = UNNAMED) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and covariance of a site's effects: an intercept per output, then the slopes."""
-        known = self._kept(Effects)
-        if known is None or str(site) not in self.sites:
+        if str(site) not in self.sites:
             raise DataError(f"The model has no labels of the site {site!r}. Give it some with adapt.")
-        own = known[np.array([self.sites.index(str(site))])]
+        own = self.known_effects()[np.array([self.sites.index(str(site))])]
         return own.mean[0], own.covariance[0]
 
     def predict(self, inputs: Any) -> Prediction:

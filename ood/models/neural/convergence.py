@@ -47,7 +47,7 @@ def fit_by_newton(trainer: Trainer, family: Family, nodes: int) -> bool:
     trainer.model.summary.update(
         iterations=len(found.losses), largest_gradient=found.largest_gradient, nodes=found.nodes
     )
-    trainer.model.summary["log_likelihood"], trainer.model.arrays["intercepts"] = found.log_likelihood, found.intercepts
+    trainer.model.summary["log_likelihood"] = found.log_likelihood
     return True
 
 

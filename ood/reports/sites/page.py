@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ood.core.tables import write_csv
 from ood.reports.sites import wording
 from ood.reports.sites.charts import pictures
-from ood.reports.sites.wording import Found, label, number, span
+from ood.reports.sites.wording import Found, error, label, number, span
 from ood.reports.tables import write_shown
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def write_report(found: Found, folder: Path) -> None:
 
     worst_first = sites.iloc[found["sites"]["large"]].sort_values(f"error of {found['chosen']}", ascending=False)
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    pages.globals.update(number=number, span=span, label=lambda method: label(found, method))
+    pages.globals.update({each.__name__: partial(each, found) for each in (error, span, label)}, number=number)
     page = pages.get_template("report.html").render(
         found,
         title=title,
@@ -52,15 +53,17 @@ def write_report(found: Found, folder: Path) -> None:
 def _ranking(found: Found) -> pd.DataFrame:
     import pandas as pd
 
+    def behind(line: Found) -> str:
+        return f"{error(found, line['behind_best'], True)} ({span(found, line, 'behind_best', True)})"
+
     return pd.DataFrame(
         {
             "method": label(found, line["method"]),
-            "new sites": number(line["new_site"]),
-            "95% interval": span(line, "new_site"),
-            "behind the best": f"{number(line['behind_best'], True)} ({span(line, 'behind_best', True)})"
-            * (line["rank"] > 1),
-            "verdict": "best" if line["rank"] == 1 else "not clearly worse" if line["tied_with_best"] else "worse",
-            "worst site": f"{number(line['worst'])} ({line['worst_site']})",
+            "new sites": error(found, line["new_site"]),
+            "95% interval": span(found, line, "new_site"),
+            "behind the best": behind(line) * (line["rank"] > 1),
+            "clearly": "" if line["rank"] == 1 else "no" if line["tied_with_best"] else "yes",
+            "worst site": f"{error(found, line['worst'])} ({line['worst_site']})",
         }
         for line in found["ranking"]
     )

@@ -37,8 +37,16 @@ def number(value: float | None, sign: bool = False) -> str:
     return text.replace("-", "−")
 
 
-def span(line: Found, name: str, sign: bool = False) -> str:
-    return f"{number(line[f'{name}_low'], sign)} to {number(line[f'{name}_high'], sign)}"
+def error(found: Found, value: float, sign: bool = False) -> str:
+    """An error or a difference of two. All have the decimals that give the best one three or four digits."""
+    size = abs(found["ranking"][0]["new_site"]) or 1.0
+    if not 1e-4 < size < 1e9:
+        return number(value, sign)
+    return f"{value:{'+' * sign}z,.{max(0, 2 - math.floor(math.log10(size / 2)))}f}".replace("-", "−")
+
+
+def span(found: Found, line: Found, name: str, sign: bool = False) -> str:
+    return " to ".join(error(found, line[f"{name}_{end}"], sign) for end in ("low", "high"))
 
 
 def label(found: Found, method: str) -> str:
@@ -89,16 +97,19 @@ def _how_good(found: Found) -> str:
         gloss = f"it picks the right class in {line['accuracy']:.0%} of rows"
     else:
         gloss = f"a typical prediction of {found['target']} is off by {number(line['rmse'])}"
-    text = f"At a new site, expect from {found['chosen']} a {metric} of about {number(line['new_site'])}: {gloss}."
+    text = (
+        f"At a new site, expect from {found['chosen']} a {metric} of about {error(found, line['new_site'])}: {gloss}."
+    )
     if line["next_site_low"] is None or math.isnan(line["next_site_low"]):
         return f"{text} Two sites are too few to say how much that varies."
-    worst = f"The worst here was {line['worst_site']}, with {number(line['worst'])}."
-    return f"{text} At nine in ten sites like yours, the {metric} should be {span(line, 'next_site')}. {worst}"
+    worst = f"The worst here was {line['worst_site']}, with {error(found, line['worst'])}."
+    size = " with 10 rows or more" * (len(found["sites"]["large"]) < len(found["sites"]["names"]))
+    return f"{text} At nine in ten such sites{size}, the {metric} should be {span(found, line, 'next_site')}. {worst}"
 
 
 def _how_much_worse(found: Found) -> str:
     line = chosen_line(found)
-    promise = f"An ordinary random split would have promised {number(line['random_split'])}"
+    promise = f"An ordinary random split would have promised {error(found, line['random_split'])}"
     relative = found["metric"] != "nll" or found["classes"]  # a density's log loss has no natural zero
     share = line["flattery"] / line["random_split"] if relative and line["random_split"] > 0 else None
     gap = (

@@ -1,0 +1,50 @@
+"""The NGMM likelihood as a torch module, for a training loop of your own."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ood.core import ConfigError
+from ood.core.errors import choices
+from ood.mixed.families import FAMILIES
+from ood.mixed.integrals import marginal_logit
+from ood.mixed.likelihood import DEFAULT_NODES, marginal_log_likelihood
+
+
+class NGMMLoss(nn.Module):
+    """The negative marginal log-likelihood per row (Eq 17) of any network's outputs.
+
+    Its parameters are log σ and, for the Gaussian family, the log of the noise: give them to the optimiser too.
+    """
+
+    def __init__(self, family: str = "bernoulli", initial_sigma: float = 1.0, nodes: int = DEFAULT_NODES) -> None:
+        super().__init__()
+        if family not in (known := ["gaussian", *FAMILIES]):
+            raise ConfigError(f"Unknown family {family!r}. {choices(str(family), known)}")
+        if not initial_sigma > 0:
+            raise ConfigError(f"initial_sigma={initial_sigma} is not allowed. Give a number above 0.")
+        self.family, self.nodes = family, nodes
+        self.log_sigma = nn.Parameter(torch.tensor(math.log(initial_sigma)))
+        self.log_noise = nn.Parameter(torch.zeros(())) if family == "gaussian" else None
+
+    @property
+    def sigma(self) -> float:
+        return self.log_sigma.exp().item()
+
+    def forward(self, eta: Tensor, y: Tensor, groups: Tensor) -> Tensor:
+        noise = None if self.log_noise is None else self.log_noise.exp()
+        terms = (_column(eta), _column(y), groups, self.log_sigma.exp(), self.family)
+        return -marginal_log_likelihood(*terms, noise=noise, nodes=self.nodes).sum() / len(y)
+
+    def mean(self, eta: Tensor) -> Tensor:
+        """The mean of y in a new environment, with the intercept integrated out (Eq 13)."""
+        if self.family == "bernoulli":
+            return marginal_logit(_column(eta), self.sigma, self.nodes).sigmoid()
+        return _column(eta) if self.family == "gaussian" else (_column(eta) + self.sigma**2 / 2).exp()
+
+
+def _column(values: Tensor) -> Tensor:
+    return values.squeeze(1) if values.ndim == 2 else values

@@ -1,0 +1,43 @@
+"""The methods as scikit-learn estimators. ``ood`` offers each under its own name."""
+
+from ood.models.estimators.invariant import (
+    CLoVEClassifier,
+    ERMClassifier,
+    ERMRegressor,
+    GroupDROClassifier,
+    GroupDRORegressor,
+    IRMClassifier,
+    IRMRegressor,
+    SufficientClassifier,
+    SufficientRegressor,
+    VaRExClassifier,
+    VaRExRegressor,
+)
+from ood.models.estimators.mixed import (
+    MixedXGBoostClassifier,
+    MixedXGBoostRegressor,
+    NGMMClassifier,
+    NGMMContextClassifier,
+    NGMMContextRegressor,
+    NGMMRegressor,
+)
+
+__all__ = [
+    "CLoVEClassifier",
+    "ERMClassifier",
+    "ERMRegressor",
+    "GroupDROClassifier",
+    "GroupDRORegressor",
+    "IRMClassifier",
+    "IRMRegressor",
+    "MixedXGBoostClassifier",
+    "MixedXGBoostRegressor",
+    "NGMMClassifier",
+    "NGMMContextClassifier",
+    "NGMMContextRegressor",
+    "NGMMRegressor",
+    "SufficientClassifier",
+    "SufficientRegressor",
+    "VaRExClassifier",
+    "VaRExRegressor",
+]

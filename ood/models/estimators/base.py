@@ -1,0 +1,195 @@
+"""What turns a model into a scikit-learn classifier or regressor. The dataclasses are there for their ``__init__``."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ood.core import Categorical, ConfigError, DataError, Model, Prediction, Split, Task
+from ood.core.device import Device
+from ood.core.errors import choices
+from ood.models.neural.baselines import ERM
+from ood.models.neural.model import NeuralModel
+
+_MIN_EPOCHS, _MIN_STEPS = 20, 500
+
+
+class NoGroupsWarning(UserWarning):
+    """A method that needs environments was fitted without them."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(BaseEstimator):
+    """Its parameters are settings of the model that it fits, which is ``model_`` and can be saved without pickle."""
+
+    _kind: ClassVar[type[Model]]
+    _pooled: ClassVar[type[Model]]
+    """What is left of the method without environments."""
+    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__predict: ClassVar = {"groups": True}
+    __metadata_request__predict_proba: ClassVar = {"groups": True}
+    __metadata_request__score: ClassVar = {"groups": True}
+
+    device: Device = "auto"
+    random_state: int | np.random.RandomState | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _encoded(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def _checked(self, X: Any, y: Any = "no_validation", groups: Any = None, reset: bool = False, **more: Any) -> Any:
+        """With groups, a model may have an intercept and no feature."""
+        fewest = int(reset and groups is None)
+        checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_features": fewest}
+        return validate_data(self, X, y, reset=reset, **checks, **more)
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, groups: Any, task: Task) -> Self:
+        kind = self._pooled if groups is None else self._kind
+        if kind is not self._kind:
+            warnings.warn(
+                f"{type(self).__name__} needs each row's environment, and without it is plain {kind.__name__}. "
+                "Call fit(X, y, groups=site).",
+                NoGroupsWarning,
+                stacklevel=3,
+            )
+        codes, labels = codes_of(np.zeros(len(X), int) if groups is None else groups)
+        train = Split(X, y, codes, task, tuple(map(site_name, labels)))
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name in kind.model_fields}
+        seed = self.random_state
+        settings["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
+        self.model_, self.groups_ = (
+            self._unfitted(kind, settings, train).fit(train),
+            labels[: len(labels) * (groups is not None)],
+        )
+        return self
+
+    def _unfitted(self, kind: Any, settings: dict[str, Any], train: Split) -> Any:
+        return kind(**settings)
+
+    def predict_distribution(self, X: Any, groups: Any = None) -> Prediction:
+        """Each row's distribution. Without ``groups``, at a site of which nothing is known."""
+        check_is_fitted(self, "model_")
+        X = self._checked(X)
+        return self.model_.predict(X) if groups is None else self.model_.predict_in(X, names_of(groups))
+
+
+def codes_of(groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    if np.ndim(groups) != 1:
+        raise DataError(f"groups has shape {np.shape(groups)}. Give one environment label per row.")
+    codes, labels = pd.factorize(pd.Series(groups), sort=True)
+    if (codes < 0).any():
+        raise DataError(f"groups is missing in row {codes.argmin()}. Fill it in, or drop such rows.")
+    return codes, np.asarray(labels)
+
+
+def site_name(label: Any) -> str:
+    """7 and 7.0 are one site. The empty name is that of rows without a site."""
+    return str(int(label)) if isinstance(label, float | np.floating) and label.is_integer() else str(label) or "''"
+
+
+def names_of(groups: Any) -> np.ndarray:
+    codes, labels = codes_of(groups)
+    return np.array(list(map(site_name, labels)))[codes]
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit to rows from two or more environments, which ``groups`` labels."""
+        X, y = self._checked(X, y, groups, reset=True)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if (count := len(self.classes_)) < 2:
+            raise DataError("y has 1 class. Give it two or more.")
+        return self._fit(X, labels, groups, Task("multiclass", count) if count > 2 else Task("binary"))
+
+    def _encoded(self, y: np.ndarray) -> np.ndarray:
+        if (unknown := ~np.isin(y, self.classes_)).any():
+            raise DataError(f"y has the new class {y[unknown][0]}. {choices('', map(str, self.classes_))}")
+        return np.searchsorted(self.classes_, y)
+
+    def predict_proba(self, X: Any, groups: Any = None) -> np.ndarray:
+        prediction = self.predict_distribution(X, groups)
+        assert isinstance(prediction, Categorical)
+        return prediction.probabilities
+
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
+        labels = self.predict_distribution(X, groups).point()
+        return self.classes_[labels]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+        """Accuracy."""
+        return float(accuracy_score(y, self.predict(X, groups), sample_weight=sample_weight))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Regressor(RegressorMixin, Estimator):
+    family: Literal["gaussian", "poisson"] = "gaussian"
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit to rows from two or more environments, which ``groups`` labels."""
+        tasks = {"gaussian": Task("regression"), "poisson": Task("count")}
+        if self.family not in tasks:
+            raise ConfigError(f"Unknown family {self.family!r}. {choices(str(self.family), tasks)}")
+        X, y = self._checked(X, y, groups, reset=True, y_numeric=True)
+        return self._fit(X, y, groups, tasks[self.family])
+
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
+        """The mean."""
+        return np.array(self.predict_distribution(X, groups).point())
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+        """R²."""
+        return float(r2_score(y, self.predict(X, groups), sample_weight=sample_weight))
+
+
+@dataclass(eq=False, repr=False)
+class Network(Estimator):
+    """``epochs=None`` trains for 20 epochs, or as many more as a small table needs to reach 500 steps.
+
+    ``module`` is any torch module from (rows, features) to a number per row, or per row and class if there are more
+    than two. A copy of it takes the place of the ``hidden`` layers, and is given standardised features.
+    """
+
+    _pooled = ERM
+
+    hidden: tuple[int, ...] = (32, 32)
+    _: KW_ONLY
+    module: Any = None
+    epochs: int | None = None
+    batch_size: int = 100
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.0
+
+    def _unfitted(self, kind: type[NeuralModel], settings: dict[str, Any], train: Split) -> NeuralModel:
+        if self.epochs is None:
+            del settings["epochs"]
+            steps = kind(**settings).batches(train.environment, np.random.default_rng(0))
+            settings["epochs"] = max(_MIN_EPOCHS, math.ceil(_MIN_STEPS / len(steps)))
+        # In single precision, a row's result would depend in its last digits on the rows beside it.
+        return kind(**settings, precision="float64" if self.module is None else "float32").with_module(self.module)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """With ``hidden=()``, in the units of X."""
+        check_is_fitted(self, "model_")
+        return self.model_.coefficients()[0]
+
+    @property
+    def intercept_(self) -> Any:
+        check_is_fitted(self, "model_")
+        return self.model_.coefficients()[1]

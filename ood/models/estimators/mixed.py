@@ -1,0 +1,142 @@
+"""The mixed models as estimators. ``docs/ngmm.md`` and ``docs/new-sites.md`` describe them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ood.core import ConfigError, Split
+from ood.models.estimators.base import Classifier, Estimator, Network, Regressor, names_of, site_name
+from ood.models.mixed import UNNAMED, MixedModel
+from ood.models.mixed_xgboost import MixedXGBoost
+from ood.models.neural.context import NGMMContext
+from ood.models.neural.ngmm import NGMM
+from ood.models.selection import Criterion
+from ood.models.xgboost import XGBoost
+
+
+class _Mixed(Estimator):
+    """Given ``groups``, a known or adapted site is predicted with its own posterior, and any other as new.
+
+    Attributes:
+        sigma_: The standard deviation of the intercept; 0 after a fit without groups.
+        groups_, group_intercepts_: The training groups, and the posterior mean of each one's intercept.
+        log_likelihood_: The marginal log-likelihood of the training rows (Eq 17).
+    """
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, groups: Any, task: Any) -> Self:
+        super()._fit(X, y, groups, task)
+        self.sigma_ = self.model_.summary.get("sigma", 0.0)
+        if groups is not None:
+            intercepts = self.model_.known_effects().mean[:, : task.outputs]
+            self.group_intercepts_ = intercepts if task.outputs > 1 else intercepts[:, 0]
+            self.log_likelihood_ = self.model_.summary["log_likelihood"]
+        return self
+
+    def _mixed(self) -> MixedModel:
+        check_is_fitted(self, "model_")
+        if not isinstance(self.model_, MixedModel):
+            raise ConfigError("This model has no site effects, since it had no groups. Call fit(X, y, groups=site).")
+        return self.model_
+
+    def adapt(self, X: Any, y: Any, groups: Any = None, unlabelled: Any = None) -> Self:
+        """Update a site's effects from these labels, in place of any earlier ones, without retraining.
+
+        Without ``groups`` the rows are of one new site, for which ``predict(X)`` answers until ``forget()``.
+        ``unlabelled`` is more of that site's X for the context, or with ``groups`` a pair of X and groups.
+        """
+        model, (X, y) = self._mixed(), self._checked(X, y)
+        if unlabelled is not None:
+            more, where = (unlabelled, None) if groups is None else unlabelled
+            unlabelled = self._checked(more) if groups is None else (self._checked(more), names_of(where))
+        model.adapt(X, self._encoded(y), None if groups is None else names_of(groups), unlabelled)
+        return self
+
+    def forget(self, group: Any = None) -> Self:
+        """Treat a site as new again; by default the one of ``adapt`` without groups."""
+        self._mixed().forget(UNNAMED if group is None else site_name(group))
+        return self
+
+    def site_effects(self, group: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean and covariance of a known or adapted site's effects: intercepts, then slopes."""
+        return self._mixed().effects(UNNAMED if group is None else site_name(group))
+
+    @property
+    def noise_(self) -> float:
+        """The Gaussian family's standard deviation within a group."""
+        check_is_fitted(self, "model_")
+        if "noise" not in self.model_.summary:
+            raise AttributeError("Only the gaussian family, fitted with groups, has noise_.")
+        return float(self.model_.summary["noise"])
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _NGMM(_Mixed, Network):
+    _kind: ClassVar[type[NGMM]] = NGMM
+
+    likelihood: Literal["batch", "environment"] = "batch"
+    slopes: int = 0
+    integration: Literal["quadrature", "ode"] = "quadrature"
+    nodes: int = 64
+    ode_limit: float = 10.0
+    ode_steps: int = 32
+
+    def _unfitted(self, kind: Any, settings: dict[str, Any], train: Split) -> Any:
+        return super()._unfitted(kind, settings | {"known_sites": True} if kind is self._kind else settings, train)
+
+    @property
+    def covariance_(self) -> np.ndarray:
+        """That of a site's intercept and its slope on each feature, in the units of X."""
+        check_is_fitted(self, "model_")
+        return np.asarray(self.model_.covariance())
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _MixedXGBoost(_Mixed):
+    _kind, _pooled = MixedXGBoost, XGBoost
+
+    n_estimators: int = 200
+    max_depth: int = 4
+    learning_rate: float = 0.1
+    subsample: float = 1.0
+    colsample_bytree: float = 1.0
+    reg_lambda: float = 1.0
+    min_child_weight: float = 1.0
+    stopping: Criterion | None = None
+    patience: int = 30
+    context: bool = True
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NGMMClassifier(Classifier, _NGMM):
+    """A network with a random intercept per group, and per class if there are more than two."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NGMMRegressor(Regressor, _NGMM):
+    """A Gaussian or Poisson network with a random intercept per group."""
+
+
+class NGMMContextClassifier(NGMMClassifier):
+    """NGMM whose effects are guessed from a site's rows; give ``groups`` to ``predict`` for that."""
+
+    _kind = NGMMContext
+
+
+class NGMMContextRegressor(NGMMRegressor):
+    """NGMM whose effects are guessed from a site's rows; give ``groups`` to ``predict`` for that."""
+
+    _kind = NGMMContext
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MixedXGBoostClassifier(Classifier, _MixedXGBoost):
+    """Boosted trees with a random intercept per group, guessed from its rows if ``predict`` is given ``groups``."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MixedXGBoostRegressor(Regressor, _MixedXGBoost):
+    """Boosted trees with a random intercept per group, guessed from its rows if ``predict`` is given ``groups``."""
