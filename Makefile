@@ -6,10 +6,10 @@ BIN := .venv/bin
 EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
 
 .DEFAULT_GOAL := help
-.PHONY: help setup figures paper claims status bench test test-gpu lint ui $(EXPERIMENTS)
+.PHONY: help setup figures paper leaderboard claims status bench test test-gpu lint ui $(EXPERIMENTS)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
 	@echo "One experiment, at the paper's size or with PROFILE=quick:"
 	@printf '  make %s\n' $(EXPERIMENTS)
 
@@ -27,6 +27,9 @@ paper: setup ## The same at the papers' size (many hours; it resumes if stopped)
 
 $(EXPERIMENTS): setup
 	$(BIN)/python run.py experiment=$@ profile=$(PROFILE) $(ARGS)
+
+leaderboard: setup ## Run every method on every real data set at hand (it resumes if stopped)
+	$(BIN)/python run.py leaderboard $(ARGS)
 
 claims: setup ## Judge the papers' claims on the stored runs, in results/claims.md
 	$(BIN)/python run.py claims $(ARGS)

@@ -12,6 +12,11 @@ def at_round(metric: str, rounds: int) -> str:
     return f"{metric}@round{rounds}"
 
 
+def after_labels(metric: str, count: int) -> str:
+    """The name of a metric after adapting to so many labels per environment."""
+    return f"{metric}_after_{count}_labels"
+
+
 def round_of(name: str) -> tuple[str, int | None]:
     """The metric and the rounds in a name that ``at_round`` may have made."""
     metric, _, rounds = name.rpartition("@round")

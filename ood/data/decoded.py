@@ -131,7 +131,9 @@ def as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float | Path) else value
 
 
-def open_inputs(entry: Entry) -> Images | Graphs:
+def open_inputs(entry: Entry) -> Images | Graphs | np.ndarray:
+    if (entry.path / "table.npy").exists():
+        return entry.array("table").astype(np.float32)
     if (entry.path / "pixels.npy").exists():
         return Images.open(entry.path / "pixels.npy")
     return Graphs(*map(entry.array, ("atoms", "bonds", "ends", "spans")))

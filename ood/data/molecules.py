@@ -10,13 +10,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ood.core import DataError, DataInfo, MissingDataError, Split
+from ood.core.benchmark import InputKind
 from ood.core.seeds import stream
-from ood.data.cache import cached
-from ood.data.dataset import Source, check_held_out
+from ood.data.cache import cached, save_arrays
+from ood.data.dataset import Source, check_held_out, digest
 from ood.data.decoded import Index, UserFiles, drop_invalid, save_graphs
 from ood.data.delimited import read_columns, tables_in
 from ood.data.download import Locations
-from ood.data.smiles import featurize
+from ood.data.smiles import featurize, fingerprints
 
 
 class Molecules(UserFiles):
@@ -27,6 +28,8 @@ class Molecules(UserFiles):
     """
 
     smiles: str = "smiles"
+    fingerprint: int | None = Field(None, ge=16, le=16_384)
+    """The length of a Morgan fingerprint to give models in place of the graph."""
     val_fraction: float = Field(0.1, ge=0, lt=1)
     test_fraction: float = Field(0.1, gt=0, lt=1)
 
@@ -36,7 +39,8 @@ class Molecules(UserFiles):
         return self
 
     def describe(self) -> DataInfo:
-        return DataInfo(self.declared_task(), "graphs", has_val=self.val_fraction > 0, may_have_truth=False)
+        inputs: InputKind = "table" if self.fingerprint else "graphs"
+        return DataInfo(self.declared_task(), inputs, has_val=self.val_fraction > 0, may_have_truth=False)
 
     def prepare(self, locations: Locations) -> Source:
         import pandas as pd
@@ -52,9 +56,13 @@ class Molecules(UserFiles):
 
         def fill(folder: Path) -> dict[str, Any]:
             graphs, scaffolds, problems = featurize(smiles)
-            return {"checksum": save_graphs(folder, graphs), "scaffolds": scaffolds, "problems": list(problems.items())}
+            if self.fingerprint:
+                save_arrays(folder, table=(counts := fingerprints(smiles, self.fingerprint)))
+            checksum = digest(counts) if self.fingerprint else save_graphs(folder, graphs)
+            return {"checksum": checksum, "scaffolds": scaffolds, "problems": list(problems.items())}
 
-        entry = cached(locations, "molecules", hashlib.sha256("\0".join(smiles).encode()).hexdigest(), fill)
+        kind = f"fingerprints{self.fingerprint}" if self.fingerprint else "molecules"
+        entry = cached(locations, kind, hashlib.sha256("\0".join(smiles).encode()).hexdigest(), fill)
         facts = entry.facts()
         rows, note = drop_invalid(table, dict(facts["problems"]), self.max_invalid, "an invalid SMILES")
         target, scaffolds = table["target"].to_numpy()[rows], np.array(facts["scaffolds"], object)[rows]

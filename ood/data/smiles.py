@@ -49,6 +49,17 @@ def featurize(smiles: Sequence[str]) -> tuple[Graphs, list[str], dict[int, str]]
     return Graphs.pack(*arrays, *np.array(sizes).T), scaffolds, problems
 
 
+def fingerprints(smiles: Sequence[str], length: int) -> np.ndarray:
+    """Each molecule's Morgan bits of radius 2; zeros if RDKit cannot read it."""
+    from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+
+    generator, bits = GetMorganGenerator(radius=2, fpSize=length), np.zeros((len(smiles), length), np.uint8)
+    for row, molecule in zip(bits, _molecules(smiles), strict=True):
+        if molecule is not None:
+            row[:] = generator.GetFingerprintAsNumPy(molecule)
+    return bits
+
+
 def scaffolds_of(smiles: Sequence[str]) -> list[str | None]:
     """Each molecule's scaffold; None if RDKit cannot read it."""
     return [None if molecule is None else _scaffold(molecule) for molecule in _molecules(smiles)]

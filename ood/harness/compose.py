@@ -39,6 +39,7 @@ def _by_profile(paper: Any, quick: Any, *, _root_: DictConfig) -> Any:
 
 
 OmegaConf.register_new_resolver("by_profile", _by_profile, replace=True)
+OmegaConf.register_new_resolver("if_set", lambda value, then, other: other if value is None else then, replace=True)
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,12 @@ class MixedModel(Model):
         self._remember(names, posterior(self._response(), self._terms(inputs), target, sites, prior))
         return self
 
+    def detached(self) -> Self:
+        """A copy that can be adapted while this one stays as it is."""
+        copy = self.model_copy()
+        copy._arrays = dict(self._arrays)
+        return copy
+
     def forget(self, site: Any = UNNAMED) -> Self:
         """Treat a site as new again."""
         if known := self._kept(Effects):

@@ -1,0 +1,16 @@
+defaults:
+  - /shared/new_site_methods@_here_
+  - _self_
+title: Risk in the tradeoff simulation when the new environment's unlabelled rows are known
+needs: about 12 minutes of one core
+
+sweep:
+  - data=tradeoff
+  - data.misspecified=false,true
+  - data.alpha=0,0.5,1
+profiles:
+  paper: [seed=range(5)]
+  quick: [seed=0]
+report:
+  _target_: ood.reports.tradeoff.TradeoffCurves
+  off_scale: [Constant]

@@ -1,0 +1,128 @@
+"""``ood leaderboard``: the comparison of ``ood compare`` on every real data set at hand, by NLL."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import yaml
+
+from ood.core import Benchmark, ConfigError, MissingDataError, Split
+from ood.core.errors import MissingPackageError, choices
+from ood.core.progress import say
+from ood.evaluation.sites.folds import Folds, Scored
+from ood.evaluation.sites.leaderboard import foresight, standings
+from ood.harness.compare import arguments
+from ood.harness.compare.crossing import Crossing
+from ood.harness.compare.methods import Methods, read_entries
+from ood.harness.compose import CONF, Composer
+from ood.harness.jobs import plan, prepare_data
+from ood.harness.output import check_writable, copy_whole
+from ood.harness.overrides import protect_path
+from ood.harness.schema import checked_store
+from ood.harness.tracking import Tracker
+from ood.reports.leaderboard import BASELINE, write_leaderboard
+
+_TRIALS = 4
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = arguments.parser_of("leaderboard", "Run every method on every real data set at hand.")
+    parser.add_argument("--data", type=arguments.listed, action="extend", metavar="A,B", help="only these")
+    parser.add_argument("--data-dir", default=os.environ.get("OOD_DATA_DIR"), metavar="DIR", help="($OOD_DATA_DIR)")
+    parser.add_argument("--out", type=arguments.path, metavar="DIR", help="(results/leaderboard/full)")
+    arguments.add_effort(parser, _TRIALS)
+    args = parser.parse_args(argv)
+    store, lines, criteria, notes = (
+        checked_store(args.store),
+        list[dict[str, Any]](),
+        list[dict[str, Any]](),
+        list[str](),
+    )
+    places = [
+        protect_path(f"{key}={value or 'null'}") for key, value in (("store", store), ("data_dir", args.data_dir))
+    ]
+    check_writable("--out ", args.out or Path("results"))
+    whole, status = True, 0
+    with Composer.open(args.config_dir) as composer:
+        listed = _data_sets(composer)
+        if unknown := set(args.data or ()) - set(listed):
+            raise ConfigError(f"Unknown data set {min(unknown)}. {choices(min(unknown), listed)}")
+        names, tracker = args.methods or list(read_entries(composer)), Tracker(store, "leaderboard")
+        for title in args.data or listed:
+            try:
+                job = plan(composer, [*listed[title], "model=constant", *places])
+                prepare_data([job])
+            except (MissingDataError, MissingPackageError) as error:
+                if args.data:
+                    raise
+                say(f"Skipped {title}. {error}")
+                notes.append(f"{title} was not at hand.")
+                whole = False
+                continue
+            assert job.source is not None
+            benchmark = job.dataset.build(job.source, args.seed)
+            rows = pooled(benchmark)
+            folds = Folds.of(rows, args.seed)
+            methods = Methods.plan(composer, names, rows, folds, "nll", args.trials, args.seed, args.device)
+            say(f"{title}: {len(methods.models)} methods, {len(rows):,} rows, {len(rows.environment_names):,} sites.")
+            crossing = Crossing(
+                rows, folds, store, args.jobs, args.force, composer.config_dir, contrast=False, study=True
+            )
+            parts, failed = crossing.run(methods.models)
+            for name, problem in failed.items():
+                notes.append(f"{name} failed on {title}: {problem}")
+                say(f"error: {notes[-1]}")
+                whole, status = False, 1
+            facts = {
+                "data": title,
+                "provenance": benchmark.provenance,
+                "rows": len(rows),
+                "sites": len(rows.environment_names),
+            }
+            for line in standings(
+                rows, {name: Scored.joined(own, folds) for name, own in parts.items()}, BASELINE, args.seed
+            ):
+                lines.append(facts | line | {"reads_context": methods.models[line["method"]].reads_context})
+            # A constant would make any criterion look good, or sufficiency bad; the others hold out other sites.
+            pool = [
+                own for name, own in parts.items() if name != "constant" and methods.models[name].criterion == "loss"
+            ]
+            criteria += [facts | line for line in foresight(pool)]
+    if not lines:
+        raise MissingDataError("No data set of the leaderboard is at hand. Name your data folder with --data-dir.")
+
+    custom = args.data or args.methods or args.config_dir or args.trials != _TRIALS or args.seed
+    out = args.out or Path("results", "leaderboard", "full" + "-custom" * bool(custom) + "-incomplete" * (not whole))
+    with TemporaryDirectory() as temporary:
+        write_leaderboard(
+            lines, criteria, [f"Each method tried up to {args.trials} settings per fold.", *notes], Path(temporary)
+        )
+        files = sorted(path.name for path in Path(temporary).iterdir())
+        shutil.copytree(temporary, out, dirs_exist_ok=True, copy_function=copy_whole)
+    print((out / "headline.md").read_text(encoding="utf-8"), f"Report: {out}", sep="\n")
+    scores = {f"{line['data']}/{line['method']}": line["nll"] for line in lines}
+    tracker.log_comparison("leaderboard", out, files, {"trials": args.trials, "seed": args.seed}, scores)
+    return status
+
+
+def _data_sets(composer: Composer) -> dict[str, list[str]]:
+    paths = (folder / "leaderboard.yaml" for folder in (CONF, composer.config_dir) if folder)
+    return {
+        str(title): own for path in paths if path.is_file() for title, own in yaml.safe_load(path.read_bytes()).items()
+    }
+
+
+def pooled(benchmark: Benchmark) -> Split:
+    """The rows of all splits."""
+    splits = benchmark.splits.values()
+    if benchmark["train"].input_kind != "table":
+        raise ConfigError("The leaderboard takes tables. For molecules, set data.fingerprint.")
+    sites = np.concatenate([np.array(split.environment_names)[split.environment] for split in splits])
+    inputs, target = (np.concatenate([getattr(split, name) for split in splits]) for name in ("inputs", "target"))
+    return Split(inputs, target, sites, benchmark.task)

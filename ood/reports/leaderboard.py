@@ -1,0 +1,115 @@
+"""The leaderboard's tables and its figure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ood.reports.style import figure, series_style
+from ood.reports.tables import write_shown, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BASELINE = "catboost"
+_CONTEXT = "† Also reads each new site's unlabelled rows."
+_CLEARLY = "Clearly: the paired 95% interval, which resamples sites, excludes zero."
+_COLUMNS = 4
+
+Lines = Sequence[Mapping[str, Any]]
+
+
+def write_leaderboard(lines: Lines, criteria: Lines, notes: list[str], folder: Path) -> None:
+    import pandas as pd
+
+    table = _labelled(pd.DataFrame(lines))
+    table["label"] = table["method"] + table["reads_context"].map({True: " †", False: ""})
+    table["rank"] = table.groupby("data")["nll"].rank(method="min")
+    notes = [*notes, *[_CONTEXT] * bool(table["reads_context"].any())]
+    headline = _headline(table)
+    write_shown(folder / "headline", "Against tuned CatBoost, by NLL at new sites", [_CLEARLY, *notes], headline)
+    rows = table.sort_values("nll").sort_values(
+        "data", key=lambda names: names.map(_order(table["data"])), kind="stable"
+    )
+    shown = (
+        rows[["data", "label"]]
+        .set_axis(["data", "method"], axis=1)
+        .assign(
+            NLL=rows["nll"].map("{:.4f}".format),
+            **{"less CatBoost's (95% interval)": [_difference(row) for row in rows.itertuples()]},
+            seconds=rows["seconds"].map("{:.0f}".format),
+        )
+    )
+    timing = "Seconds are those of tuning and fitting on all folds, on one core."
+    write_table(folder / "table", "NLL at new sites", [timing, *notes], shown, rows.drop(columns="label"))
+    if table["difference"].notna().any():
+        _figure(table[table["difference"].notna()], list(headline["method"]), notes, folder / "figure")
+    if criteria:
+        _selection(_labelled(pd.DataFrame(criteria)), folder / "selection")
+
+
+def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(data=table["data"] + table["provenance"].map(lambda kind: f" ({kind})" * (kind != "real")))
+
+
+def _order(names: pd.Series) -> dict[str, int]:
+    return {name: place for place, name in enumerate(names.unique())}
+
+
+def _difference(row: Any) -> str:
+    known = row.method != BASELINE and row.difference == row.difference
+    return f"{row.difference:+.4f} ({row.low:+.4f} to {row.high:+.4f})".replace("-", "−") if known else ""
+
+
+def _headline(table: pd.DataFrame) -> pd.DataFrame:
+    import pandas as pd
+
+    def counts(label: str, own: pd.DataFrame) -> dict[str, Any]:
+        sides = {"ahead": own["difference"] < 0, "clearly ahead": own["high"] < 0}
+        sides |= {"behind": own["difference"] > 0, "clearly behind": own["low"] > 0}
+        against = {name: "" if label == BASELINE else int(side.sum()) for name, side in sides.items()}
+        median = f"{own['difference'].median():+.4f}".replace("-", "−") * (label != BASELINE)
+        rest = {
+            "median difference": median,
+            "best on": int((own["rank"] == 1).sum()),
+            "mean rank": round(own["rank"].mean(), 1),
+        }
+        return {"method": label, "data sets": len(own), **against, **rest, "seconds": round(own["seconds"].sum())}
+
+    return pd.DataFrame(counts(str(label), own) for label, own in table.groupby("label")).sort_values("mean rank")
+
+
+def _figure(table: pd.DataFrame, methods: list[str], notes: list[str], path: Path) -> None:
+    methods, titles = [name for name in methods if name not in (BASELINE, "constant")], table["data"].unique()
+    columns, rows = min(_COLUMNS, len(titles)), -(-len(titles) // _COLUMNS)
+    first = "Paired 95% intervals over sites; left of zero is better than CatBoost. The constant is in the table."
+    size = (max(7.0, 1.5 + 2.6 * columns), 0.5 + rows * (0.9 + 0.17 * len(methods)))
+    with figure(path, "NLL at new sites, less that of tuned CatBoost", [first, *notes], size) as canvas:
+        panels = canvas.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+        for axes, title in zip(panels, titles, strict=False):
+            own = table[(table["data"] == title) & table["label"].isin(methods)]
+            for row in own.itertuples():
+                color = series_style(1 if row.high < 0 else 0 if row.low > 0 else 6)["color"]
+                errors = [[row.difference - row.low], [row.high - row.difference]]
+                axes.errorbar(row.difference, methods.index(row.label), xerr=errors, fmt="o", color=color, elinewidth=1)
+            axes.axvline(0, color="black", linewidth=0.8)
+            axes.set_title(f"{title}\n{table.loc[table['data'] == title, 'sites'].iloc[0]:,} sites", fontsize=9)
+            axes.locator_params(axis="x", nbins=4)
+        panels[0].set_yticks(range(len(methods)), methods)
+        panels[0].set_ylim(max(len(methods), 1) - 0.5, -0.5)
+        for axes in panels[len(titles) :]:
+            axes.remove()
+
+
+def _selection(table: pd.DataFrame, path: Path) -> None:
+    wide = table.pivot_table(index="data", columns="criterion", values=["correlation", "regret"], sort=False)
+    wide.loc["mean"] = wide.mean()
+    shown = wide.apply(lambda column: column.map(("{:.2f}" if column.name[0] == "correlation" else "{:.4f}").format))
+    shown.columns = [f"{measure}: {criterion}" for measure, criterion in wide.columns]
+    notes = [
+        "Each fold's trials of all methods but the constant were judged on the same held-out training sites.",
+        "Correlation is Spearman's, with the trials' NLL on the fold's own sites. Regret is the nats by which the "
+        "trial that a criterion picks is behind the best there. Both are means over folds.",
+    ]
+    write_table(path, "Which criterion foresees the NLL at new sites", notes, shown.reset_index(), table)
