@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from statistics import NormalDist
 from typing import Self
@@ -39,6 +40,12 @@ class Prediction(ABC):
     def arrays(self) -> dict[str, np.ndarray]:
         """The parameters by name; ``type(self)(**arrays)`` rebuilds the prediction."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @staticmethod
+    def joined(parts: Sequence[Prediction]) -> Prediction:
+        """The rows of predictions of one kind, end to end."""
+        names = parts[0].arrays()
+        return type(parts[0])(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))

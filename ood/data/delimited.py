@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 from ood.core import DataError
 from ood.core.errors import choices, first_line
@@ -67,8 +68,8 @@ def place(row: tuple[str, int]) -> str:
 
 
 def fold(text: str) -> str:
-    """The form in which names and labels are compared: case and spacing do not count."""
-    return " ".join(text.casefold().split())
+    """The form in which names and labels are compared: case, spacing and how an accent is coded do not count."""
+    return " ".join((text if text.isascii() else normalize("NFKC", text)).casefold().split())
 
 
 def _text(path: Path) -> str:

@@ -14,11 +14,15 @@ from ood.core import Categorical, Gaussian, Poisson, Prediction
 from ood.effects.responses import Response, log_sigmoid, log_sum_exp
 from ood.effects.rules import rule
 
-NODES = 64
 _NARROW, _NARROW_NODES = 0.4, 12  # a posterior this narrow, in units of η, is so nearly normal that few nodes do
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
 _REMAINING_GAIN = 1e-4  # nats; the rule does not need the exact mode
 _CELLS = 2**21  # of a (rows, nodes, outputs) array
+
+
+def nodes_for(dimensions: int) -> int:
+    """Enough for probabilities to about 1e-6 with one effect, and to 0.01 with many."""
+    return 64 if dimensions <= 3 else 256
 
 
 class Sites:
@@ -154,9 +158,16 @@ class Prior:
         """The effects at standardised points (sites, nodes, effects)."""
         return self.mean[:, None] + np.sqrt(self.variance)[:, None] * z
 
-    def effects(self, nodes: int = NODES) -> Effects:
-        points, log_weights = rule(self.mean.shape[1], nodes)
-        return Effects(self.at(points), np.broadcast_to(log_weights, (len(self.mean), len(points))))
+    def predict(self, response: Response, terms: Terms, site: np.ndarray, nodes: int | None = None) -> Prediction:
+        """As ``Effects.predict``. Each row may be a site, so the points are laid out a few rows at a time."""
+        dimensions = self.mean.shape[1]
+        points, log_weights = rule(dimensions, nodes or nodes_for(dimensions) if response.task.classes else 1)
+        parts = []
+        for rows in terms.chunks(len(points)):
+            present, index = np.unique(site[rows], return_inverse=True)
+            effects = Effects(self[present].at(points), np.broadcast_to(log_weights, (len(present), len(points))))
+            parts.append(effects.predict(response, terms[rows], index))
+        return Prediction.joined(parts)
 
 
 @dataclass(frozen=True)
@@ -207,7 +218,8 @@ def place_nodes(
     mode, precision = _mode(response, terms, y, sites, prior, guess)
     root = np.linalg.cholesky(np.linalg.inv(precision)) if sd.shape[1] > 1 else precision**-0.5
     if nodes is None:
-        nodes = _NARROW_NODES if sd.shape[1] == 1 and (sd * root[:, 0]).max() < _NARROW else NODES
+        narrow = sd.shape[1] == 1 and (sd * root[:, 0]).max() < _NARROW
+        nodes = _NARROW_NODES if narrow else nodes_for(sd.shape[1])
     points, log_weights = rule(sd.shape[1], 1 if response.is_gaussian else nodes)
     z = mode[:, None] + points @ root.transpose(0, 2, 1)
     volume = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)

@@ -67,11 +67,12 @@ class MixedModel(Model):
         places = {} if new else {name: place for place, name in enumerate(self.sites)}
         if not (self._kept(Context) or any(name in places for name in names)):
             return self._predict(inputs)
-        effects = self._prior_of(inputs, sites).effects()
-        place = np.array([sites.count + places[name] if name in places else own for own, name in enumerate(names)])
-        if places and (known := self._kept(Effects)):
-            effects = effects.followed_by(known)[place]
-        return effects.predict(self._response(), self._terms(inputs), sites.index)
+        place, terms = np.array([places.get(name, -1) for name in names], int)[sites.index], self._terms(inputs)
+        fresh, known = np.flatnonzero(place < 0), np.flatnonzero(place >= 0)
+        parts = [self._prior_of(inputs, sites).predict(self._response(), terms[fresh], sites.index[fresh])]
+        if len(known):
+            parts.append(self.known_effects().predict(self._response(), terms[known], place[known]))
+        return Prediction.joined(parts)[np.append(fresh, known).argsort()]
 
     def adapt(self, inputs: Any, target: Any, environment: Any = None, unlabelled: Any = None) -> Self:
         """Replace the effects of these rows' sites by their posterior given these labels. Nothing is retrained.
@@ -114,7 +115,7 @@ class MixedModel(Model):
     def _alone(self, inputs: Any, terms: Terms) -> Prediction:
         rows = len(inputs)
         sites = Sites(np.arange(rows), rows) if self._kept(Context) else Sites(np.zeros(rows, int), 1)
-        return self._prior_of(inputs, sites).effects().predict(self._response(), terms, sites.index)
+        return self._prior_of(inputs, sites).predict(self._response(), terms, sites.index)
 
     def _prior_of(self, inputs: Any, sites: Sites) -> Prior:
         return self._prior(

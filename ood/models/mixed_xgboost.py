@@ -95,8 +95,8 @@ class MixedXGBoost(MixedModel, XGBoost):
                 self.curves.setdefault("objective_every_10", []).append(float(-found.log_likelihood.sum() / len(y)))
                 if val and val_sites:
                     said = stage.context.of(val_summaries) if stage.context and val_summaries else None
-                    effects = stage.spread.prior(val_sites.count, said, new=True).effects(2 * _NODES)
-                    guess = effects.predict(stage.spread.response, terms_of(watched[0]), val_sites.index)
+                    unseen = stage.spread.prior(val_sites.count, said, new=True)
+                    guess = unseen.predict(stage.spread.response, terms_of(watched[0]), val_sites.index, 2 * _NODES)
                     stage = replace(stage, loss=_loss(guess, val))
                 self._stages[done] = stage
                 if done == rounds or (stop_early and done - self._best_round() >= self.patience):
@@ -168,8 +168,9 @@ class MixedXGBoost(MixedModel, XGBoost):
     def _held_out_after(self, held: Split, rounds: int) -> Prediction:
         self._use(self._stage(rounds))
         sites = sites_of(held)
-        effects = self._prior_of(held.inputs, sites).effects()
-        return effects.predict(self._response(), self._terms(held.inputs, rounds), sites.index)
+        return self._prior_of(held.inputs, sites).predict(
+            self._response(), self._terms(held.inputs, rounds), sites.index
+        )
 
 
 def newton_terms(

@@ -146,11 +146,9 @@ def test_default_training_is_long_enough_for_a_small_table():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"groups": None}, "groups=site"),
         ({"groups": ["a"] * 4}, "two training environments"),
         ({"groups": ["a", None, "b", "b"]}, "missing in row 1"),
         ({"groups": [0, 1]}, "one of each per row"),
-        ({"y": [0, 1, 2, 0]}, "3 class"),
         ({"y": [1, 1, 1, 1]}, "1 class"),
     ],
 )

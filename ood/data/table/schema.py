@@ -171,7 +171,7 @@ def _features(
     for key in (drop & keep) | ((drop | keep) & roles):
         raise DataError(f"{cells.names[key]} is given two roles among target, environment, drop and keep. Give it one.")
     found, left_out = {}, dict[str, list[str]]()
-    for key in sorted(cells.names.keys() - roles):
+    for key in sorted(cells.names.keys() - roles, key=lambda key: (re.sub(r"[\W_]", "", str(key)), key)):
         name = cells.names[key]
         if key in drop:
             left_out.setdefault("you asked for that", []).append(name)

@@ -56,8 +56,7 @@ class Scored:
     @classmethod
     def joined(cls, parts: Sequence[Scored], folds: Folds) -> Scored:
         def in_order(pieces: list[Prediction], fold: np.ndarray) -> Prediction:
-            arrays = {name: np.concatenate([each.arrays()[name] for each in pieces]) for name in pieces[0].arrays()}
-            return type(pieces[0])(**arrays)[fold.argsort(kind="stable").argsort()]
+            return Prediction.joined(pieces)[fold.argsort(kind="stable").argsort()]
 
         random = [part.random for part in parts if part.random is not None]
         new_site = in_order([part.new_site for part in parts], folds.by_site)

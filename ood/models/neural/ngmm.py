@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from ood.core import Categorical, DataInfo, Gaussian, Poisson, Prediction, Split
 from ood.effects import Prior, Response, Spread, Terms
-from ood.effects.posterior import NODES
+from ood.effects.posterior import nodes_for
 from ood.models.mixed import MixedModel, sites_of
 from ood.models.neural import samplers
 from ood.models.neural.model import NeuralModel
@@ -181,7 +181,7 @@ class NGMM(MixedModel, NeuralModel):
         from ood.mixed.vectors import marginal
 
         noise = batch.learned["log_noise"].exp() if self.task.kind == "regression" else None
-        nodes = NODES if self.likelihood == "environment" else _BATCH_NODES
+        nodes = nodes_for(self.task.outputs + self.slopes) if self.likelihood == "environment" else _BATCH_NODES
         values = marginal(self.task, *self._split(batch), batch.target, batch.groups, noise, nodes)
         return -values.sum(dim=1) / batch.mean_rows
 

@@ -1,0 +1,63 @@
+"""Check the report's statements on simulated sites: ``python -m scripts.site_intervals [REPETITIONS]``."""
+
+from __future__ import annotations
+
+import sys
+
+import numpy as np
+
+from ood.core import Split, Task
+from ood.core.losses import losses_of, row_losses
+from ood.evaluation.sites.findings import findings, ranking
+from ood.evaluation.sites.folds import Folds, Scored, score_fold
+from ood.evaluation.sites.intervals import BySite
+from ood.models.references import Linear
+from ood.models.tuned import Tuned
+
+ROWS = 40
+TASKS = (Task("regression"), Task("binary"))
+
+
+def draw(task: Task, sites: int, shift: float, rng: np.random.Generator) -> Split:
+    """``shift`` scales the spread of the sites' intercepts, of one slope and of the features' means."""
+    site = np.repeat(np.arange(sites), ROWS)
+    x = rng.normal(size=(len(site), 3)) + rng.normal(0, shift / 2, (sites, 3))[site]
+    eta = x @ [1, -0.5, 0] + rng.normal(0, shift, sites)[site] + x[:, 0] * rng.normal(0, shift / 3, sites)[site]
+    return Split(x, rng.logistic(eta) > 0 if task.classes else rng.normal(eta), site, task)
+
+
+def _crossed(rows: Split, seed: int, contrast: bool) -> tuple[Tuned, dict[str, Scored]]:
+    model = Tuned(method=Linear.target(), loss=losses_of(rows.task)[0], criterion="loss", seed=seed)
+    folds = Folds.of(rows, seed)
+    parts = [score_fold(model, rows, folds, fold, contrast) for fold in range(len(folds))]
+    return model, {"linear": Scored.joined(parts, folds)}
+
+
+def is_covered(task: Task, sites: int, seed: int) -> bool:
+    """Whether the reported 90% range holds the saved model's error at one more site."""
+    rng = np.random.default_rng(seed)
+    rows, new = draw(task, sites, 1.0, rng), draw(task, 1, 1.0, rng)
+    model, scored = _crossed(rows, seed, contrast=False)
+    (line,) = ranking(rows, scored, model.loss, BySite(rows.environment, seed))
+    error = row_losses(model.loss, model.fit(rows).predict(new.inputs), new.target).mean()
+    return bool(line["next_site_low"] <= error <= line["next_site_high"])
+
+
+def alarms(task: Task, sites: int, shift: float, seed: int) -> list[str]:
+    rows = draw(task, sites, shift, np.random.default_rng(seed))
+    model, scored = _crossed(rows, seed, contrast=True)
+    return list(findings(rows, scored, model.loss, ["linear"], "abc", seed)["alarms"])
+
+
+def main() -> None:
+    seeds = range(int(sys.argv[1]) if sys.argv[1:] else 500)
+    print(f"| target | sites | the 90% range covers | any alarm without shift |\n{'|---' * 4}|")
+    for task in TASKS:
+        for sites in (4, 12, 40):
+            covered = np.mean([is_covered(task, sites, seed) for seed in seeds])
+            false = np.mean([bool(alarms(task, sites, 0.0, seed)) for seed in seeds])
+            print(f"| {task.kind} | {sites} | {covered:.1%} | {false:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
