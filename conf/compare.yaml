@@ -2,6 +2,7 @@
 # A compare.yaml in your --config-dir adds methods, or replaces these.
 
 _trees: &trees {n_estimators: 400, learning_rate: 0.08}
+_lean: &lean {<<: *trees, lean: true}
 _xgboost: &xgboost
   - {max_depth: 4, subsample: 0.8, colsample_bytree: 0.8, min_child_weight: 3}
   - {max_depth: 2, subsample: 0.8, colsample_bytree: 1.0, min_child_weight: 3, learning_rate: 0.12}
@@ -31,7 +32,7 @@ linear:
   about: Linear or logistic regression with a ridge penalty.
   settings: {max_iter: 3000}
   candidates: [{l2: 1}, {l2: 30}, {l2: 1000}, {l2: 200}, {l2: 5}, {l2: 5000}]
-xgboost: {about: Boosted trees., settings: *trees, candidates: *xgboost}
+xgboost: {about: Boosted trees., settings: *lean, candidates: *xgboost}
 catboost:
   about: Boosted symmetric trees.
   settings: *trees
@@ -42,7 +43,7 @@ catboost:
     - {max_depth: 8, l2_leaf_reg: 5}
     - {max_depth: 6, l2_leaf_reg: 1, learning_rate: 0.15}
     - {max_depth: 1, learning_rate: 0.2}
-mixed_xgboost: {about: Boosted trees with an intercept per site., settings: *trees, candidates: *xgboost}
+mixed_xgboost: {about: Boosted trees with an intercept per site., settings: *lean, candidates: *xgboost}
 erm: {about: A plain neural network., settings: *network, candidates: *networks}
 ngmm: {about: A network with an intercept per site., settings: *mixed, candidates: *networks}
 ngmm_context: {about: NGMM whose intercept is guessed from the site's features., settings: *mixed, candidates: *networks}
@@ -70,12 +71,12 @@ xgboost_sufficiency:
   model: xgboost
   optional: true
   criterion: sufficiency
-  settings: {<<: *trees, stopping: sufficiency}
+  settings: {<<: *lean, stopping: sufficiency}
   candidates: *xgboost
 xgboost_both:
   about: XGBoost whose rounds and settings are chosen by the sum of the loss and sufficiency.
   model: xgboost
   optional: true
   criterion: both
-  settings: {<<: *trees, stopping: both}
+  settings: {<<: *lean, stopping: both}
   candidates: *xgboost

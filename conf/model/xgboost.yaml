@@ -6,6 +6,7 @@ subsample: 1.0
 colsample_bytree: 1.0
 reg_lambda: 1.0
 min_child_weight: 1.0
+lean: false  # true: faster on many indicator columns, and no training curve
 search_space:  # that of the boosting paper's scripts
   n_estimators: [50, 100, 200]
   max_depth: [3, 4, 6]

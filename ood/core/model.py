@@ -101,11 +101,11 @@ class Model(Component):
         return type(self)(**self.settings() | settings, seed=self.seed, device=self.device)
 
     def for_trial(self, rows: int) -> Self:
-        """The model as tuning fits it to so many rows: it decides on ``val`` how long to train."""
+        """The model as tuning fits it, for a training set of so many rows: it decides on ``val`` how long to train."""
         return self
 
-    def settled(self) -> Self:
-        """An unfitted model that trains as long as this fit chose to, and needs no ``val``."""
+    def settled(self, growth: float = 1.0) -> Self:
+        """An unfitted model that trains as long as this fit chose to, on ``growth`` times its rows, without ``val``."""
         return self.changed()
 
     def objection(self, data: DataInfo) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -70,5 +71,9 @@ def log_sigmoid(z: np.ndarray) -> np.ndarray:
 
 def log_sum_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:
     """SciPy's takes longer to check its arguments than a boosting round has to spare."""
+    if values.shape[axis] <= 8:  # NumPy reduces a short last axis slowly
+        parts = np.moveaxis(values, axis, 0)
+        top = reduce(np.maximum, parts)
+        return np.asarray(np.log(sum(np.exp(part - top) for part in parts)) + top)
     top = values.max(axis=axis, keepdims=True)
     return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)

@@ -19,6 +19,7 @@ from ood.models.selection import Criterion, are_unseen, hold_out, judge
 
 _SEARCH_KEYS = {"search_trials", "search_folds", "search_shuffle", "search_space", "search_seed", "search_metric"}
 _CHUNK = 100_000
+_UNHURRIED_ROWS, _MOST_HASTE = 15_000, 2.5
 _STOPS = 20  # the rounds at which sufficiency is judged
 
 
@@ -88,10 +89,14 @@ class Booster(Model):
         return self.model_dump(exclude=_SEARCH_KEYS | {"shuffle_labels", "stopping", "patience"})
 
     def for_trial(self, rows: int) -> Self:
-        return self.changed(stopping=self.stopping or "loss")
+        """On many rows it takes fewer and larger steps."""
+        haste = float(np.clip(rows / _UNHURRIED_ROWS, 1, _MOST_HASTE))
+        steps = {"n_estimators": round(self.n_estimators / haste), "learning_rate": min(self.learning_rate * haste, 1)}
+        return self.changed(**steps, stopping=self.stopping or "loss")
 
-    def settled(self) -> Self:
+    def settled(self, growth: float = 1.0) -> Self:
         chosen = {name: self.summary[key] for name in self.tree_settings() if (key := f"chosen_{name}") in self.summary}
+        chosen["n_estimators"] = round(self.rounds * growth**0.25)
         return self.changed(**chosen, stopping=None, search_trials=0)
 
     def regime(self, rounds: int) -> int:

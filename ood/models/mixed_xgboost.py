@@ -21,6 +21,7 @@ _NODES = 5
 _STAGE = 10  # rounds between two steps of the variances, and two looks at val
 _CONTEXT_STAGES = {0, 1, 3, 5, 8, 12, *(round(18 * 1.5**power) for power in range(16))}  # later trees change less
 _FLATTEST = 0.1
+_EXACT_CELLS, _LARGE_SITE = 15_000, 300
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,19 @@ class MixedXGBoost(MixedModel, XGBoost):
         self._stages = {}
         self.curves.clear()
 
+        is_narrow = len(y) * outputs > _EXACT_CELLS and np.median(sites.sizes[sites.index]) > _LARGE_SITE
+
         def terms_of(matrix: Any) -> Terms:
             sums = self._booster.predict(matrix, output_margin=True, validate_features=False)
             return Terms(self.arrays["base"] + sums.reshape(-1, outputs))
 
         for done in progress(range(rounds + 1), "trees"):
             terms, is_stage = terms_of(binned), done % _STAGE == 0 or done == rounds
-            if is_stage or done < _STAGE:
+            if is_stage or done in (1, 2, 3, 5):
                 prior = stage.spread.prior(sites.count, stage.explained)
                 found = posterior(stage.spread.response, terms, y, sites, prior, _NODES, start)
                 stage = replace(stage, spread=stage.spread.step(terms, y, sites, prior, found))
+                start = found.mean
             if is_stage:
                 self.curves.setdefault("objective_every_10", []).append(float(-found.log_likelihood.sum() / len(y)))
                 if val and val_sites:
@@ -105,7 +109,9 @@ class MixedXGBoost(MixedModel, XGBoost):
                     context, explained = Context.fit(summaries, *found.evidence(prior)) or (None, None)
                     stage = replace(stage, context=context, explained=explained)
             believed = stage.spread.prior(sites.count, stage.explained)
-            gradient, curvature, start = newton_terms(stage.spread.response, terms, y, sites, believed, start)
+            gradient, curvature, start = newton_terms(
+                stage.spread.response, terms, y, sites, believed, start, is_narrow
+            )
             self._booster.boost(binned, done, grad=gradient, hess=curvature)
         self._use(self._stages[max(self._stages)])
 
@@ -174,7 +180,13 @@ class MixedXGBoost(MixedModel, XGBoost):
 
 
 def newton_terms(
-    response: Response, terms: Terms, y: np.ndarray, sites: Sites, prior: Prior, start: np.ndarray | None = None
+    response: Response,
+    terms: Terms,
+    y: np.ndarray,
+    sites: Sites,
+    prior: Prior,
+    start: np.ndarray | None = None,
+    is_narrow: bool = False,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The gradient of the negative marginal log-likelihood in each row's fixed part, the Hessian's diagonal, and the
     sites' posterior means.
@@ -187,15 +199,23 @@ def newton_terms(
         gain = prior.variance / (response.noise**2 + sizes * prior.variance)
         intercepts = prior.mean - gain * (sites.sum(errors)[:, None] + sizes * prior.mean)
         return errors + intercepts[:, 0][site], (1 - gain[:, 0]).clip(min=_FLATTEST)[site], intercepts
-    found = posterior(response, terms, y, sites, prior, _NODES, start)
-    mean = (found.weights[site, :, None] * response.mean(terms.eta(found.points[site]))).sum(axis=1)
-    hidden = response.variance(mean) * found.variance[site]
+    if is_narrow and start is not None:
+        # Large sites' posteriors are so narrow that the mode stands for them, and one step keeps up with it.
+        mean = response.mean(terms.fixed + start[site])
+        variance = 1 / (1 / prior.variance + sites.sum(response.variance(mean)))
+        pull = sites.sum(response.statistic(y) - mean) - (start - prior.mean) / prior.variance
+        intercepts = start + (variance * pull / 2).clip(-1, 1)
+    else:
+        found = posterior(response, terms, y, sites, prior, _NODES, start)
+        mean = np.einsum("rn,rno->ro", found.weights[site], response.mean(terms.eta(found.points[site])))
+        intercepts, variance = found.mean, found.variance
+    hidden = response.variance(mean) * variance[site]
     curvature = response.variance(mean) * (1 - hidden).clip(min=_FLATTEST)
     if response.task.kind == "multiclass":
         curvature *= 2  # as in XGBoost's own softmax, since the classes' trees step at once
     if response.task.kind == "count":
         curvature = np.maximum(curvature, y[:, None] / 2)  # a rate far below its count would step without bound
-    return mean - response.statistic(y), curvature.clip(min=1e-12), found.mean
+    return mean - response.statistic(y), curvature.clip(min=1e-12), intercepts
 
 
 def _loss(prediction: Prediction, rows: Split) -> float:

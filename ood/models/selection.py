@@ -14,6 +14,9 @@ from ood.info import sufficiency
 Criterion = Literal["loss", "sufficiency", "both"]
 """``both`` is the sum of the negative log-likelihood and the sufficiency, each in nats."""
 
+TRIAL_ROWS = 20_000
+"""The most that a trial is fitted to, or judged by."""
+
 _SHARE = 0.25
 _SUFFICIENCY_ROWS = 5000
 
@@ -42,6 +45,19 @@ def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Sp
     for labels in (train.environment, *([train.target] if train.task.classes else [])):
         held[order[::-1][np.unique(labels[order[::-1]], return_index=True)[1]]] = False
     return train[~held], train[held] if held.any() else train
+
+
+def thinned(rows: Split, seed: int) -> Split:
+    """At most ``TRIAL_ROWS`` rows. The largest environments lose theirs first, and every class keeps one."""
+    import pandas as pd
+
+    if len(rows) <= TRIAL_ROWS:
+        return rows
+    draws = pd.Series(stream(seed, "search", 3).random(len(rows)))
+    turn = np.array(draws.groupby(rows.environment).rank() + draws)
+    if rows.task.classes:
+        turn[np.unique(rows.target, return_index=True)[1]] = 0
+    return rows[np.sort(turn.argsort()[:TRIAL_ROWS])]
 
 
 def are_unseen(rows: Split, train: Split) -> bool:

@@ -13,7 +13,7 @@ from ood.core import Categorical, DataInfo, DivergenceError, Gaussian, Model, Pr
 from ood.core.component import locate
 from ood.core.losses import Loss, over_sites, row_losses
 from ood.models.references import Constant
-from ood.models.selection import Criterion, hold_out, judge
+from ood.models.selection import Criterion, hold_out, judge, thinned
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,11 @@ class Tuned(Model):
         if rows is None:
             return self._fit_chosen(train, Constant(), 0.0)
         fit, held = hold_out(rows, self.seed, keep=2, least=1 + (self.criterion != "loss"))
+        size, fit, held = len(fit), thinned(fit, self.seed), thinned(held, self.seed)
         held = replace(held, environment_names=tuple(f"held out: {name}" for name in held.environment_names))
         for index in range(len(self.candidates)):
             try:
-                model = self.candidate(index).for_trial(len(fit)).fit(fit, held)
+                model = self.candidate(index).for_trial(len(rows)).fit(fit, held)
                 prediction = model.predict_split(held)
             except DivergenceError:
                 if index + 1 == len(self.candidates) and not self._trials:
@@ -88,7 +89,7 @@ class Tuned(Model):
             self._trials.append(Trial(model, held, prediction, judge(self.criterion, prediction, held, loss)))
         best = min(self._trials, key=lambda trial: trial.score)
         error = row_losses("mse", best.prediction, held.target).mean() if self.task.kind == "regression" else 0.0
-        self._fit_chosen(train, best.model.settled(), float(error))
+        self._fit_chosen(train, best.model.settled(size / len(fit)), float(error))
 
     def refit(self, train: Split) -> Self:
         """A copy with the settings that ``fit`` chose, fitted to other rows."""

@@ -23,7 +23,11 @@ _OBJECTIVES = {
 
 
 class XGBoost(Booster):
-    """XGBoost's histogram trees. A multiclass model has one tree per class and round."""
+    """XGBoost's histogram trees. A multiclass model has one tree per class and round.
+
+    ``lean`` saves time on wide tables of indicators. It keeps no training curve, and gives XGBoost the commoner value
+    of each column of zeros and ones as missing: the same splits can be made, and those cells are not visited.
+    """
 
     package = "xgboost"
 
@@ -31,6 +35,14 @@ class XGBoost(Booster):
     colsample_bytree: float = Field(1.0, gt=0, le=1)
     reg_lambda: float = Field(1.0, ge=0)
     min_child_weight: float = Field(1.0, ge=0)
+    lean: bool = False
+
+    def tree_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super().tree_settings().items() if name != "lean"}
+
+    def _table(self, inputs: np.ndarray) -> np.ndarray:
+        rows = table(inputs)
+        return np.where(rows == self.arrays["skipped"], np.nan, rows) if "skipped" in self.arrays else rows
 
     def _boost(self, settings: dict[str, Any], train: Split, val: Split | None, stop_early: bool = False) -> None:
         import xgboost
@@ -41,7 +53,7 @@ class XGBoost(Booster):
                 return False
 
         rounds, settings, matrices = self._matrices(settings, train, val)
-        watched = list(zip(matrices, ("train", "val"), strict=False))
+        watched = list(zip(matrices, ("train", "val"), strict=False))[self.lean :]
         history: dict[str, Any] = {}
         with progress(None, "trees", total=rounds) as bar:
             self._booster = xgboost.train(
@@ -70,8 +82,15 @@ class XGBoost(Booster):
         if self.task.kind == "multiclass":
             own["num_class"] = self.task.classes
         bins = own["max_bin"] = own.pop("max_bins") or 256
-        matrices = [xgboost.QuantileDMatrix(table(train.inputs), self._labels(train), max_bin=bins)]
-        if val is not None:
+        if self.lean:
+            rows = table(train.inputs)
+            ones = (rows == 1).sum(axis=0)
+            indicators = ones + (rows == 0).sum(axis=0) == len(rows)
+            self.arrays["skipped"] = np.where(indicators, ones > len(rows) / 2, np.nan).astype(np.float32)
+        matrices = [xgboost.QuantileDMatrix(self._table(train.inputs), self._labels(train), max_bin=bins)]
+        if val is not None and self.lean:  # XGBoost predicts slowly from binned rows with many gaps
+            matrices.append(xgboost.DMatrix(self._table(val.inputs), self._labels(val)))
+        elif val is not None:
             matrices.append(
                 xgboost.QuantileDMatrix(table(val.inputs), self._labels(val), max_bin=bins, ref=matrices[0])
             )
@@ -86,7 +105,7 @@ class XGBoost(Booster):
     def _run(self, rows: np.ndarray, **options: Any) -> np.ndarray:
         import xgboost
 
-        return self._booster.predict(xgboost.DMatrix(rows), **options).reshape(len(rows), -1)
+        return self._booster.predict(xgboost.DMatrix(self._table(rows)), **options).reshape(len(rows), -1)
 
     def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:
         return self._run(rows, output_margin=True, iteration_range=(0, rounds) if rounds else (1, 1))  # (0, 0) is all

@@ -14,7 +14,7 @@ from ood.data.table.cells import Cells, Misfit
 Kind = Literal["number", "date", "category"]
 
 MOST_LEVELS = 30
-_FEWEST_OF_A_LEVEL = 2
+_RAREST_LEVEL = 0.001
 _SLIPS = 5  # so few distinct texts among many numbers are errors or codes for missing, not categories
 _MANY_NUMBERS = 10
 
@@ -55,7 +55,8 @@ class Feature:
     def fit(cls, name: str, key: str, kind: Kind, column: np.ndarray) -> Feature:
         if kind == "category":
             counts = sorted(Counter(column).items(), key=lambda pair: (-pair[1], pair[0]))[:MOST_LEVELS]
-            return cls(name, key, kind, tuple(label for label, count in counts if count >= _FEWEST_OF_A_LEVEL))
+            fewest = max(2, _RAREST_LEVEL * len(column))
+            return cls(name, key, kind, tuple(label for label, count in counts if count >= fewest))
         known = column[~np.isnan(column)]
         middle = float(np.median(known))
         origin = middle if abs(middle) > 100 * np.ptp(known) else 0.0

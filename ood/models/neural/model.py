@@ -17,6 +17,7 @@ from ood.core.errors import require
 from ood.core.seeds import stream
 from ood.models.neural import samplers
 from ood.models.preprocessing import fit_pixel_scaling, fit_scaling, standardize
+from ood.models.selection import TRIAL_ROWS
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
     from ood.models.neural.training import Trainer
 
 _MLP, _GINE = "ood.models.neural.backbones.MLP", "ood.models.neural.gine.GINE"
-_TRIAL_BATCHES, _TRIAL_STEPS_PER_EPOCH = (64, 256), 24
-_TRIAL_STEPS, _TRIAL_EPOCHS, _MOST_TRIAL_EPOCHS = 300, 4, 60
+_TRIAL_BATCHES, _TRIAL_STEPS_PER_EPOCH = (64, 384), 40
+_TRIAL_STEPS, _MOST_TRIAL_EPOCHS = 300, 60
 
 
 class NeuralModel(Model):
@@ -91,11 +92,12 @@ class NeuralModel(Model):
         if not self.takes_small_steps:
             return self
         batch = int(np.clip(rows // _TRIAL_STEPS_PER_EPOCH, *_TRIAL_BATCHES))
-        epochs = max(_TRIAL_EPOCHS, round(_TRIAL_STEPS / -(-rows // batch)))
+        epochs = max(1, round(_TRIAL_STEPS / -(-min(rows, TRIAL_ROWS) // batch)))
         return self.changed(batch_size=batch, epochs=min(epochs, _MOST_TRIAL_EPOCHS), selection="best_val")
 
-    def settled(self) -> Self:
-        return self.changed(epochs=int(self.summary.get("selected_epoch", self.epochs)), selection="last")
+    def settled(self, growth: float = 1.0) -> Self:
+        epochs = self.summary.get("selected_epoch", self.epochs) / growth**0.5
+        return self.changed(epochs=max(1, round(epochs)), selection="last")
 
     def learned(self) -> dict[str, float]:
         """Scalars to train beside the backbone, with their starting values."""
