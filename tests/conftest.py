@@ -53,6 +53,7 @@ def generated_data(tmp_path_factory):
     official_layouts.write_camelyon(folder, official_layouts.camelyon_metadata(65))
     samples.write_lines(folder / "molecules.csv", samples.molecule_lines())
     samples.write_images(folder / "images", each=(9, 10, 11, 12, 13))
+    samples.clinics().to_csv(folder / "clinics.csv", index=False)
     return folder
 
 

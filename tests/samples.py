@@ -124,3 +124,23 @@ def results_of(runs, comparable=True):
     scores = runs.melt("run", scored, "name").assign(environment="all")
     scores[["split", "metric"]] = scores["name"].str.split("/", expand=True)
     return Results("Title", runs.drop(columns=scored), scores, [], comparable)
+
+
+def clinics(rows=40, seed=0, sites=("007", "7", "NA", "Zürich", "Oslo", "Lyon")):
+    """An analyst's table, with an id, a date, a category and a number with gaps."""
+    import pandas as pd
+
+    rng, site = np.random.default_rng(seed), np.tile(np.arange(len(sites)), rows)
+    age, dose = rng.integers(20, 80, len(site)), rng.gamma(3, 4, len(site)).round(2)
+    days = (age - 50) / 10 + rng.normal(0, 1, len(sites))[site] + rng.normal(size=len(site))
+    return pd.DataFrame(
+        {
+            "patient": [f"P{number:04}" for number in range(len(site))],
+            "clinic": np.array(sites)[site],
+            "age": age,
+            "dose, mg": np.where(rng.random(len(site)) < 0.1, np.nan, dose),
+            "région": rng.choice(["côte", "plaine", "île"], len(site)),
+            "seen": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(700, size=len(site)), "D"),
+            "cured": np.where(days > 0, "yes", "no"),
+        }
+    )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _DELIMITERS = ",;\t|"
+_ENCODINGS = (["utf_8"], ["utf_16", "cp1252"], ["utf_16_le", "utf_16_be"], ["latin_1"])
 _HEADER_WITHIN = 50  # records; those above the header are titles
 
 
@@ -84,10 +85,12 @@ def _text(path: Path) -> str:
 def decode(path: Path, raw: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None or "\0" in (text := str(match)):
+    # The library ranks by plausible letters, and would take a lone minus sign in valid UTF-8 for three of them.
+    tries = (from_bytes(raw, cp_isolation=names, threshold=1.0).best() for names in _ENCODINGS)
+    match = next((found for found in tries if found is not None and "\0" not in str(found)), None)
+    if match is None:
         raise DataError(f"{path} is not a text file. Save it as CSV.")
-    return text.removeprefix("\ufeff")
+    return str(match).removeprefix("\ufeff")
 
 
 def records(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:

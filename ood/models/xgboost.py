@@ -87,7 +87,7 @@ class XGBoost(Booster):
             ones = (rows == 1).sum(axis=0)
             indicators = ones + (rows == 0).sum(axis=0) == len(rows)
             self.arrays["skipped"] = np.where(indicators, ones > len(rows) / 2, np.nan).astype(np.float32)
-        matrices = [xgboost.QuantileDMatrix(self._table(train.inputs), self._labels(train), max_bin=bins)]
+        matrices: list[Any] = [xgboost.QuantileDMatrix(self._table(train.inputs), self._labels(train), max_bin=bins)]
         if val is not None and self.lean:  # XGBoost predicts slowly from binned rows with many gaps
             matrices.append(xgboost.DMatrix(self._table(val.inputs), self._labels(val)))
         elif val is not None:

@@ -15,9 +15,12 @@ def names(group):
 
 
 REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}
-REFUSED |= {(model, data) for model in ("catboost", "xgboost", "random_trees") for data in ("molecules", "molpcba")}
-REFUSED |= {(model, "newsgroups") for model in ("clove", "groupdro", "irm", "ngmm", "varex")}
+TREES = ("catboost", "xgboost", "mixed_xgboost", "random_trees")
+REFUSED |= {(model, data) for model in TREES for data in ("molecules", "molpcba")}
+NEED_SITES = ("clove", "groupdro", "irm", "mixed_xgboost", "ngmm", "ngmm_context", "sufficient", "varex")
+REFUSED |= {(model, "newsgroups") for model in NEED_SITES}
 OWN_FILES = {"molecules": ["data.path=molecules.csv"], "images": ["data.path=images", "data.size=8"]}
+OWN_FILES["table"] = ["data.path=clinics.csv", "data.target=cured", "data.environment=clinic"]
 SPLITS = {
     "camelyon": ["train", "val", "val_ood", "test_ood"],
     "tableshift": ["train", "val", "test_id", "val_ood", "test_ood"],
@@ -75,7 +78,7 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
         return job.model.fit(benchmark["train"], benchmark["val"]), benchmark["test_ood"]
 
     def scores(fitted, rows):
-        return fitted.predict(rows.inputs).log_prob(rows.target)
+        return fitted.predict_split(rows).log_prob(rows.target)
 
     fitted, test = fit(0)
     fitted.save(tmp_path / "model")
@@ -85,7 +88,7 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
     assert np.array_equal(loaded.embed(test.inputs), fitted.embed(test.inputs))
     assert np.array_equal(scores(*fit(0)), expected)
     fixed_split = data in ("camelyon", "molpcba", "tableshift")
-    if not (fixed_split and model in ("constant", "linear", "xgboost")):  # they draw nothing
+    if not (fixed_split and model in ("constant", "linear", "xgboost", "mixed_xgboost")):  # they draw nothing
         assert not np.array_equal(scores(*fit(1)), expected)
 
 

@@ -21,7 +21,7 @@ from ood.core import DataError, MissingDataError
 from ood.core.errors import choices, first_line
 from ood.data.delimited import decode, fold, records
 from ood.data.table.options import Format
-from ood.data.table.values import readings
+from ood.data.table.values import is_date, readings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -220,9 +220,9 @@ def _columns(path: Path, rows: Iterator[Row], keys: set[str], options: Format) -
         named = [rank[:2] for rank in ranks]
         start = 1 + (ranks.index(max(ranks)) if max(named)[1] else _first_full(head))
         header = head[start - 1][1]
-        if not max(named)[1] and np.mean([not np.isnan(readings(fold(cell))).all() for cell in header]) > 0.4:
+        if not max(named)[1] and _holds_values(header):
             raise DataError(
-                f"{path} seems to have no header: line {head[start - 1][0]} holds numbers. Name its columns with "
+                f"{path} seems to have no header: line {head[start - 1][0]} holds values. Name its columns with "
                 f"{options.flag('columns', 'A,B,C')}."
             )
     folded, width = list(map(fold, header)), len(header)
@@ -244,6 +244,10 @@ def _columns(path: Path, rows: Iterator[Row], keys: set[str], options: Format) -
         for parts, texts in zip(columns, zip(*(cells for _, cells in block), strict=False), strict=False):
             parts.append(pd.Categorical(np.array(texts, object)))
     return _sheet(path, header, columns, lines, notes)
+
+
+def _holds_values(cells: list[str]) -> bool:
+    return bool(np.mean([is_date(text) or not np.isnan(readings(text)).all() for text in map(fold, cells)]) > 0.3)
 
 
 def _first_full(head: list[Row]) -> int:

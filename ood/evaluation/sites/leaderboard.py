@@ -38,6 +38,7 @@ def foresight(folds_by_method: Sequence[Sequence[Scored]]) -> list[dict[str, Any
             loss, sufficiency, outside = np.transpose(trials)
             for name, values in {"loss": loss, "sufficiency": sufficiency, "both": loss + sufficiency}.items():
                 regret = outside[values.argmin()] - outside.min()
-                found.setdefault(name, []).append((spearmanr(values, outside).statistic, regret))
+                correlation = spearmanr(values, outside).statistic if np.ptp(values) and np.ptp(outside) else 0.0
+                found.setdefault(name, []).append((correlation, regret))
     means = {name: np.mean(pairs, axis=0).tolist() for name, pairs in found.items()}
     return [{"criterion": name, "correlation": first, "regret": second} for name, (first, second) in means.items()]
