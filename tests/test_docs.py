@@ -28,6 +28,33 @@ def test_commands(ood, page, runs):
     assert len(ood.folders) == runs
 
 
+def test_the_pages_for_analysts(ood):
+    names = {}
+    for page in ("quick-start", "compare", "tables"):
+        text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+            if language == "python":
+                exec(code, names)
+            for line in code.splitlines() * (language == "sh"):
+                ood(*shlex.split(line)[1:])
+    assert len(names["scores"]) == len(Path("scores.csv").read_text().splitlines()) - 1 == 50 and len(ood.folders) == 3
+
+
+def test_the_api_examples():
+    names = {}
+    exec("\n".join(blocks("docs/api.md", "python")), names)
+    assert names["search"].best_score_ > 0.7 and ((names["probabilities"] > 0.5).numpy() == names["y"]).mean() > 0.7
+
+
+def test_the_example_of_a_new_site():
+    names = {}
+    exec("\n".join(blocks("docs/new-sites.md", "python")), names)
+    alone, together, adapted = (
+        ((names[n] - names["y"][names["new"]]) ** 2).mean() for n in ("alone", "together", "adapted")
+    )
+    assert max(together, adapted) < alone
+
+
 def test_the_ngmm_examples():
     names = {}
     exec("\n".join(blocks("docs/ngmm.md", "python")), names)

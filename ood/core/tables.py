@@ -24,10 +24,11 @@ def _guard(cell: object) -> object:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table atomically."""
-    text = [name for name in table.columns if table[name].dtype.kind not in "biuf"]
-    guarded = table.assign(**{name: table[name].map(_guard) for name in text}).rename(columns=_guard)
+    guarded = table.copy(deep=False)
+    for name in (name for name in table.columns if table[name].dtype.kind not in "biuf"):
+        guarded[name] = table[name].map(_guard)
     with atomic_file(path) as scratch:
-        guarded.to_csv(scratch, index=False, lineterminator="\n")
+        guarded.rename(columns=_guard).to_csv(scratch, index=False, lineterminator="\n")
 
 
 def read_csv(path: Path, numeric: Sequence[str]) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from ood.core import Task
 from ood.effects import Prior, Response, Sites, Terms
 from ood.effects.posterior import place_nodes
+from ood.effects.rules import rule
 from ood.mixed.families import FAMILIES
 from ood.mixed.segments import Segments
 
@@ -29,10 +31,8 @@ def marginal(
 
     The nodes are placed on the host, and are constants to autograd, as in ``integrals.adaptive_terms``.
     """
-    if not (eta.isfinite().all() and loadings.isfinite().all() and (noise is None or noise.isfinite().all())):
-        return eta.sum(dim=(1, 2))[:, None] * math.nan
     placed = [
-        _nodes(Response(task, 1.0 if noise is None else noise[index].item()), *parts, groups.size, nodes)
+        _nodes(Response(task, 1.0 if noise is None else np.float64(noise[index].item())), *parts, groups.size, nodes)
         for index, parts in enumerate(zip(eta, loadings, y, groups.ids, strict=True))
     ]
     z, log_weights = (torch.from_numpy(np.stack(part)).to(eta) for part in zip(*placed, strict=True))
@@ -52,8 +52,11 @@ def marginal(
 def _nodes(
     response: Response, eta: Tensor, loadings: Tensor, y: Tensor, ids: Tensor, slots: int, nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """A replica that has diverged gets NaN, and the others go on."""
     fixed, slopes = (part.detach().double().cpu().numpy() for part in (eta, loadings))
-    target = y.cpu().numpy()
+    terms, sites = Terms(fixed, slopes, intercepts=False), Sites(ids.cpu().numpy(), slots)
     zeros = np.zeros((slots, slopes.shape[2]))
-    terms = Terms(fixed, slopes, intercepts=False)
-    return place_nodes(response, terms, target, Sites(ids.cpu().numpy(), slots), Prior(zeros, zeros + 1), nodes)
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        return place_nodes(response, terms, y.cpu().numpy(), sites, Prior(zeros, zeros + 1), nodes)
+    points, log_weights = rule(slopes.shape[2], 1 if response.is_gaussian else nodes)
+    return zeros[:, None] + points, zeros[:, :1] + log_weights + np.nan

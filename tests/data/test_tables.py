@@ -133,7 +133,7 @@ def test_each_form_reads_like_the_clean_file(form):
 )
 def test_real_tables_read_alike_in_every_form(name, target, site, real_data):
     source, roles = real_data / "multisite_tables" / f"{name}.csv", {"target": target, "environment": site}
-    frame, clean = pd.read_csv(source, float_precision="round_trip"), read(source, **roles)
+    frame, clean = pd.read_csv(source), read(source, **roles)
     for form in (form for form in FORMS if not form.startswith(("dates", "missing"))):
         assert_same(read(FORMS[form](frame), **roles), clean)
 

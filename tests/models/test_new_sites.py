@@ -202,3 +202,22 @@ def test_a_context_and_slopes_train_on_each_device(device):
     train = proxied(BINARY, 40, 30, seed=0)
     model = NGMMContext(epochs=3, learning_rate=0.02, slopes=1, selection="best_val", device=device).fit(train, train)
     assert model.summary["context"] and nll(model.predict_split(train), train) < 0.5
+
+
+def test_a_multiclass_replica_that_diverges_leaves_its_stack_alone():
+    rows = sites(MULTICLASS)
+    splits = [(rows, None), (replace(rows), None)]
+    models = [NGMM(epochs=1, seed=seed) for seed in range(2)]
+    prepare = NGMM._prepare
+
+    def spoil(model, train):
+        prepare(model, train)
+        model._network.offset.fill_(np.nan if model.seed else 0)
+
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(NGMM, "_prepare", spoil)
+        healthy, spoiled = NGMM.fit_together(models, splits)
+    assert "diverged" in str(spoiled)
+    assert nll(healthy.predict(rows.inputs), rows) == pytest.approx(
+        nll(NGMM(epochs=1).fit(rows).predict(rows.inputs), rows), abs=1e-5
+    )

@@ -64,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str]) -> int:
     args = _parser().parse_intermixed_args(argv)
     files, store = files_at(args.files), checked_store(args.store)
+    check_writable("--store ", store)
     _check_out(args.out, files)
     roles = {
         name: getattr(args, name)
