@@ -110,3 +110,10 @@ def test_foresight_scores_each_criterion_against_the_held_out_fold():
     found = {line["criterion"]: line for line in foresight([[Scored(None, None, 0, trials)]])}
     assert [found["loss"][name] for name in ("correlation", "regret")] == pytest.approx([1, 0])
     assert [found["sufficiency"][name] for name in ("correlation", "regret")] == pytest.approx([-1, 5])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_fold_leaves_two_sites_although_one_has_nearly_all_rows(seed):
+    rows = sites(REGRESSION, sizes=(200, 1, 1))
+    folds = Folds.of(rows, seed)
+    assert all(len(set(rows.environment[folds.random != fold])) > 1 for fold in range(3))

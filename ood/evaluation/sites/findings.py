@@ -41,6 +41,8 @@ def ranking(rows: Split, scored: Mapping[str, Scored], loss: Loss, sites: BySite
         line["new_site_low"] = max(line["new_site_low"], 0.0 if (own >= 0).all() else -np.inf)
         line["tied_with_best"] = bool(line["behind_best_low"] <= 0)
         line["next_site_low"], line["next_site_high"] = sites.next_site(own)
+        if loss == "error":
+            line |= {key: min(line[key], 1.0) for key in ("new_site_high", "next_site_high")}
         line |= {"pooled": float(own.mean()), "worst": float(means[worst])}
         line["worst_site"] = rows.environment_names[sites.present[worst]]
         if (random := scored[name].random) is not None:

@@ -36,7 +36,13 @@ class Folds:
         for index in np.lexsort((rng.permutation(len(sizes)), -sizes)):
             fold[index] = filled.argmin()
             filled[fold[index]] += sizes[index]
-        return cls(fold[site], rng.permutation(fold[site]))
+        random = rng.permutation(fold[site])
+        # If one site has nearly all rows, those outside the largest fold may all be its own. Then two change places.
+        outside = np.flatnonzero(random != filled.argmax())
+        if len(outside) > 1 and not np.ptp(site[outside]):
+            pair = [outside[0], int(np.argmax(site != site[outside[0]]))]
+            random[pair] = random[pair[::-1]]
+        return cls(fold[site], random)
 
     def __len__(self) -> int:
         return int(self.by_site.max()) + 1

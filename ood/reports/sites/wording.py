@@ -86,7 +86,7 @@ def _which(found: Found) -> str:
     rivals = (
         _listed(tied) if len(tied) <= 4 else f"{len(tied)} of the other {len(others)}, among them {_listed(tied[:3])}"
     )
-    useless = " Not even ignoring the features is clearly worse." * ("constant" in tied)
+    useless = " No method clearly beats ignoring the features." * ("constant" in [name, *tied])
     doubt = f"{name} did best at new sites, but these sites cannot tell it from {rivals}.{useless}"
     return f"There is no clear winner. {doubt} {saved}"
 
@@ -97,33 +97,28 @@ def _how_good(found: Found) -> str:
         gloss = f"it picks the right class in {line['accuracy']:.0%} of rows"
     else:
         gloss = f"a typical prediction of {found['target']} is off by {number(line['rmse'])}"
-    text = (
-        f"At a new site, expect from {found['chosen']} a {metric} of about {error(found, line['new_site'])}: {gloss}."
-    )
+    text = f"At a new site, expect the {metric} of {found['chosen']} to be about {error(found, line['new_site'])}: {gloss}."
     if line["next_site_low"] is None or math.isnan(line["next_site_low"]):
         return f"{text} Two sites are too few to say how much that varies."
     worst = f"The worst here was {line['worst_site']}, with {error(found, line['worst'])}."
     size = " with 10 rows or more" * (len(found["sites"]["large"]) < len(found["sites"]["names"]))
-    return f"{text} At nine in ten such sites{size}, the {metric} should be {span(found, line, 'next_site')}. {worst}"
+    return f"{text} At nine in ten such sites{size}, it should be {span(found, line, 'next_site')}. {worst}"
 
 
 def _how_much_worse(found: Found) -> str:
     line = chosen_line(found)
     promise = f"An ordinary random split would have promised {error(found, line['random_split'])}"
-    relative = found["metric"] != "nll" or found["classes"]  # a density's log loss has no natural zero
-    share = line["flattery"] / line["random_split"] if relative and line["random_split"] > 0 else None
-    gap = (
-        number(abs(line["flattery"]))
-        if share is None
-        else f"{abs(share):.0%}"
-        if abs(share) >= 0.02
-        else f"{abs(share):.1%}"
-    )
-    if "flattery" in found["alarms"]:
-        return f"{promise}, so a new site is {gap} worse than that suggests."
     if line["flattery"] <= 0:
         return f"{promise}. New sites were no worse than that."
-    return f"{promise}. New sites were {gap} worse, which these sites cannot tell from chance."
+    relative = found["metric"] != "nll" or found["classes"]  # a density's log loss has no natural zero
+    if relative and line["flattery"] < line["random_split"]:
+        share = line["flattery"] / line["random_split"]
+        gap = f"{share:.{int(share < 0.02)}%}"
+    else:
+        gap = error(found, line["flattery"])
+    if "flattery" in found["alarms"]:
+        return f"{promise}, so a new site is worse than that suggests, by {gap}."
+    return f"{promise}. New sites were worse by {gap}, but that varies too much from site to site to be sure of."
 
 
 def _why(found: Found) -> str:
