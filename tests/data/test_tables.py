@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from ood.core import DataError
-from ood.data.table import files, values
+from ood.data.table import layout, values
 from ood.data.table.options import Options
 from ood.data.table.schema import read_table
 from tests.samples import clinics
@@ -213,7 +213,7 @@ def test_a_refusal_names_its_cause(change, options, message):
 def test_a_file_that_is_too_large_or_cut_short_is_refused(form, monkeypatch):
     path = Path(FORMS[form](clinics()))
     with monkeypatch.context() as patched:
-        patched.setattr(files, "MOST_CELLS", 500)
+        patched.setattr(layout, "MOST_CELLS", 500)
         with pytest.raises(DataError, match="beyond the limit"):
             read(path)
     if form != "tabs":
@@ -260,3 +260,15 @@ def test_the_task_is_inferred(cured, options, kind):
 
 def test_leading_zeros_tell_labels_apart_and_a_spreadsheets_point_does_not():
     assert [values.label(text) for text in ("007", "7", "7.0", " New  York")] == ["007", "7", "7", "new york"]
+
+
+@pytest.mark.parametrize("labels", [["T", "F", "N"], ["0", "1", "N"], ["yes", "no", "inactive"]])
+def test_words_of_unlike_switches_are_not_merged(labels):
+    table = read(saved(clinics().assign(cured=labels * 80, age=labels[::-1] * 80)))
+    assert table.rows.task.classes == 3 == len(table.schema.features[0].levels)
+
+
+def test_a_class_that_only_rows_without_a_site_have_is_dropped_with_them():
+    frame = clinics()
+    frame.loc[0, ["clinic", "cured"]] = "", "perhaps"
+    assert read(saved(frame)).schema.target.classes == ("no", "yes")

@@ -14,7 +14,8 @@ import numpy as np
 from ood.core import DataError
 from ood.data.delimited import fold
 from ood.data.table import values
-from ood.data.table.files import MOST_CELLS, Sheet, files_at, read_sheet
+from ood.data.table.files import files_at, read_sheet
+from ood.data.table.layout import MOST_CELLS, Sheet
 from ood.data.table.options import DateOrder, Decimal, Format
 
 
@@ -79,7 +80,7 @@ class Cells:
         return {label: label if values.label(text) != fold(text) else text for (label, text), _ in reversed(ranked)}
 
     def misfits(self, key: str, kind: str) -> list[Misfit]:
-        """The texts that are no ``number``, no ``switch`` (such as yes, or 0) or no ``date``."""
+        """The texts that are no ``number``, or no ``date``."""
         found = []
         for sheet in (sheet for sheet in self.sheets if key in sheet.cells):
             codes, texts = sheet.cells[key]
@@ -87,15 +88,13 @@ class Cells:
             first[codes[::-1]] = sheet.lines[::-1]
             is_number = ~np.isnan(self._readings(sheet, key)).all(axis=1)
             for code, text in enumerate(self._folded(sheet, key)):
-                if kind == "date":
-                    fits = values.is_date(text)
-                elif kind == "switch":
-                    fits = text in values.SWITCHES or values.label(text) in ("0", "1")
-                else:
-                    fits = is_number[code]
-                if not fits and text and (kind == "switch" or text not in values.ALSO_MISSING):
+                fits = values.is_date(text) if kind == "date" else is_number[code]
+                if not fits and text and text not in values.ALSO_MISSING:
                     found.append(Misfit(texts[code], f"{sheet.path}, line {first[code]}", int(counts[code])))
         return found
+
+    def is_switch(self, key: str) -> bool:
+        return all(values.are_switches(self._folded(sheet, key)) for sheet in self.sheets if key in sheet.cells)
 
     def numbers(self, key: str) -> np.ndarray:
         """Yes is 1 and no is 0; any other text is NaN."""

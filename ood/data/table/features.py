@@ -20,7 +20,7 @@ _MANY_NUMBERS = 10
 
 
 def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
-    if not (strays := cells.misfits(key, "number")) or not cells.misfits(key, "switch"):
+    if not (strays := cells.misfits(key, "number")) or cells.is_switch(key):
         return "number"
     labels = Counter(label for label in cells.labels(key) if label)
     kinds: dict[Kind, list[Misfit]] = {"number": strays, "date": cells.misfits(key, "date")}
@@ -85,7 +85,7 @@ def read_column(cells: Cells, key: str, kind: Kind) -> np.ndarray:
     """Labels, or numbers with NaN for the missing ones."""
     if kind == "category":
         return cells.labels(key)
-    if (misfits := cells.misfits(key, kind)) and (kind == "date" or cells.misfits(key, "switch")):
+    if (misfits := cells.misfits(key, kind)) and (kind == "date" or not cells.is_switch(key)):
         raise DataError(
             f"{misfits[0].place}: {misfits[0].text!r} in the column {cells.names[key]} is not a {kind}. Correct it, "
             f"or, if it means missing, add {cells.options.flag('missing', repr(misfits[0].text))}."

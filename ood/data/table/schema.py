@@ -102,7 +102,7 @@ def read_table(paths: Sequence[Path], options: Options) -> Table:
             raise DataError(f"{sheet.path} has no column {absent[0]}, unlike the other files. Add or rename it.")
     notes, (labels, spellings) = list(cells.notes), site_labels(cells, site_key)
     target = Target.infer(cells, target_key, options, labels != "", notes)
-    y = target.read(cells, target_key)
+    y = target.read(cells, target_key, labels != "")
     used = (labels != "") & ~np.isnan(y)
     notes += filter(None, [dropped(np.isnan(y).sum(), len(y), f"no {target.name}")])
     notes += filter(None, [dropped(((labels == "") & ~np.isnan(y)).sum(), len(y), "no site")])

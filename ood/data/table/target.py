@@ -57,10 +57,7 @@ class Target:
                 )
         if kind in ("regression", "count"):
             return cls(name, Task(kind))
-        shown = {
-            label: text if not numeric or cells.misfits(key, "number") else label
-            for label, text in cells.spellings(key, labels).items()
-        }
+        shown = cells.spellings(key, labels) if cells.misfits(key, "number") else {label: label for label in found}
         members = _members(found, options, numeric, name)
         rarest, fewest = counts.most_common()[-1]
         if len(members) > MOST_CLASSES or (kind == "binary" and len(members) > 2):
@@ -76,8 +73,8 @@ class Target:
         task = Task("multiclass", len(members)) if len(members) > 2 else Task("binary")
         return cls(name, task, tuple(" or ".join(shown[label] for label in each) for each in members), members)
 
-    def read(self, cells: Cells, key: str) -> np.ndarray:
-        """NaN where it is missing."""
+    def read(self, cells: Cells, key: str, rows: np.ndarray) -> np.ndarray:
+        """NaN where it is missing. Outside ``rows``, a class that is not known counts as that."""
         if not self.task.classes:
             numbers = read_column(cells, key, "number")
             if self.task.kind == "count" and (wrong := (numbers < 0) | (numbers % 1 > 0)).any():
@@ -86,16 +83,15 @@ class Target:
         codes = {label: float(code) for code, labels in enumerate(self.members) for label in labels} | {"": np.nan}
         own, plain = _labels(cells, key)[1], cells.labels(key)
         labels = np.where(np.isin(own, list(codes)), own, plain)
-        if (unknown := ~np.isin(labels, list(codes))).any():
+        if (unknown := rows & ~np.isin(labels, list(codes))).any():
             text = cells.text(key)[unknown][0]
             raise DataError(f"{text} in {self.name} is no class that the model knows. {choices(text, self.classes)}")
-        return np.array([codes[label] for label in labels])
+        return np.array([codes.get(label, np.nan) for label in labels])
 
 
 def _labels(cells: Cells, key: str) -> tuple[bool, np.ndarray]:
     """Whether the column holds numbers or switches; and its labels, in which 1, 1.0 and yes are then one."""
-    strays = cells.misfits(key, "number")
-    if strays and cells.misfits(key, "switch"):
+    if cells.misfits(key, "number") and not cells.is_switch(key):
         return False, cells.labels(key)
     return True, np.array(["" if np.isnan(value) else f"{value + 0.0:.15g}" for value in cells.numbers(key)], object)
 

@@ -22,6 +22,18 @@ SWITCHES = {
     **dict.fromkeys(("no", "n", "false", "f", "negative", "inactive", "falsch", "nein", "faux", "non"), 0.0),
     **dict.fromkeys(("yes", "y", "true", "t", "positive", "active", "wahr", "ja", "vrai", "oui"), 1.0),
 }
+_VOCABULARIES = [
+    set(words.split())
+    for words in (
+        "0 1 yes no true false",
+        "y n yes no true false",
+        "t f true false",
+        "positive negative",
+        "active inactive",
+        "ja nein wahr falsch",
+        "oui non vrai faux",
+    )
+]
 
 _DRESS = re.compile(r"^[$€£¥] ?|(?<=^[+-])[$€£¥] ?| ?[$€£¥]$")
 _SPACED = re.compile(r"[+-]?\d{1,3}([ '\u2019]\d{3})+([.,]\d*)?")
@@ -63,6 +75,12 @@ def marks_shown(numbers: np.ndarray) -> set[Decimal]:
     fits = ~np.isnan(numbers)
     marks: tuple[Decimal, Decimal] = ("point", "comma")
     return {mark for mark, alone in zip(marks, (fits & ~fits[:, ::-1]).any(axis=0), strict=True) if alone}
+
+
+def are_switches(texts: Iterable[str]) -> bool:
+    """Whether folded texts mean yes and no. N beside F, or beside 0 and 1, is a value of its own."""
+    words = set(map(label, filter(None, texts)))
+    return any(words <= vocabulary for vocabulary in _VOCABULARIES)
 
 
 def is_date(text: str) -> bool:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
+from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -38,77 +40,76 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--out", type=arguments.path, metavar="DIR", help="(results/leaderboard/full)")
     arguments.add_effort(parser, _TRIALS)
     args = parser.parse_args(argv)
-    store, lines, criteria, notes = (
-        checked_store(args.store),
-        list[dict[str, Any]](),
-        list[dict[str, Any]](),
-        list[str](),
-    )
-    places = [
-        protect_path(f"{key}={value or 'null'}") for key, value in (("store", store), ("data_dir", args.data_dir))
-    ]
+    args.store, board = checked_store(args.store), Board()
     check_writable("--out ", args.out or Path("results"))
-    whole, status = True, 0
     with Composer.open(args.config_dir) as composer:
         listed = _data_sets(composer)
         if unknown := set(args.data or ()) - set(listed):
             raise ConfigError(f"Unknown data set {min(unknown)}. {choices(min(unknown), listed)}")
-        names, tracker = args.methods or list(read_entries(composer)), Tracker(store, "leaderboard")
+        tracker = Tracker(args.store, "leaderboard")
         for title in args.data or listed:
             try:
-                job = plan(composer, [*listed[title], "model=constant", *places])
-                prepare_data([job])
+                benchmark = _load(composer, listed[title], args)
             except (MissingDataError, MissingPackageError) as error:
                 if args.data:
                     raise
                 say(f"Skipped {title}. {error}")
-                notes.append(f"{title} was not at hand.")
-                whole = False
-                continue
-            assert job.source is not None
-            benchmark = job.dataset.build(job.source, args.seed)
-            rows = pooled(benchmark)
-            folds = Folds.of(rows, args.seed)
-            methods = Methods.plan(composer, names, rows, folds, "nll", args.trials, args.seed, args.device)
-            say(f"{title}: {len(methods.models)} methods, {len(rows):,} rows, {len(rows.environment_names):,} sites.")
-            crossing = Crossing(
-                rows, folds, store, args.jobs, args.force, composer.config_dir, contrast=False, study=True
-            )
-            parts, failed = crossing.run(methods.models)
-            for name, problem in failed.items():
-                notes.append(f"{name} failed on {title}: {problem}")
-                say(f"error: {notes[-1]}")
-                whole, status = False, 1
-            facts = {
-                "data": title,
-                "provenance": benchmark.provenance,
-                "rows": len(rows),
-                "sites": len(rows.environment_names),
-            }
-            for line in standings(
-                rows, {name: Scored.joined(own, folds) for name, own in parts.items()}, BASELINE, args.seed
-            ):
-                lines.append(facts | line | {"reads_context": methods.models[line["method"]].reads_context})
-            # A constant would make any criterion look good, or sufficiency bad; the others hold out other sites.
-            pool = [
-                own for name, own in parts.items() if name != "constant" and methods.models[name].criterion == "loss"
-            ]
-            criteria += [facts | line for line in foresight(pool)]
-    if not lines:
+                board.absent.append(f"{title} was not at hand.")
+            else:
+                board.add(title, benchmark, composer, args)
+    if not board.lines:
         raise MissingDataError("No data set of the leaderboard is at hand. Name your data folder with --data-dir.")
 
-    custom = args.data or args.methods or args.config_dir or args.trials != _TRIALS or args.seed
-    out = args.out or Path("results", "leaderboard", "full" + "-custom" * bool(custom) + "-incomplete" * (not whole))
+    custom, holes = (
+        args.data or args.methods or args.config_dir or args.trials != _TRIALS or args.seed,
+        board.absent + board.failures,
+    )
+    out = args.out or Path("results", "leaderboard", "full" + "-custom" * bool(custom) + "-incomplete" * bool(holes))
     with TemporaryDirectory() as temporary:
-        write_leaderboard(
-            lines, criteria, [f"Each method tried up to {args.trials} settings per fold.", *notes], Path(temporary)
-        )
+        notes = [f"Each method tried up to {args.trials} settings per fold.", *holes]
+        write_leaderboard(board.lines, board.criteria, notes, Path(temporary))
         files = sorted(path.name for path in Path(temporary).iterdir())
         shutil.copytree(temporary, out, dirs_exist_ok=True, copy_function=copy_whole)
     print((out / "headline.md").read_text(encoding="utf-8"), f"Report: {out}", sep="\n")
-    scores = {f"{line['data']}/{line['method']}": line["nll"] for line in lines}
+    scores = {f"{line['data']}/{line['method']}": line["nll"] for line in board.lines}
     tracker.log_comparison("leaderboard", out, files, {"trials": args.trials, "seed": args.seed}, scores)
-    return status
+    return int(bool(board.failures))
+
+
+@dataclass
+class Board:
+    lines: list[dict[str, Any]] = field(default_factory=list)
+    criteria: list[dict[str, Any]] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, title: str, benchmark: Benchmark, composer: Composer, args: Namespace) -> None:
+        rows, names = pooled(benchmark), args.methods or list(read_entries(composer))
+        folds, sites = Folds.of(rows, args.seed), len(rows.environment_names)
+        models = Methods.plan(composer, names, rows, folds, "nll", args.trials, args.seed, args.device).models
+        say(f"{title}: {len(models)} methods, {len(rows):,} rows, {sites:,} sites.")
+        crossing = Crossing(
+            rows, folds, args.store, args.jobs, args.force, composer.config_dir, contrast=False, study=True
+        )
+        parts, failed = crossing.run(models)
+        for name, problem in failed.items():
+            self.failures.append(f"{name} failed on {title}: {problem}")
+            say(f"error: {self.failures[-1]}")
+        facts = {"data": title, "provenance": benchmark.provenance, "rows": len(rows), "sites": sites}
+        scored = {name: Scored.joined(own, folds) for name, own in parts.items()}
+        for line in standings(rows, scored, BASELINE, args.seed):
+            self.lines.append(facts | line | {"reads_context": models[line["method"]].reads_context})
+        # A constant would flatter the loss as a criterion, and the other criteria's trials hold out other sites.
+        pool = [own for name, own in parts.items() if name != "constant" and models[name].criterion == "loss"]
+        self.criteria += [facts | line for line in foresight(pool)]
+
+
+def _load(composer: Composer, overrides: list[str], args: Namespace) -> Benchmark:
+    places = map(protect_path, (f"store={args.store}", f"data_dir={args.data_dir or 'null'}"))
+    job = plan(composer, [*overrides, "model=constant", *places])
+    prepare_data([job])
+    assert job.source is not None
+    return job.dataset.build(job.source, args.seed)
 
 
 def _data_sets(composer: Composer) -> dict[str, list[str]]:

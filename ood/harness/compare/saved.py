@@ -119,9 +119,9 @@ class TableModel:
                 f"{self.method} has no site intercept to adapt. Compare again with --choose mixed_xgboost, ngmm or "
                 "ngmm_context."
             )
-        y, sites = target.read(labelled, labelled.key(target.name)), self.sites(labelled, site, [])
-        theirs, used = self.sites(others, site, []), ~np.isnan(y)
-        if not (used := used & (sites != "") & np.isin(sites, theirs)).any():
+        sites, theirs = self.sites(labelled, site, []), self.sites(others, site, [])
+        y = target.read(labelled, labelled.key(target.name), wanted := (sites != "") & np.isin(sites, theirs))
+        if not (used := wanted & ~np.isnan(y)).any():
             raise DataError(
                 "No labelled row is from a site of the rows to score. Give both files the site column, or name their "
                 "one site with --site."

@@ -97,7 +97,8 @@ def _how_good(found: Found) -> str:
         gloss = f"it picks the right class in {line['accuracy']:.0%} of rows"
     else:
         gloss = f"a typical prediction of {found['target']} is off by {number(line['rmse'])}"
-    text = f"At a new site, expect the {metric} of {found['chosen']} to be about {error(found, line['new_site'])}: {gloss}."
+    level = error(found, line["new_site"])
+    text = f"At a new site, expect the {metric} of {found['chosen']} to be about {level}: {gloss}."
     if line["next_site_low"] is None or math.isnan(line["next_site_low"]):
         return f"{text} Two sites are too few to say how much that varies."
     worst = f"The worst here was {line['worst_site']}, with {error(found, line['worst'])}."
