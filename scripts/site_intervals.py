@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from itertools import product
 
 import numpy as np
 
@@ -51,12 +52,13 @@ def alarms(task: Task, sites: int, shift: float, seed: int) -> list[str]:
 
 def main() -> None:
     seeds = range(int(sys.argv[1]) if sys.argv[1:] else 500)
-    print(f"| target | sites | the 90% range covers | any alarm without shift |\n{'|---' * 4}|")
-    for task in TASKS:
-        for sites in (4, 12, 40):
-            covered = np.mean([is_covered(task, sites, seed) for seed in seeds])
-            false = np.mean([bool(alarms(task, sites, 0.0, seed)) for seed in seeds])
-            print(f"| {task.kind} | {sites} | {covered:.1%} | {false:.1%} |", flush=True)
+    print("| target | sites | measure | share |\n|---|---|---|---|")
+    for task, sites in product(TASKS, (4, 12, 40)):
+        covered = np.mean([is_covered(task, sites, seed) for seed in seeds])
+        print(f"| {task.kind} | {sites} | the 90% range covers the next site | {covered:.1%} |", flush=True)
+    for task, sites in ((TASKS[0], 12), (TASKS[1], 12), (TASKS[0], 4)):
+        false = np.mean([bool(alarms(task, sites, 0.0, seed)) for seed in seeds])
+        print(f"| {task.kind} | {sites} | any alarm, without shift | {false:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

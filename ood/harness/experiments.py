@@ -75,7 +75,7 @@ class PlannedExperiment:
             scratch.mkdir()
             self.report.draw(self.results(finished), scratch)
             with uninterrupted():
-                shutil.copytree(scratch, destination, dirs_exist_ok=True, copy_function=output.copy_whole)
+                output.copy_files(scratch, destination)
             if self.config.out is None and len(finished) == len(self.jobs):
                 shutil.rmtree(destination.with_name(f"{self.variant}-incomplete"), ignore_errors=True)
             runner.track(runner.tracker.log_report, scratch, self.config.profile)

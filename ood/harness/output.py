@@ -109,9 +109,11 @@ def check_writable(setting: str, folder: Path) -> None:
         ) from error
 
 
-def copy_whole(source: str, target: str) -> None:
-    with atomic_file(Path(target)) as scratch:
-        shutil.copyfile(source, scratch)
+def copy_files(source: Path, folder: Path) -> None:
+    """Put each file of ``source`` into ``folder``, whole or not at all. The folder keeps its permissions."""
+    for path in filter(Path.is_file, source.rglob("*")):
+        with atomic_file(folder / path.relative_to(source)) as scratch:
+            shutil.copyfile(path, scratch)
 
 
 def _describe(job: Job) -> dict[str, object]:

@@ -102,6 +102,7 @@ def test_a_regression_gets_intervals_and_a_second_run_fits_no_fold(ood, monkeypa
     frame["cured"] = frame["age"] + rng.normal(0, 5, len(frame))
     compare(ood, *LINEAR, frame=frame)
     first = Path("result/ranking.csv").read_bytes()
+    assert Path("result").stat().st_mode == (ood.store / "folds").stat().st_mode
     monkeypatch.setattr(crossing, "score_fold", None)
     assert "Use linear" in compare(ood, *LINEAR, frame=frame).out and Path("result/ranking.csv").read_bytes() == first
     scores, _ = predict(ood, frame, "--level", 0.8)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +26,7 @@ from ood.harness.compare.crossing import Crossing
 from ood.harness.compare.methods import Methods
 from ood.harness.compare.saved import TableModel, check_replaceable
 from ood.harness.compose import Composer
-from ood.harness.output import check_writable, copy_whole
+from ood.harness.output import check_writable, copy_files
 from ood.harness.schema import checked_store
 from ood.harness.tracking import Tracker
 from ood.harness.versions import versions
@@ -168,7 +167,7 @@ def _publish(out: Path, found: dict[str, Any], model: TableModel) -> None:
         write_record(Path(temporary, "comparison.json"), COMPARISON_FORMAT, _plain(found))
         with uninterrupted():
             model.save(out / "model")
-            shutil.copytree(temporary, out, dirs_exist_ok=True, copy_function=copy_whole)
+            copy_files(Path(temporary), out)
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +23,7 @@ from ood.harness.compare.crossing import Crossing
 from ood.harness.compare.methods import Methods, read_entries
 from ood.harness.compose import CONF, Composer
 from ood.harness.jobs import plan, prepare_data
-from ood.harness.output import check_writable, copy_whole
+from ood.harness.output import check_writable, copy_files
 from ood.harness.overrides import protect_path
 from ood.harness.schema import checked_store
 from ood.harness.tracking import Tracker
@@ -69,7 +68,7 @@ def main(argv: Sequence[str]) -> int:
         notes = [f"Each method tried up to {args.trials} settings per fold.", *holes]
         write_leaderboard(board.lines, board.criteria, notes, Path(temporary))
         files = sorted(path.name for path in Path(temporary).iterdir())
-        shutil.copytree(temporary, out, dirs_exist_ok=True, copy_function=copy_whole)
+        copy_files(Path(temporary), out)
     print((out / "headline.md").read_text(encoding="utf-8"), f"Report: {out}", sep="\n")
     scores = {f"{line['data']}/{line['method']}": line["nll"] for line in board.lines}
     tracker.log_comparison("leaderboard", out, files, {"trials": args.trials, "seed": args.seed}, scores)
