@@ -12,6 +12,8 @@ sweep:
 profiles:
   paper: [seed=range(5)]
   quick: [seed=0]
+methods:
+  Linear mixed model: [model=ngmm, "model.hidden=[]", model.likelihood=environment]
 report:
   _target_: ood.reports.adaptation.AdaptationCurves
   by: data.misspecified

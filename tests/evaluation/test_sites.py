@@ -117,3 +117,15 @@ def test_a_random_fold_leaves_two_sites_although_one_has_nearly_all_rows(seed):
     rows = sites(REGRESSION, sizes=(200, 1, 1))
     folds = Folds.of(rows, seed)
     assert all(len(set(rows.environment[folds.random != fold])) > 1 for fold in range(3))
+
+
+def test_without_shift_the_gap_to_a_random_split_has_the_error_that_it_states():
+    ratios = []
+    for seed in range(300):
+        rng, site = np.random.default_rng(seed), np.arange(400) // 20
+        y, dealt = rng.normal(size=400), rng.permutation(site)
+        by_site, at_random = ((y - (y.sum() - np.bincount(f, y)[f]) / 380) ** 2 for f in (site, dealt))
+        gap = BySite(site, seed).gap(by_site, at_random)
+        ratios.append((gap.value, gap.error))
+    values, errors = np.transpose(ratios)
+    assert values.std() / np.sqrt(np.mean(errors**2)) == pytest.approx(1, abs=0.2)

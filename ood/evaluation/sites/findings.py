@@ -15,11 +15,11 @@ from ood.effects import Response, Sites, Spread, Terms
 from ood.evaluation import metrics
 from ood.evaluation.sites import shifts
 from ood.evaluation.sites.folds import Scored
-from ood.evaluation.sites.intervals import BySite
+from ood.evaluation.sites.intervals import BySite, Mean
 from ood.info import estimate
 
-ALARM_LEVEL = 0.05 / 5
-"""Five tests can raise an alarm, so that together they raise a false one in at most 5% of tables."""
+ALARM_LEVEL = 0.005
+"""Five tests share 5%. Each gets half its share, since that of sufficiency rejects about twice as often as it should."""
 
 _SUFFICIENCY_ROWS = 4000
 _BINS = 10
@@ -37,7 +37,9 @@ def ranking(rows: Split, scored: Mapping[str, Scored], loss: Loss, sites: BySite
         own, means = losses[name], sites.means(losses[name])
         worst = sites.large[means[sites.large].argmax()]
         line: Record = {"rank": rank, "method": name, "metric": loss}
-        line |= _with_interval("new_site", own, sites) | _with_interval("behind_best", own - losses[order[0]], sites)
+        line |= _with_interval("new_site", sites.mean(own)) | _with_interval(
+            "behind_best", sites.mean(own - losses[order[0]])
+        )
         line["new_site_low"] = max(line["new_site_low"], 0.0 if (own >= 0).all() else -np.inf)
         line["tied_with_best"] = bool(line["behind_best_low"] <= 0)
         line["next_site_low"], line["next_site_high"] = sites.next_site(own)
@@ -47,7 +49,9 @@ def ranking(rows: Split, scored: Mapping[str, Scored], loss: Loss, sites: BySite
         line["worst_site"] = rows.environment_names[sites.present[worst]]
         if (random := scored[name].random) is not None:
             flattered = row_losses(loss, random, rows.target)
-            line |= {"random_split": sites.mean(flattered).value} | _with_interval("flattery", own - flattered, sites)
+            line |= {"random_split": sites.mean(flattered).value} | _with_interval(
+                "flattery", sites.gap(own, flattered)
+            )
         found.append(line | _other_scores(scored[name].new_site, rows, sites))
     return found
 
@@ -75,8 +79,8 @@ def findings(
         "target": shifts.label_shift(rows, seed),
         "relation": shifts.concept_shift(rows, reference, seed),
     }
-    gap = row_losses(loss, own, rows.target) - row_losses(loss, random, rows.target)
-    p_values = {name: test.p_value for name, test in tests.items()} | {"flattery": sites.mean(gap).p_value}
+    gap = sites.gap(row_losses(loss, own, rows.target), row_losses(loss, random, rows.target))
+    p_values = {name: test.p_value for name, test in tests.items()} | {"flattery": gap.p_value}
     p_values["sufficiency"] = next(line["sufficiency_p"] for line in lines if line["method"] == chosen)
     shares = tests["features"].shares
     return {
@@ -104,8 +108,7 @@ def findings(
     }
 
 
-def _with_interval(name: str, values: np.ndarray, sites: BySite) -> Record:
-    mean = sites.mean(values)
+def _with_interval(name: str, mean: Mean) -> Record:
     return dict(zip((name, f"{name}_low", f"{name}_high"), (mean.value, *mean.interval()), strict=True))
 
 

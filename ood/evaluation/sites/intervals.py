@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,6 +66,15 @@ class BySite:
         scale = np.abs(means - value).max() or 1.0
         error = scale * np.std(self._resampled @ ((means - value) / scale).astype(np.float32))
         return Mean(value, float(error * np.sqrt(effective / (effective - 1))), effective - 1)
+
+    def gap(self, by_site: np.ndarray, at_random: np.ndarray) -> Mean:
+        """The mean difference of two cross-validations of one method.
+
+        Without shift it comes only from how the rows of two sites agree. That counts once in each site's difference,
+        so the variance is twice that of independent sites.
+        """
+        mean = self.mean(by_site - at_random)
+        return replace(mean, error=mean.error * 2**0.5)
 
     def next_site(self, values: np.ndarray, level: float = 0.9) -> tuple[float, float]:
         """A prediction interval for the mean at one more site like these; NaN with fewer than three.
