@@ -19,7 +19,7 @@ from ood.evaluation.sites.intervals import BySite, Mean
 from ood.info import estimate
 
 ALARM_LEVEL = 0.005
-"""Five tests share 5%. Each gets half its share, since that of sufficiency rejects about twice as often as it should."""
+"""Five tests share 5%. Each gets half its share, since that of sufficiency rejects about twice too often."""
 
 _SUFFICIENCY_ROWS = 4000
 _BINS = 10
