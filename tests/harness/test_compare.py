@@ -129,7 +129,7 @@ def test_two_headerless_files_leave_out_what_needs_sites_and_say_why(ood):
         "linear,irm,ngmm",
     )
     assert pd.read_csv("result/ranking.csv")["method"].tolist() == ["linear"]
-    assert "irm, ngmm. The reason: it needs at least two training environments" in Page("result/report.html").text
+    assert "irm, ngmm. The reason for each: it needs at least two training" in Page("result/report.html").text
     assert len(predict(ood, frame.drop(columns=["clinic", "cured"]), header=False)[0]) == len(frame)
 
 

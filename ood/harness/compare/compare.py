@@ -129,7 +129,10 @@ def _left_out(reasons: dict[str, str]) -> list[str]:
     alike: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         alike.setdefault(reason, []).append(name)
-    return [f"Not compared: {', '.join(names)}. The reason: {reason}." for reason, names in alike.items()]
+    return [
+        f"Not compared: {', '.join(names)}. The reason{' for each' * (len(names) > 1)}: {reason}."
+        for reason, names in alike.items()
+    ]
 
 
 def _setting(

@@ -78,16 +78,19 @@ def _listed(names: Sequence[str]) -> str:
 def _which(found: Found) -> str:
     best, *others = found["ranking"]
     name, tied = best["method"], [line["method"] for line in others if line["tied_with_best"]]
-    saved = f"{name} is the model saved." if name == found["chosen"] else f"{found['chosen']} is saved, as you asked."
+    saved = f"The saved model is {found['chosen']}{', as you asked' * (name != found['chosen'])}."
     if not others:
         return f"Only {name} was tried. {saved}"
     if found["clear_winner"]:
         return f"Use {name}: at new sites it beats every other method tried, by more than chance. {saved}"
-    rivals = (
-        _listed(tied) if len(tied) <= 4 else f"{len(tied)} of the other {len(others)}, among them {_listed(tied[:3])}"
-    )
+    if len(tied) <= 4:
+        rivals = _listed(tied)
+    elif len(tied) == len(others):
+        rivals = f"any of the other {len(others)} methods"
+    else:
+        rivals = f"{len(tied)} of the other {len(others)}, among them {_listed(tied[:3])}"
     useless = " No method clearly beats ignoring the features." * ("constant" in [name, *tied])
-    doubt = f"{name} did best at new sites, but these sites cannot tell it from {rivals}.{useless}"
+    doubt = f"The {name} model did best at new sites, but these sites cannot tell it from {rivals}.{useless}"
     return f"There is no clear winner. {doubt} {saved}"
 
 
@@ -101,7 +104,7 @@ def _how_good(found: Found) -> str:
     text = f"At a new site, expect the {metric} of {found['chosen']} to be about {level}: {gloss}."
     if line["next_site_low"] is None or math.isnan(line["next_site_low"]):
         return f"{text} Two sites are too few to say how much that varies."
-    worst = f"The worst here was {line['worst_site']}, with {error(found, line['worst'])}."
+    worst = f"The worst site here was {line['worst_site']}, with {error(found, line['worst'])}."
     size = " with 10 rows or more" * (len(found["sites"]["large"]) < len(found["sites"]["names"]))
     return f"{text} At nine in ten such sites{size}, it should be {span(found, line, 'next_site')}. {worst}"
 
