@@ -90,15 +90,16 @@ def fitted(kind, task):
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.kind)
 @pytest.mark.parametrize("kind", [NGMMContext, MixedXGBoost])
 def test_each_response_gains_from_the_context_and_survives_saving(kind, task, tmp_path):
-    model, test = fitted(kind, task).detached(), proxied(task, 150, 30, seed=1)
-    together, alone = nll(model.predict_split(test), test), nll(model.predict(test.inputs), test)
-    assert model.summary["context"] and together < alone - 0.002
-    assert alone < nll(Constant().fit(test).predict(test.inputs), test)
+    model, test = fitted(kind, task).detached(), proxied(task, 600, 30, seed=1)
+    together, alone = (-each.log_prob(test.target) for each in (model.predict_split(test), model.predict(test.inputs)))
+    gains = (alone - together).reshape(600, 30).mean(axis=1)
+    assert model.summary["context"] and gains.mean() > 2 * stats.sem(gains)
+    assert alone.mean() < nll(Constant().fit(test).predict(test.inputs), test)
     model.adapt(test.inputs[:9], test.target[:9], ["draw 1, 0"] * 9).save(tmp_path / "model")
     assert (
         nll(Model.load(tmp_path / "model").predict_split(test), test)
         == nll(model.predict_split(test), test)
-        != together
+        != together.mean()
     )
 
 
