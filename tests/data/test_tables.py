@@ -272,3 +272,12 @@ def test_a_class_that_only_rows_without_a_site_have_is_dropped_with_them():
     frame = clinics()
     frame.loc[0, ["clinic", "cured"]] = "", "perhaps"
     assert read(saved(frame)).schema.target.classes == ("no", "yes")
+
+
+@pytest.mark.parametrize(
+    ("common", "said"), [("None", []), ("Unknown", []), ("5", ["numbers"]), ("2020-01-31", ["dates"])]
+)
+def test_a_column_is_said_to_mix_text_only_with_what_it_has(common, said):
+    frame = clinics()
+    frame["lab"] = np.resize([common] * 5 + [">7", "Norm"], len(frame))
+    assert [note.split()[2] for note in read(saved(frame)).notes if note.startswith("lab has")] == said

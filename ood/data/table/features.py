@@ -10,6 +10,7 @@ import numpy as np
 
 from ood.core import DataError
 from ood.data.table.cells import Cells, Misfit
+from ood.data.table.values import ALSO_MISSING
 
 Kind = Literal["number", "date", "category"]
 
@@ -22,7 +23,7 @@ _MANY_NUMBERS = 10
 def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
     if not (strays := cells.misfits(key, "number")) or cells.is_switch(key):
         return "number"
-    labels = Counter(label for label in cells.labels(key) if label)
+    labels = Counter(label for label in cells.labels(key) if label and label not in ALSO_MISSING)
     kinds: dict[Kind, list[Misfit]] = {"number": strays, "date": cells.misfits(key, "date")}
     for kind, misfits in kinds.items():
         wrong, name = len({misfit.text for misfit in misfits}), cells.names[key]
