@@ -98,7 +98,7 @@ def test_a_users_own_yaml(ood, name, content, message):
 
 
 def test_help_and_cfg_run_nothing_and_flags_may_stand_anywhere(ood):
-    assert re.search(r"model .*ngmm, .*random_trees, scripted", ood(*USER, "--help").out)
+    assert re.search(r"model .*ngmm, ngmm_context, random_trees, scripted", ood(*USER, "--help").out)
     shown = ood("model=ngmm", "-m", "seed=1,2", "--cfg", "job", "data.alpha=2").out
     assert [(job["seed"], job["data"]["alpha"]) for job in yaml.safe_load_all(shown)] == [(1, 2), (2, 2)]
     assert not ood.folders
