@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -26,6 +26,8 @@ class Embedding(Standard):
     ``projections`` maps the ``splits`` together into a plane, which is stored and clustered too. ``projected`` says
     how leaves enter it: ``indices`` and ``scaled`` are the authors' readings, which take leaf numbers for quantities.
     """
+
+    results_version: ClassVar[int] = 2
 
     splits: tuple[str, ...] = Field(("train", "test_ood"), min_length=1)
     components: int = Field(10, ge=1)
@@ -54,7 +56,7 @@ class Embedding(Standard):
                 yield Note(f"ARI and NMI need 2 to {_MOST_ENVIRONMENTS} environments, and {name} has {count:,}.")
                 continue
             views = {"": principal_components(features[own], self.components, model.seed)}
-            views |= {f"_{kind}": plane[own] for kind, plane in planes.items()}
+            views |= {f"_{kind}": _gather_equals(plane, embedding)[own] for kind, plane in planes.items()}
             for suffix, view in views.items():
                 for metric, value in agreement(view, environment, model.seed).items():
                     yield name, "all", metric + suffix, value
@@ -78,6 +80,17 @@ class Embedding(Standard):
         return TSNE(perplexity=perplexity, init=start[order], random_state=0).fit_transform(features[order])[
             order.argsort()
         ]
+
+
+def _gather_equals(plane: np.ndarray, embedding: np.ndarray) -> np.ndarray:
+    """Each point moved to the median of those with its representation.
+
+    t-SNE spreads equal rows into a cloud and may throw a few far off, by amounts that differ between processors.
+    """
+    import pandas as pd
+
+    same = np.unique(embedding, axis=0, return_inverse=True)[1].ravel()
+    return np.asarray(pd.DataFrame(plane).groupby(same).transform("median"))
 
 
 def agreement(points: np.ndarray, environment: np.ndarray, seed: int) -> dict[str, float]:

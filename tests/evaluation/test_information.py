@@ -3,11 +3,12 @@ import pytest
 from scipy.special import entr
 from scipy.stats import norm
 from sklearn.feature_selection._mutual_info import _compute_mi_cc
+from sklearn.metrics import adjusted_rand_score
 
 from ood.core import Benchmark, Categorical, ConfigError, Gaussian, Split, Task
 from ood.data.confounded import Confounded
 from ood.evaluation import Arrays, Note, authors
-from ood.evaluation.embedding import Embedding
+from ood.evaluation.embedding import Embedding, agreement
 from ood.evaluation.information import Information, summarize
 from ood.evaluation.rounds import Rounds, settles
 from ood.info import mutual_information
@@ -122,7 +123,19 @@ def test_tsne_learns_nothing_from_the_order_of_the_rows():
     """The one feature says nothing about the environments, by which the rows are sorted."""
     rows = Split(np.arange(240)[:, None] % 2, np.arange(240) % 2, np.arange(240) // 60, Task("regression"))
     evaluator = Embedding(splits=("train",), projections=("tsne",), perplexity=10)
-    assert evaluate(evaluator, two_splits(rows, rows), Linear().fit(rows), "train")[0]["ari_tsne"] < 0.02
+    plane = evaluate(evaluator, two_splits(rows, rows), Linear().fit(rows), "train")[2]["projections_train"]["tsne"]
+    assert agreement(plane, rows.environment, 0)["ari"] < 0.02
+
+
+@pytest.mark.parametrize("model", [Linear(), XGBoost(n_estimators=1, max_depth=1)], ids=["features", "leaves"])
+def test_rows_with_one_representation_share_a_cluster_however_tsne_scatters_them(model):
+    """Two representations for four environments: the only right clusters are those two."""
+    environment = np.arange(160) % 4
+    side = environment // 3
+    rows = Split(side[:, None], side, environment, Task("regression"))
+    evaluator = Embedding(splits=("train",), projections=("tsne",))
+    scores = evaluate(evaluator, two_splits(rows, rows), model.fit(rows), "train")[0]
+    assert scores["ari_tsne"] == pytest.approx(adjusted_rand_score(environment, side))
 
 
 def test_the_rounds_of_a_case_worked_by_hand():
