@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ood.core import DataError
+from ood.core import DataError, Task
 from ood.data.table import layout, values
 from ood.data.table.options import Options
 from ood.data.table.schema import read_table
@@ -281,3 +281,18 @@ def test_a_column_is_said_to_mix_text_only_with_what_it_has(common, said):
     frame = clinics()
     frame["lab"] = np.resize([common] * 5 + [">7", "Norm"], len(frame))
     assert [note.split()[2] for note in read(saved(frame)).notes if note.startswith("lab has")] == said
+
+
+@pytest.mark.parametrize("word", ["other", "unknown", "None"])
+def test_only_numbers_count_towards_a_target_of_mostly_numbers(word):
+    frame = clinics()
+    frame["cured"] = np.resize([*map(str, range(12)), "high", word], len(frame))
+    assert read(saved(frame)).schema.target.task == Task("multiclass", 14)
+
+
+@pytest.mark.parametrize(("column", "numbers"), [("cured", 13), ("lab", 11)])
+def test_a_slip_among_numbers_is_found_however_it_is_spelled(column, numbers):
+    frame = clinics()
+    frame[column] = np.resize([*map(str, range(numbers)), "high", "High"], len(frame))
+    with pytest.raises(DataError, match=f"in the column {column} is not a number"):
+        read(saved(frame))

@@ -93,6 +93,11 @@ class Cells:
                     found.append(Misfit(texts[code], f"{sheet.path}, line {first[code]}", int(counts[code])))
         return found
 
+    def fitting(self, key: str, kind: str) -> Counter[str]:
+        """The rows of each label that is a ``number``, or a ``date``."""
+        others = {"", *values.ALSO_MISSING, *(values.label(misfit.text) for misfit in self.misfits(key, kind))}
+        return Counter(label for label in self.labels(key) if label not in others)
+
     def is_switch(self, key: str) -> bool:
         return all(values.are_switches(self._folded(sheet, key)) for sheet in self.sheets if key in sheet.cells)
 

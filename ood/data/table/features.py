@@ -10,7 +10,6 @@ import numpy as np
 
 from ood.core import DataError
 from ood.data.table.cells import Cells, Misfit
-from ood.data.table.values import ALSO_MISSING
 
 Kind = Literal["number", "date", "category"]
 
@@ -23,20 +22,19 @@ _MANY_NUMBERS = 10
 def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
     if not (strays := cells.misfits(key, "number")) or cells.is_switch(key):
         return "number"
-    labels = Counter(label for label in cells.labels(key) if label and label not in ALSO_MISSING)
     kinds: dict[Kind, list[Misfit]] = {"number": strays, "date": cells.misfits(key, "date")}
     for kind, misfits in kinds.items():
-        wrong, name = len({misfit.text for misfit in misfits}), cells.names[key]
         if not misfits:
             return kind
-        if wrong <= _SLIPS and len(labels) - wrong > _MANY_NUMBERS:
+        fitting, name = cells.fitting(key, kind), cells.names[key]
+        if len({misfit.text for misfit in misfits}) <= _SLIPS and len(fitting) > _MANY_NUMBERS:
             flag = cells.options.flag
             raise DataError(
                 f"{misfits[0].place}: {misfits[0].text!r} in the column {name} is not a {kind}, unlike most. "
                 f"Correct it; or, if it means missing, add {flag('missing', repr(misfits[0].text))}; or, if the column "
                 f"holds codes, {flag('categorical', repr(name))}."
             )
-        if sum(misfit.rows for misfit in misfits) < labels.total() / 2:
+        if sum(misfit.rows for misfit in misfits) < fitting.total():
             notes.append(f"{name} has {kind}s and text, such as {misfits[0].text!r}, and is read as categories.")
     return "category"
 
