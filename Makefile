@@ -5,6 +5,10 @@ PROFILE ?= paper
 BIN := .venv/bin
 EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
 
+# Set-up leaves it to Python to compile what is imported. Container images often forbid it to keep the result, and each
+# process would then compile torch and MLflow anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := help
 .PHONY: help setup figures paper leaderboard claims status bench test test-gpu lint ui $(EXPERIMENTS)
 
