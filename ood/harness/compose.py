@@ -58,6 +58,7 @@ class Composer:
         self.loader = GlobalHydra.instance().config_loader()
         self._bases: dict[tuple[str, ...], tuple[Any, dict[str, str]]] = {}
         self._resolved: dict[Any, Any] = {}
+        self._options: dict[str, set[str]] = {}
 
     @classmethod
     @contextmanager
@@ -71,8 +72,10 @@ class Composer:
             yield cls(config_dir)
 
     def options(self, group: str) -> list[str]:
-        own = (self.config_dir / group).glob("*.yaml") if self.config_dir else ()
-        return sorted({*self.loader.get_group_options(group, ObjectType.CONFIG), *(path.stem for path in own)})
+        if group not in self._options:
+            own = (self.config_dir / group).glob("*.yaml") if self.config_dir else ()
+            self._options[group] = {*self.loader.get_group_options(group, ObjectType.CONFIG), *(p.stem for p in own)}
+        return sorted(self._options[group])
 
     def hydra_config(self, overrides: Sequence[str]) -> DictConfig:
         """The config with Hydra's own node."""
