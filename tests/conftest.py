@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from ood.harness.cli import main
+from ood.harness.compose import Composer
 from ood.harness.database import open_database
 from scripts import official_layouts, survey_layouts
 from tests import samples
@@ -30,6 +31,23 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("OOD_DOWNLOAD", "false")
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def composed_once():
+    """Hydra takes longer over a choice of groups than most fits here, so tests share those of the committed files.
+
+    What is shared is unresolved, and holds nothing of a test's environment or values.
+    """
+    bases, start = {None: {}, Path(samples.USER[-1]).resolve(): {}}, Composer.__init__
+
+    def start_with_bases(self, config_dir):
+        start(self, config_dir)
+        self._bases = bases.get(config_dir, {})
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Composer, "__init__", start_with_bases)
+        yield
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """Every YAML file in conf/ and experiments/ builds and works."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
 from ood.core import ConfigError, Model
+from ood.harness.claims import read_papers
 from ood.harness.compose import CONF, Composer
 from ood.harness.experiments import PlannedExperiment
 from ood.harness.jobs import plan, prepare_data
@@ -107,6 +109,21 @@ def test_every_experiment_plans_in_both_profiles_with_both_references(experiment
     references = {"environment_diagrams": set(), "confounding_graph": set(), "camelyon_hospitals": {"constant"}}
     assert references.get(experiment, {"constant", "linear"}) <= {job.chosen["model"] for job in jobs}
     assert len({job.setup_id for job in jobs}) == len(jobs)
+
+
+def test_every_claim_names_methods_and_values_that_its_experiment_runs(composer):
+    claims = [claim for paper in read_papers() for claim in paper.claims]
+    experiments = {claim.experiment for claim in claims}
+    planned = {name: PlannedExperiment.of(composer, name, ["profile=quick", "seed=0"]) for name in experiments}
+    for each in claims:
+        runs = pd.DataFrame(
+            pd.json_normalize([job.resolved() | {"method": job.method} for job in planned[each.experiment].jobs])
+        )
+        assert set(each.controls) <= set(runs["method"]) and set(each.cells) <= set(runs)
+        for key, values in each.where.items():
+            lacks_the_key = runs[key].isna() & runs["method"].isin(each.rivals)
+            runs = runs[runs[key].isin(values if isinstance(values, list) else [values]) | lacks_the_key]
+        assert {each.subject, *each.rivals} - {"Bayes", "Null"} <= set(runs[each.vary]), each.text
 
 
 def test_the_tradeoff_defaults_are_those_of_appendix_c1(composer):

@@ -87,6 +87,7 @@ def test_figure_3(ood):
 
 def test_a_report_can_be_drawn_without_the_data(ood, generated_data):
     command = ["experiment=california_error", "profile=quick", "seed=0", "model.search_trials=1"]
+    command.append("model.search_space={n_estimators:[3,5]}")
     ood(*command, f"data_dir={generated_data}", "out=cluster")
     ood(*command, "report_only=true")
     assert contents("results/california_error/quick-custom-subset") == contents("cluster")

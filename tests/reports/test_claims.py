@@ -6,8 +6,6 @@ import pytest
 from scipy.stats import ttest_rel
 
 from ood.harness import claims as command
-from ood.harness.compose import Composer
-from ood.harness.experiments import PlannedExperiment
 from ood.reports.claims import Claim, Paper
 from ood.reports.claims_page import Evidence, claims_page
 from tests.samples import USER, results_of
@@ -90,21 +88,3 @@ def test_the_page_follows_the_store(ood, monkeypatch):
     gaps = [r.metrics["test_ood/risk"] - r.metrics["test_ood/bayes_risk"] for r in runs if r.tags["profile"] == "paper"]
     assert f"advantage {np.mean(gaps):+.4f}" in page() and "| inconclusive |" in page()
     assert "would have no effect" in ood("claims", "seed=1", status=1).err
-
-
-def test_every_claim_names_methods_and_values_that_its_experiment_runs():
-    claims = [claim for paper in command.read_papers() for claim in paper.claims]
-    with Composer.open() as composer:
-        planned = {
-            name: PlannedExperiment.of(composer, name, ["seed=0", "profile=quick"])
-            for name in {c.experiment for c in claims}
-        }
-    for each in claims:
-        runs = pd.DataFrame(
-            pd.json_normalize([job.resolved() | {"method": job.method} for job in planned[each.experiment].jobs])
-        )
-        assert set(each.controls) <= set(runs["method"]) and set(each.cells) <= set(runs)
-        for key, values in each.where.items():
-            lacks_the_key = runs[key].isna() & runs["method"].isin(each.rivals)
-            runs = runs[runs[key].isin(values if isinstance(values, list) else [values]) | lacks_the_key]
-        assert {each.subject, *each.rivals} - {"Bayes", "Null"} <= set(runs[each.vary]), each.text
