@@ -28,6 +28,12 @@ class Misfit:
     rows: int
 
 
+def fitting(counts: Counter[str], misfits: Sequence[Misfit]) -> Counter[str]:
+    """The counts of the labels that are neither missing nor misfits."""
+    others = {"", *values.ALSO_MISSING, *(values.label(misfit.text) for misfit in misfits)}
+    return Counter({label: rows for label, rows in counts.items() if label not in others})
+
+
 class Cells:
     """A column is named by its folded name. A file that lacks it has it missing."""
 
@@ -92,11 +98,6 @@ class Cells:
                 if not fits and text and text not in values.ALSO_MISSING:
                     found.append(Misfit(texts[code], f"{sheet.path}, line {first[code]}", int(counts[code])))
         return found
-
-    def fitting(self, key: str, kind: str) -> Counter[str]:
-        """The rows of each label that is a ``number``, or a ``date``."""
-        others = {"", *values.ALSO_MISSING, *(values.label(misfit.text) for misfit in self.misfits(key, kind))}
-        return Counter(label for label in self.labels(key) if label not in others)
 
     def is_switch(self, key: str) -> bool:
         return all(values.are_switches(self._folded(sheet, key)) for sheet in self.sheets if key in sheet.cells)

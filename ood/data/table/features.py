@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ood.core import DataError
-from ood.data.table.cells import Cells, Misfit
+from ood.data.table.cells import Cells, Misfit, fitting
 
 Kind = Literal["number", "date", "category"]
 
@@ -22,19 +22,20 @@ _MANY_NUMBERS = 10
 def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
     if not (strays := cells.misfits(key, "number")) or cells.is_switch(key):
         return "number"
+    counts, name = Counter(cells.labels(key)), cells.names[key]
     kinds: dict[Kind, list[Misfit]] = {"number": strays, "date": cells.misfits(key, "date")}
     for kind, misfits in kinds.items():
         if not misfits:
             return kind
-        fitting, name = cells.fitting(key, kind), cells.names[key]
-        if len({misfit.text for misfit in misfits}) <= _SLIPS and len(fitting) > _MANY_NUMBERS:
+        fits = fitting(counts, misfits)
+        if len({misfit.text for misfit in misfits}) <= _SLIPS and len(fits) > _MANY_NUMBERS:
             flag = cells.options.flag
             raise DataError(
                 f"{misfits[0].place}: {misfits[0].text!r} in the column {name} is not a {kind}, unlike most. "
                 f"Correct it; or, if it means missing, add {flag('missing', repr(misfits[0].text))}; or, if the column "
                 f"holds codes, {flag('categorical', repr(name))}."
             )
-        if sum(misfit.rows for misfit in misfits) < fitting.total():
+        if sum(misfit.rows for misfit in misfits) < fits.total():
             notes.append(f"{name} has {kind}s and text, such as {misfits[0].text!r}, and is read as categories.")
     return "category"
 

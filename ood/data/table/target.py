@@ -10,7 +10,7 @@ import numpy as np
 from ood.core import DataError, Task
 from ood.core.errors import choices
 from ood.data.table import values
-from ood.data.table.cells import Cells
+from ood.data.table.cells import Cells, fitting
 from ood.data.table.features import read_column
 from ood.data.table.options import Options
 
@@ -43,7 +43,7 @@ class Target:
             raise DataError(f"{flag('positive', 'VALUE')} makes the task binary. Leave it or the task out.")
         if kind is None and not options.positive and len(found) > 2:
             codes = found in ([str(code) for code in range(first, first + len(found))] for first in (0, 1))
-            mostly_numbers = not numeric and len(cells.fitting(key, "number").keys() & counts) > _FEW_VALUES
+            mostly_numbers = not numeric and len(fitting(counts, cells.misfits(key, "number"))) > _FEW_VALUES
             kind = (
                 "regression"
                 if (numeric and not (codes and len(found) <= _MOST_CODES)) or mostly_numbers
