@@ -45,6 +45,7 @@ class Embedding(Standard):
         embedding, rows = embed_samples(benchmark, model, self.named_splits(benchmark, self.splits), self.max_rows)
         features, part = one_hot(embedding), np.repeat(list(rows), [len(each) for each in rows.values()])
         planes: dict[str, np.ndarray] = {kind: self._project(kind, embedding, model.seed) for kind in self.projections}
+        gathered = _gather_equals(planes, embedding)
         for name, chosen in rows.items():
             split, own = benchmark[name], np.flatnonzero(part == name)
             environment = split.environment[chosen]
@@ -56,7 +57,7 @@ class Embedding(Standard):
                 yield Note(f"ARI and NMI need 2 to {_MOST_ENVIRONMENTS} environments, and {name} has {count:,}.")
                 continue
             views = {"": principal_components(features[own], self.components, model.seed)}
-            views |= {f"_{kind}": _gather_equals(plane, embedding)[own] for kind, plane in planes.items()}
+            views |= {f"_{kind}": plane[own] for kind, plane in gathered.items()}
             for suffix, view in views.items():
                 for metric, value in agreement(view, environment, model.seed).items():
                     yield name, "all", metric + suffix, value
@@ -82,15 +83,17 @@ class Embedding(Standard):
         ]
 
 
-def _gather_equals(plane: np.ndarray, embedding: np.ndarray) -> np.ndarray:
-    """Each point moved to the median of those with its representation.
+def _gather_equals(planes: Mapping[str, np.ndarray], embedding: np.ndarray) -> dict[str, np.ndarray]:
+    """The planes, with each point moved to the median of those with its representation.
 
     t-SNE spreads equal rows into a cloud and may throw a few far off, by amounts that differ between processors.
     """
     import pandas as pd
 
+    if not planes:
+        return {}
     same = np.unique(embedding, axis=0, return_inverse=True)[1].ravel()
-    return np.asarray(pd.DataFrame(plane).groupby(same).transform("median"))
+    return {kind: np.asarray(pd.DataFrame(plane).groupby(same).transform("median")) for kind, plane in planes.items()}
 
 
 def agreement(points: np.ndarray, environment: np.ndarray, seed: int) -> dict[str, float]:
