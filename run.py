@@ -12,6 +12,6 @@ if __name__ == "__main__":
             sys.exit("error: the project is not installed. Run `make setup` first.")
         os.execv(venv / "bin" / "python", [str(venv / "bin" / "python"), *sys.argv])
 
-    from ood.harness.cli import main
+    from ood.cli.parser import main
 
     sys.exit(main())

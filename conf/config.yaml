@@ -16,3 +16,8 @@ force: false                             # repeat finished runs
 report_only: false                       # draw an experiment from stored runs, and train nothing
 download: ${oc.env:OOD_DOWNLOAD,true}    # false: missing data is an error at once
 mirror: ${oc.env:OOD_MIRROR,null}        # a URL laid out like data_dir, in place of the publishers
+
+tuning:                                  # choosing the model's settings on held-out training environments
+  method: null                           # a name in compare.yaml, whose keys may be overridden here
+  trials: 3                              # the first so many of its candidates
+  loss: null                             # null: nll for classes, else mse

@@ -19,4 +19,4 @@ notes:
   - The first simulation, with ${by_profile:60,30} trees of depth 1 at rate 0.3. One deep tree can meet both goals.
 pooled_rows: true
 report:
-  _target_: ood.reports.round_bounds.RoundBounds
+  _target_: ood.reports.boosting.round_bounds.RoundBounds

@@ -18,7 +18,7 @@ profiles:
 report:
   _target_: ood.reports.several.Several
   main:
-    _target_: ood.reports.embeddings.TrainTestEmbedding
+    _target_: ood.reports.boosting.embeddings.TrainTestEmbedding
   others:
     clusters:
       _target_: ood.reports.metrics_table.MetricsTable

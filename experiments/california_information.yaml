@@ -32,4 +32,4 @@ report:
         CatBoost: {mse: [0.29, 0], authors_information: [0.56, 0.10], authors_sufficiency: [0, 0]}
   others:
     terms:
-      _target_: ood.reports.information_terms.InformationTerms
+      _target_: ood.reports.boosting.information_terms.InformationTerms

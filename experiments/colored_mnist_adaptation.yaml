@@ -17,5 +17,5 @@ methods:
 notes:
   - With three training environments, the context is not used.
 report:
-  _target_: ood.reports.adaptation.AdaptationCurves
+  _target_: ood.reports.environment_modeling.adaptation.AdaptationCurves
   by: data.regime

@@ -21,5 +21,5 @@ methods:
 notes:
   - The ODE has the paper's 32 steps on [−10, 10]. The penalties have the paper's weights.
 report:
-  _target_: ood.reports.colored_mnist.BayesGap
+  _target_: ood.reports.environment_modeling.colored_mnist.BayesGap
   off_scale: [Constant]

@@ -13,6 +13,6 @@ profiles:
 
 pooled_rows: true
 report:
-  _target_: ood.reports.clusters.ClustersAndError
+  _target_: ood.reports.boosting.clusters.ClustersAndError
   indices: {ari: ARI}
   by: [model.n_estimators, model.max_depth]

@@ -15,7 +15,7 @@ profiles:
 
 pooled_rows: true
 report:
-  _target_: ood.reports.embeddings.EmbeddingGrid
+  _target_: ood.reports.boosting.embeddings.EmbeddingGrid
   figures:
     CatBoost: [C1, C2]
     XGBoost: [C3, C4]

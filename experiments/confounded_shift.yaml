@@ -18,5 +18,5 @@ notes:
   - The paper gives neither the data nor the grid. This is its first simulation, with rows counted per environment.
 pooled_rows: true
 report:
-  _target_: ood.reports.shift.ShiftCurves
+  _target_: ood.reports.boosting.shift.ShiftCurves
   off_scale: [Constant]

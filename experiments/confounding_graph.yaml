@@ -7,4 +7,4 @@ profiles:
 notes:
   - Drawn from the caption and text of the boosting paper.
 report:
-  _target_: ood.reports.graphs.ConfoundingGraph
+  _target_: ood.reports.boosting.graphs.ConfoundingGraph

@@ -7,4 +7,4 @@ profiles:
 notes:
   - Drawn from the caption and text of the environment-modeling paper.
 report:
-  _target_: ood.reports.diagrams.EnvironmentDiagrams
+  _target_: ood.reports.environment_modeling.diagrams.EnvironmentDiagrams

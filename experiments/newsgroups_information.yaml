@@ -33,4 +33,4 @@ report:
         CatBoost: {accuracy: [0.6261, 0], authors_information: [0.68, 0.08], authors_sufficiency: [0, 0]}
   others:
     terms:
-      _target_: ood.reports.information_terms.InformationTerms
+      _target_: ood.reports.boosting.information_terms.InformationTerms

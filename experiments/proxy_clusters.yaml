@@ -23,7 +23,7 @@ notes:
     t-SNE; here it is PCA.
 pooled_rows: true
 report:
-  _target_: ood.reports.clusters.ClustersAndError
+  _target_: ood.reports.boosting.clusters.ClustersAndError
   indices:
     ari_tsne: ARI of the t-SNE plane
     ari_pca: ARI of the PCA plane

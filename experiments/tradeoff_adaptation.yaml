@@ -16,6 +16,6 @@ methods:
   Linear mixed model: [model=ngmm, "model.hidden=[]", model.likelihood=environment]
 pooled_rows: true
 report:
-  _target_: ood.reports.adaptation.AdaptationCurves
+  _target_: ood.reports.environment_modeling.adaptation.AdaptationCurves
   by: data.misspecified
   off_scale: [Constant]

@@ -13,5 +13,5 @@ profiles:
   quick: [seed=0]
 pooled_rows: true
 report:
-  _target_: ood.reports.tradeoff.TradeoffCurves
+  _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves
   off_scale: [Constant]

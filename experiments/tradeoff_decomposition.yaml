@@ -24,7 +24,7 @@ notes:
     leave a gap.
 pooled_rows: true
 report:
-  _target_: ood.reports.decomposition.RiskTerms
+  _target_: ood.reports.environment_modeling.decomposition.RiskTerms
   by: data.misspecified
   groups: {false: well specified, true: misspecified}
   off_scale: [Constant]

@@ -25,5 +25,5 @@ notes:
     rates.
 pooled_rows: true
 report:
-  _target_: ood.reports.tradeoff.TradeoffCurves
+  _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves
   off_scale: [Constant]

@@ -26,5 +26,5 @@ notes:
     not say which it used.
 pooled_rows: true
 report:
-  _target_: ood.reports.tradeoff.TradeoffCurves
+  _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves
   off_scale: [Constant]

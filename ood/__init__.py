@@ -1,8 +1,12 @@
 """A workbench for learning under environment shift."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
+from ood._moved import Forwarder
+
 if TYPE_CHECKING:
+    from ood.comparison.compare import compare as compare
     from ood.models.estimators import (
         CLoVEClassifier,
         ERMClassifier,
@@ -22,6 +26,8 @@ if TYPE_CHECKING:
         VaRExClassifier,
         VaRExRegressor,
     )
+
+sys.meta_path.insert(0, Forwarder())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -46,6 +52,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "compare":  # not in __all__, since it loads Hydra
+        from ood.comparison.compare import compare
+
+        return compare
     if name in __all__:
         from ood.models import estimators
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from ood.core.offline import import_offline
-from ood.data.molpcba import ROWS
+from ood.data.graphs.molpcba import ROWS
 
 if TYPE_CHECKING:
     import pandas as pd

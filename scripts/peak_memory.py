@@ -15,9 +15,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ood.data import camelyon, molpcba
+from ood.data.graphs import molpcba
 from ood.data.tableshift.census import STATES
 from ood.data.tableshift.tasks import SPECS
+from ood.data.vision import camelyon
 from scripts.official_layouts import ASSAY_COUNTS, camelyon_metadata, write_camelyon, write_molpcba
 from scripts.survey_layouts import write_acs
 

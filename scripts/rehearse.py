@@ -32,8 +32,8 @@ ROOT = Path(__file__).resolve().parents[1]
 STEPS, _WARM_UP = 200, 20
 _PREPARE = """
 import sys
-from ood.harness.compose import Composer
-from ood.harness.jobs import plan, prepare_data
+from ood.harness.config.compose import Composer
+from ood.harness.runs.jobs import plan, prepare_data
 with Composer.open() as composer:
     prepare_data([plan(composer, sys.argv[1:])])
 """

@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 
+from ood.comparison.findings import findings, ranking
+from ood.comparison.folds import Folds, Scored
+from ood.comparison.intervals import BySite
 from ood.core import Split, Task
-from ood.core.losses import losses_of, row_losses
-from ood.evaluation.sites.findings import findings, ranking
-from ood.evaluation.sites.folds import Folds, Scored, score_fold
-from ood.evaluation.sites.intervals import BySite
+from ood.core.scores import row_losses
 from ood.models.references import Linear
 from ood.models.tuned import Tuned
 
@@ -28,9 +28,14 @@ def draw(task: Task, sites: int, shift: float, rng: np.random.Generator) -> Spli
 
 
 def _crossed(rows: Split, seed: int, contrast: bool) -> tuple[Tuned, dict[str, Scored]]:
-    model = Tuned(method=Linear.target(), loss=losses_of(rows.task)[0], criterion="loss", seed=seed)
+    model = Tuned(method=Linear.target(), loss="nll" if rows.task.classes else "mse", criterion="loss", seed=seed)
     folds = Folds.of(rows, seed)
-    parts = [score_fold(model, rows, folds, fold, contrast) for fold in range(len(folds))]
+    parts = []
+    for fold in range(len(folds)):
+        held, mixed = folds.by_site == fold, folds.random == fold
+        fitted = model.changed().fit(rows[~held])
+        at_random = fitted.refit(rows[~mixed]).predict_split(rows[mixed]) if contrast else None
+        parts.append(Scored(fitted.predict_split(rows[held], new=True), at_random, 0.0))
     return model, {"linear": Scored.joined(parts, folds)}
 
 

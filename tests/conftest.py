@@ -12,12 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from ood.data.domains import CLASSES, DOMAINS
-from ood.harness.cli import main
-from ood.harness.compose import Composer
-from ood.harness.database import open_database
+from ood.cli.parser import main
+from ood.data.vision.domains import CLASSES, DOMAINS
+from ood.harness.config.compose import Composer
+from ood.harness.tracking.database import open_database
 from scripts import official_layouts, survey_layouts
 from tests import samples
+from tests.cluster import mock_slurm
 
 # A shell starts a background job with Ctrl-C ignored, and several tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -161,3 +162,12 @@ def ood(tmp_path, empty_store, monkeypatch, capsys):
     shutil.copytree(empty_store, store)
     monkeypatch.setenv("OOD_STORE", str(store))
     return Workbench(store, capsys)
+
+
+@pytest.fixture
+def mock_cluster(tmp_path, monkeypatch):
+    mock_slurm.install(tmp_path / "bin")
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    from submitit.slurm.slurm import SlurmJob
+
+    SlurmJob.watcher.clear()  # it remembers that job 7 has ended

@@ -1,7 +1,9 @@
 """The examples in the docs run as they are written."""
 
+import doctest
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -74,3 +76,15 @@ def test_the_information_example():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted((ROOT / "ood").rglob("*.py")) if ">>>" in path.read_text("utf-8")],
+    ids=lambda p: p.stem,
+)
+def test_the_examples_in_docstrings(path, ood):
+    found = doctest.testmod(
+        import_module(".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"))
+    )
+    assert found.attempted and not found.failed

@@ -10,7 +10,7 @@ from tests.samples import ROOT, clinics
 
 SCRIPT = """
 import ood
-from ood.harness.cli import main
+from ood.cli.parser import main
 
 assert "unpacked" in ood.__file__
 for line in (

@@ -1,4 +1,4 @@
-_target_: ood.data.california.California
+_target_: ood.data.tabular.california.California
 split: paper  # or region
 val_fraction: 0.1
 test_id_fraction: 0.1

@@ -1,4 +1,4 @@
-_target_: ood.data.colored_mnist.ColoredMNIST
+_target_: ood.data.vision.colored_mnist.ColoredMNIST
 regime: causal  # or spurious
 val_fraction: 0.1
 train_digits: ${by_profile:null,12000}  # null: all

@@ -1,4 +1,4 @@
-_target_: ood.data.confounded.Confounded
+_target_: ood.data.simulated.confounded.Confounded
 environments: 10
 rows_per_environment: ${by_profile:500,100}
 shift: 0.2

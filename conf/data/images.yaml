@@ -1,7 +1,7 @@
 defaults:
   - /shared/pictures@_here_
   - _self_
-_target_: ood.data.images.ImageFolder
+_target_: ood.data.vision.images.ImageFolder
 path: ???           # the CSV file, or the folder that holds it
 image: path         # the names of the three columns
 target: label

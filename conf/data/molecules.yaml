@@ -1,7 +1,7 @@
 defaults:
   - /shared/graphs@_here_
   - _self_
-_target_: ood.data.molecules.Molecules
+_target_: ood.data.graphs.molecules.Molecules
 path: ???          # a CSV file, or a folder of them
 smiles: smiles     # the names of the two columns
 target: label

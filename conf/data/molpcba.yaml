@@ -1,7 +1,7 @@
 defaults:
   - /shared/graphs@_here_
   - _self_
-_target_: ood.data.molpcba.MolPCBA
+_target_: ood.data.graphs.molpcba.MolPCBA
 assay: PCBA-686978
 rank: null        # n: the n-th assay that the paper's rule finds, in place of assay
 rule_rows: 1000   # the rule: at least this many training rows

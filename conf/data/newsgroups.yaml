@@ -1,4 +1,4 @@
-_target_: ood.data.newsgroups.Newsgroups
+_target_: ood.data.tabular.newsgroups.Newsgroups
 val_fraction: 0.1
 test_id_fraction: 0.1
 terms: 20000

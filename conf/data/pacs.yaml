@@ -1,7 +1,7 @@
 defaults:
   - /shared/pictures@_here_
   - _self_
-_target_: ood.data.domains.PACS
+_target_: ood.data.vision.domains.PACS
 path: null          # any folder or archive laid out as domain/class/file, if it is not data_dir/pacs
 size: 96            # images are resized to this square
 test_sites: []      # the held-out domains, such as [sketch]; empty: the seed picks test_fraction of them

@@ -1,4 +1,4 @@
-_target_: ood.data.table.dataset.UserTable
+_target_: ood.data.tabular.user_table.UserTable
 path: ???          # a file, a list of files or a folder
 target: ???
 environment: null  # the site column; null: each file is a site

@@ -1,4 +1,4 @@
-_target_: ood.data.tradeoff.Tradeoff
+_target_: ood.data.simulated.tradeoff.Tradeoff
 alpha: 1.0
 misspecified: false
 train_environments: 50

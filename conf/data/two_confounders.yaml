@@ -1,4 +1,4 @@
-_target_: ood.data.confounded.TwoConfounders
+_target_: ood.data.simulated.confounded.TwoConfounders
 proxy: true  # false: X alone, without S
 environments: 10
 rows_per_environment: 50

@@ -1,7 +1,7 @@
 defaults:
   - /shared/booster@_here_
   - _self_
-_target_: ood.models.catboost.CatBoost
+_target_: ood.models.trees.catboost.CatBoost
 l2_leaf_reg: 3.0
 search_space:  # that of the boosting paper's scripts
   n_estimators: [50, 100, 150, 175]

@@ -1,7 +1,7 @@
 defaults:
   - /shared/booster@_here_
   - _self_
-_target_: ood.models.xgboost.XGBoost
+_target_: ood.models.trees.xgboost.XGBoost
 subsample: 1.0
 colsample_bytree: 1.0
 reg_lambda: 1.0

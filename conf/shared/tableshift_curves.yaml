@@ -19,4 +19,4 @@ notes:
     The boosters have ${by_profile:200,50} trees of depth 6 at rate 0.1, untuned; the paper gives no settings. The splits
     are TableShift's, so a seed changes only the fit. No model sees the environment.
 report:
-  _target_: ood.reports.tree_curves.TreeCurves
+  _target_: ood.reports.boosting.tree_curves.TreeCurves

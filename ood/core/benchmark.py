@@ -7,32 +7,62 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ood.core.errors import DataError
+from ood.core.errors import ConfigError, DataError, choices
+from ood.core.families import KINDS, Family, family_of
 from ood.core.inputs import Images
 from ood.core.prediction import Prediction
 
-TaskKind = Literal["regression", "binary", "multiclass", "count"]
+TaskKind = str
+"""One of ``ood.core.families.KINDS``, or the dotted path of a ``Family``."""
 InputKind = Literal["table", "images", "graphs"]
 Provenance = Literal["real", "subset", "synthetic", "stand-in"]
 
 
 @dataclass(frozen=True)
 class Task:
-    """What is predicted. Class labels run from 0 to ``classes - 1``."""
+    """What is predicted.
+
+    Parameters
+    ----------
+    kind : str
+        ``regression``, ``binary``, ``multiclass``, ``count``, or the dotted path of a ``Family``.
+    classes : int
+        Their number, for ``multiclass``. Labels run from 0.
+
+    Examples
+    --------
+    >>> Task("binary").classes, Task("multiclass", 4).outputs
+    (2, 4)
+    """
 
     kind: TaskKind
     classes: int = 0
 
     def __post_init__(self) -> None:
-        if self.kind == "binary":
-            object.__setattr__(self, "classes", 2)
-        if self.kind == "multiclass" and self.classes < 3:
+        object.__setattr__(self, "classes", self.family.classes)
+        if self.family.has_classes and self.outputs == self.classes < 3:
             raise DataError("A multiclass task needs classes=3 or more; for two, use Task('binary').")
+
+    @classmethod
+    def of_classes(cls, count: int) -> Task:
+        return cls("multiclass", count) if count > 2 else cls("binary")
+
+    @classmethod
+    def of_distribution(cls, name: str) -> Task:
+        """The task with one output whose family has this name, such as ``poisson``."""
+        known = {family_of(kind).name: kind for kind in KINDS if family_of(kind).outputs == 1}
+        if name not in known:
+            raise ConfigError(f"Unknown family {name!r}. {choices(str(name), known)}")
+        return cls(known[name])
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.kind, self.classes)
 
     @property
     def outputs(self) -> int:
         """How many numbers a model computes per row."""
-        return self.classes if self.kind == "multiclass" else 1
+        return self.family.outputs
 
 
 @dataclass(frozen=True)
@@ -60,17 +90,36 @@ class Truth:
     causal: np.ndarray | None = None
     """The causal feature c, one number per row: the representation that invariance methods aim at."""
 
-    def __getitem__(self, rows: np.ndarray) -> Truth:
+    def __getitem__(self, rows: np.ndarray | slice) -> Truth:
         return Truth(**{name: None if value is None else value[rows] for name, value in vars(self).items()})
 
 
 @dataclass
 class Split:
-    """Rows of one role.
+    """Rows of one role, such as training or test.
 
-    ``inputs`` is a (rows, features) table, (rows, channels, height, width) uint8 images as an array or as
-    ``Images``, or ``Graphs``. ``environment`` indexes ``environment_names``; given without names, it may hold any
-    labels and is encoded here.
+    Parameters
+    ----------
+    inputs : array, Images or Graphs
+        A (rows, features) table, or (rows, channels, height, width) uint8 images, or molecules.
+    target : array of shape (rows,)
+    environment : array of shape (rows,)
+        Positions in ``environment_names``. Without those, any labels, which are encoded here.
+    task : Task
+    environment_names : tuple of str, optional
+    truth : Truth, optional
+        What a simulation knows.
+    weights : array of shape (rows,), optional
+        How much each row counts in a fit.
+    offset : array of shape (rows,), optional
+        A known part of the linear predictor, such as the log of an exposure.
+        A model that does not list it, or the weights, in ``Model.row_extras`` refuses the rows.
+
+    Examples
+    --------
+    >>> rows = Split(np.eye(3), [0, 1, 1], ["Oslo", "Lima", "Oslo"], Task("binary"), weights=[1, 2, 3])
+    >>> rows.environments(), rows[rows.target == 1].weights
+    (['Lima', 'Oslo'], array([2., 3.]))
     """
 
     inputs: Any
@@ -79,6 +128,8 @@ class Split:
     task: Task
     environment_names: tuple[str, ...] = ()
     truth: Truth = field(default_factory=Truth)
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         target, self.environment = np.array(self.target, dtype=np.float64), np.asarray(self.environment)
@@ -87,7 +138,15 @@ class Split:
                 f"There are {len(self.inputs)} input rows, {len(target)} targets and "
                 f"{len(self.environment)} environment ids. Give one of each per row."
             )
-        _check_target(target, self.task)
+        _check("target", target, self.task.family.valid(target), self.task.family.support)
+        for name, values in self.extras().items():
+            setattr(self, name, values := np.asarray(values, np.float64))
+            if values.shape != target.shape:
+                raise DataError(f"There are {len(target)} rows, and {name} has shape {values.shape}. Give one per row.")
+        if self.weights is not None:
+            _check("weight", self.weights, self.weights >= 0, "a finite number from 0 up")
+        if self.offset is not None:
+            _check("offset", self.offset, True, "a finite number")
         self.target = target.astype(np.int64) if self.task.classes else target
         if not self.environment_names:
             names, self.environment = np.unique(self.environment, return_inverse=True)
@@ -96,14 +155,19 @@ class Split:
     def __len__(self) -> int:
         return len(self.target)
 
-    def __getitem__(self, rows: np.ndarray) -> Split:
+    def __getitem__(self, rows: np.ndarray | slice) -> Split:
         return replace(
             self,
             inputs=self.inputs[rows],
             target=self.target[rows],
             environment=self.environment[rows],
             truth=self.truth[rows],
+            **{name: values[rows] for name, values in self.extras().items()},
         )
+
+    def extras(self) -> dict[str, Any]:
+        """The weights and the offset by name, if there are any."""
+        return {name: values for name in ("weights", "offset") if (values := getattr(self, name)) is not None}
 
     @property
     def input_kind(self) -> InputKind:
@@ -119,19 +183,29 @@ class Split:
         return replace(self, truth=Truth())
 
 
-def _check_target(target: np.ndarray, task: Task) -> None:
-    valid, expected = np.isfinite(target), "a finite number"
-    if task.kind != "regression":
-        valid &= (target >= 0) & (target == np.round(target)) & (target < (task.classes or np.inf))
-        expected = f"a class from 0 to {task.classes - 1}" if task.classes else "a whole number from 0 up"
-    if not valid.all():
+def _check(name: str, values: np.ndarray, valid: Any, expected: str) -> None:
+    if not (valid := np.isfinite(values) & valid).all():
         row = int(np.argmin(valid))
-        raise DataError(f"The target in row {row} is {target[row]:g}, not {expected}. Fix or drop such rows.")
+        raise DataError(f"The {name} in row {row} is {values[row]:g}, not {expected}. Fix or drop such rows.")
 
 
 @dataclass
 class Benchmark:
-    """Named splits (``train``, and usually ``val``, ``test_id`` and ``test_ood``) and where they came from."""
+    """Named splits and where they came from.
+
+    Parameters
+    ----------
+    splits : dict of str to Split
+        ``train``, and usually ``val``, ``test_id`` and ``test_ood``.
+    provenance : {"real", "subset", "synthetic", "stand-in"}
+        Every output that rests on these rows says it.
+
+    Examples
+    --------
+    >>> rows = Split(np.eye(4), np.arange(4), [0, 0, 1, 1], Task("count"))
+    >>> len(Benchmark({"train": rows[:3], "test_ood": rows[3:]}, "synthetic")["train"])
+    3
+    """
 
     splits: dict[str, Split]
     provenance: Provenance

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
+import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
+from ood._moved import keep_method_names, stored_name
 from ood.core.errors import ConfigError, choices
 
 T = TypeVar("T")
@@ -25,6 +29,10 @@ class Component(BaseModel):
             super().__init__(**settings)
         except ValidationError as error:
             raise SettingsError(type(self), error) from None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        keep_method_names(cls)
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle of an earlier release lacks the settings that came later."""
@@ -46,8 +54,16 @@ class Component(BaseModel):
 
     @classmethod
     def target(cls) -> str:
-        """The dotted path that names this class in YAML and in stored files."""
-        return f"{cls.__module__}.{cls.__qualname__}"
+        """The dotted path that names this class in stored files, wherever its module is now."""
+        return stored_name(f"{cls.__module__}.{cls.__qualname__}")
+
+    @classmethod
+    def code(cls) -> dict[str, Any]:
+        """What stands for the class's code in a run's id: its version, and a hash of each module from outside ood."""
+        modules = {parent.__module__ for parent in cls.__mro__ if issubclass(parent, Component)}
+        files = (getattr(sys.modules.get(name), "__file__", None) for name in modules if not name.startswith("ood."))
+        hashes = sorted(hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files if file)
+        return {"version": cls.results_version, "source": hashes}
 
     def settings(self) -> dict[str, Any]:
         """The validated settings as plain JSON values."""

@@ -15,6 +15,7 @@ from ood.core import device as devices
 from ood.core.benchmark import DataInfo, InputKind, Split, Task, TaskKind
 from ood.core.component import Component, locate
 from ood.core.errors import ConfigError, DataError, OodError, first_line, require
+from ood.core.families import KINDS
 from ood.core.files import atomic_folder, read_record, write_record
 from ood.core.inputs import Images
 from ood.core.prediction import Prediction
@@ -26,10 +27,31 @@ class Model(Component):
     """A method with its preprocessing. Subclasses write ``_fit`` and ``_predict``.
 
     Fitted values kept in ``self.arrays`` are saved and loaded; anything else needs ``_save`` and ``_load``.
+
+    Parameters
+    ----------
+    seed : int, default 0
+    device : {"auto", "cpu", "cuda"}, default "auto"
+    **settings
+        The subclass's annotated fields.
+
+    Examples
+    --------
+    >>> from ood.core import Gaussian
+    >>> class Median(Model):
+    ...     def _fit(self, train, val):
+    ...         self.arrays["median"] = np.median(train.target)
+    ...     def _predict(self, inputs):
+    ...         return Gaussian(np.full(len(inputs), self.arrays["median"]), 1.0)
+    >>> Median().fit(Split(np.eye(3), [1, 2, 9], [0, 0, 1], Task("regression"))).predict(np.eye(3)).point()
+    array([2., 2., 2.])
     """
 
-    tasks: ClassVar[tuple[TaskKind, ...]] = ("regression", "binary", "multiclass", "count")
+    tasks: ClassVar[tuple[TaskKind, ...]] = KINDS
+    """Left as it is, any kind of outcome."""
     input_kinds: ClassVar[tuple[InputKind, ...]] = ("table", "images")
+    row_extras: ClassVar[tuple[str, ...]] = ()
+    """Which of a split's ``weights`` and ``offset`` the model honours."""
     needs_environments: ClassVar[bool] = False
     needs_every_class: ClassVar[bool] = True
     package: ClassVar[str | None] = None
@@ -115,9 +137,9 @@ class Model(Component):
         """An unfitted model that trains as long as this fit chose to, on ``growth`` times its rows, without ``val``."""
         return self.changed()
 
-    def objection(self, data: DataInfo) -> str | None:
+    def why_unsupported(self, data: DataInfo) -> str | None:
         """Why this model cannot be fitted to such data, or None."""
-        if data.task.kind not in self.tasks:
+        if self.tasks != KINDS and data.task.kind not in self.tasks:
             return f"it handles {' and '.join(self.tasks)} targets, and this target is {data.task.kind}"
         if data.inputs not in self.input_kinds:
             return f"it takes {' or '.join(self.input_kinds)} as inputs, and these are {data.inputs}"
@@ -146,7 +168,18 @@ class Model(Component):
         return None
 
     def fit(self, train: Split, val: Split | None = None) -> Self:
-        """Fit on ``train``. ``val`` serves learning curves and model selection."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        train : Split
+        val : Split, optional
+            Rows for learning curves and model selection.
+
+        Returns
+        -------
+        self
+        """
         self._begin(train, val)
         try:
             self._fit(train.without_truth(), None if val is None else val.without_truth())
@@ -172,8 +205,10 @@ class Model(Component):
     def _begin(self, train: Split, val: Split | None) -> None:
         self.check_installed()
         lone = "" if len(train.environments()) > 1 else "these rows have one"
-        if reason := self.objection(DataInfo(train.task, train.input_kind, lone, val is not None)):
+        if reason := self.why_unsupported(DataInfo(train.task, train.input_kind, lone, val is not None)):
             raise ConfigError(f"{type(self).__name__} cannot be fitted: {reason}.")
+        for name in train.extras().keys() - set(self.row_extras):
+            raise ConfigError(f"{type(self).__name__} would ignore the {name} of these rows. Fit it to rows without.")
         if train.task.classes and self.needs_every_class:
             absent = np.setdiff1d(np.arange(train.task.classes), train.target)
             if absent.size:
@@ -182,7 +217,18 @@ class Model(Component):
         self._arrays, self._curves, self._summary = {}, {}, {}
 
     def predict(self, inputs: Any) -> Prediction:
-        """The predictive distribution of each row, in an environment never seen."""
+        """Predict in an environment never seen.
+
+        Parameters
+        ----------
+        inputs : array, Images or Graphs
+            As in training.
+
+        Returns
+        -------
+        Prediction
+            A distribution for each row.
+        """
         return self._predict(self._checked(inputs))
 
     def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
@@ -262,6 +308,10 @@ class Model(Component):
 
     @abstractmethod
     def _predict(self, inputs: Any) -> Prediction: ...
+
+    def _distribution(self, outputs: np.ndarray) -> Prediction:
+        """The prediction at this linear predictor. A Gaussian has the fitted ``variance``."""
+        return self.task.family.predict(outputs, self.arrays.get("variance"))
 
     def _predict_after(self, inputs: Any, rounds: int) -> Prediction:
         """For a model with ``rounds``."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from statistics import NormalDist
 from typing import Self
@@ -24,7 +24,14 @@ def normal_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass
 class Prediction(ABC):
-    """A distribution over the target for each row. The first field has the rows; the others broadcast."""
+    """A distribution over the target for each row. The first field has the rows; the others broadcast.
+
+    Examples
+    --------
+    >>> prediction = Gaussian(np.array([0.0, 10.0]), variance=4.0)
+    >>> prediction.point(), prediction.interval(0.95)[1].round(2)
+    (array([ 0., 10.]), array([ 3.92, 13.92]))
+    """
 
     def __post_init__(self) -> None:
         shape = np.shape(getattr(self, fields(self)[0].name))
@@ -40,6 +47,19 @@ class Prediction(ABC):
     def arrays(self) -> dict[str, np.ndarray]:
         """The parameters by name; ``type(self)(**arrays)`` rebuilds the prediction."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def record(self) -> dict[str, np.ndarray]:
+        """The parameters and the name of the ``distribution``, to store."""
+        return {"distribution": np.array(type(self).__name__), **self.arrays()}
+
+    @classmethod
+    def of(cls, record: Mapping[str, np.ndarray]) -> Prediction:
+        """What ``record`` came from. Further arrays are ignored."""
+        kinds = [cls]
+        for kind in kinds:
+            kinds += kind.__subclasses__()
+        kind = next(kind for kind in kinds if kind.__name__ == str(record["distribution"]))
+        return kind(**{field.name: record[field.name] for field in fields(kind)})
 
     @staticmethod
     def joined(parts: Sequence[Prediction]) -> Prediction:
@@ -111,6 +131,20 @@ class GaussianMixture(Prediction):
     def log_prob(self, y: np.ndarray) -> np.ndarray:
         components = Gaussian(self.means, self.variances).log_prob(y[:, None])
         return np.logaddexp.reduce(self.log_weights + components, axis=1)
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """By bisection between the components' own ends."""
+        from scipy.special import ndtr
+
+        ends, sds = [], np.sqrt(self.variances)
+        for own, share in zip(Gaussian(self.means, self.variances).interval(level), (-level, level), strict=True):
+            low, high = own.min(axis=1), own.max(axis=1)
+            for _ in range(50):
+                middle = (low + high) / 2
+                mass = (np.exp(self.log_weights) * ndtr((middle[:, None] - self.means) / sds)).sum(axis=1)
+                low, high = np.where(mass < (1 + share) / 2, (middle, high), (low, middle))
+            ends.append(low)
+        return ends[0], ends[1]
 
     def kl(self, other: Prediction) -> np.ndarray:
         total = np.zeros(len(self))

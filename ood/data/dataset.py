@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -11,10 +12,12 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ood.core import Benchmark, Component, DataError, DataInfo, Split
+from ood.core import Benchmark, Component, ConfigError, DataError, DataInfo, Split
 from ood.core.benchmark import Provenance
+from ood.core.errors import choices
 from ood.core.progress import say
 from ood.data.download import Locations
+from ood.tables.values import label
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,19 @@ class HeldOutRows(Dataset):
         test_id, val, train = np.split(rng.permutation(len(rows)), ends)
         parts = {"train": (train, 1.0), "val": (val, self.val_fraction), "test_id": (test_id, self.test_id_fraction)}
         return {name: rows[np.sort(part)] for name, (part, share) in parts.items() if share}
+
+
+def held_out_sites(sites: Sequence[str], named: Sequence[str], share: float, rng: np.random.Generator) -> list[int]:
+    """The positions of the ``named`` sites, or else of a random share of all."""
+    if not named:
+        return list(rng.permutation(len(sites))[: min(max(round(share * len(sites)), 1), len(sites) - 1)])
+    known = {label(site): position for position, site in enumerate(sites)}
+    for site in named:
+        if label(site) not in known:
+            raise ConfigError(f"data.test_sites names {site}, which has no rows. {choices(site, sites)}")
+    if len(chosen := sorted({known[label(site)] for site in named})) == len(sites):
+        raise ConfigError("data.test_sites names every site. Leave one or more for training.")
+    return chosen
 
 
 def check_held_out(**fractions: float) -> None:

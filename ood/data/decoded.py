@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +13,16 @@ import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 
 from ood.core import Benchmark, DataError, Graphs, Images, Split, Task
-from ood.core.benchmark import Provenance
+from ood.core.benchmark import Provenance, TaskKind
 from ood.core.progress import say
 from ood.core.seeds import stream
-from ood.data import labels
 from ood.data.cache import Entry, cached, save_arrays
 from ood.data.dataset import Dataset, Source, digest
-from ood.data.delimited import place
 from ood.data.download import Locations
+from ood.tables.cells import Cells
+from ood.tables.options import Format, Keys, Options, as_text
+from ood.tables.schema import dropped, site_labels
+from ood.tables.target import Target
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,19 +94,19 @@ class Decoded(Dataset):
         return np.sort(stream(0, "data").permutation(rows)[: self.max_rows])
 
 
-class UserFiles(Decoded):
-    """A data set that the user's own CSV file describes."""
+class UserFiles(Format, Decoded):
+    """A data set that the user's own table describes."""
 
     path: str
     target_column: str = Field("label", alias="target")  # a field named target would hide Component.target
-    task: labels.LabelKind = "binary"
+    task: TaskKind = "binary"
     positive: str | None = None
     max_invalid: float = Field(0.01, ge=0, le=1)
     provenance: Provenance = "real"
 
-    @field_validator("path", "target_column", "positive", mode="before")
+    @field_validator("path", "positive", mode="before")
     @classmethod
-    def _as_text(cls, value: Any) -> Any:
+    def _as_name(cls, value: Any) -> Any:
         return as_text(value)
 
     def unused_settings(self) -> dict[str, str]:
@@ -111,24 +114,44 @@ class UserFiles(Decoded):
 
     def declared_task(self) -> Task:
         """The task before the file is read, when the number of classes is not yet known."""
-        return Task(self.task, 3 * (self.task == "multiclass"))
+        return Task(self.task, 3)
 
-    def labelled(self, table: pd.DataFrame) -> tuple[pd.DataFrame, Task, list[str]]:
-        """The rows that have a label, with ``target`` read; the task; and what the user should be told."""
-        missing = labels.is_missing(table["target"])
-        if missing.all():
-            raise DataError(
-                f"The column {self.target_column} of {table.index[0][0]} is empty. "
-                "Choose another with data.target=COLUMN."
-            )
-        kept = table[~missing]
-        target, task, coding = labels.read_target(kept["target"], self.target_column, self.task, self.positive)
-        return kept.assign(target=target), task, [dropped(missing.sum(), len(table), "no label"), coding]
+    def read(self, files: Sequence[Path], **columns: str) -> tuple[pd.DataFrame, Task, list[str]]:
+        """``labelled`` rows of the files. ``columns`` names the others that are needed, under their config keys."""
+        reading = {name: getattr(self, name) for name in Format.model_fields}
+        positive = (self.positive,) if self.positive is not None and self.task == "binary" else ()
+        options = Keys(target=self.target_column, task=self.task, positive=positive, **reading)
+        columns["target"] = self.target_column
+        cells = Cells(files, list(columns.values()), options)
+        keys = {
+            role: cells.key(name, f"Name the right one with data.{role}=COLUMN. ") for role, name in columns.items()
+        }
+        for sheet, key in product(cells.sheets, keys.values()):
+            if key not in sheet.cells:
+                raise DataError(f"{sheet.path} has no column {cells.names[key]}, unlike the others. Add or rename it.")
+        return labelled(cells, keys, options)
 
 
-def as_text(value: Any) -> Any:
-    """Hydra reads a name such as 2024 or true as a number or a switch."""
-    return str(value) if isinstance(value, int | float | Path) else value
+def labelled(cells: Cells, keys: Mapping[str, str], options: Options) -> tuple[pd.DataFrame, Task, list[str]]:
+    """The rows with a label, and with a site if ``keys`` has an ``environment``; the task; and what to tell the user.
+
+    The columns are the roles of ``keys``, as text but for the target. The index holds the rows' positions in ``cells``.
+    """
+    import pandas as pd
+
+    everyone, notes = np.ones(len(cells), bool), list(cells.notes)
+    target = Target.infer(cells, keys["target"], options, everyone, notes, most=np.inf)
+    y = target.read(cells, keys["target"], everyone)
+    table = pd.DataFrame({role: cells.text(key) for role, key in keys.items()}, dtype=object).assign(target=y)
+    table.attrs["place"], used = lambda row: cells.place(row), ~np.isnan(y)  # pandas would copy a bound method's cells
+    notes.append(dropped((~used).sum(), len(y), "no label"))
+    if (classes := [" or ".join(each) for each in target.members]) != [str(code) for code in range(len(classes))]:
+        notes.append(f"Classes, from 0: {', '.join(classes)}.")
+    if "environment" in keys:
+        labels, spellings = site_labels(cells, keys["environment"])
+        notes.append(dropped((used & (labels == "")).sum(), used.sum(), "no site"))
+        table["environment"], used = np.array([spellings[label] for label in labels], object), used & (labels != "")
+    return table[used].astype({"target": int if target.task.classes else float}), target.task, notes
 
 
 def open_inputs(entry: Entry) -> Images | Graphs | np.ndarray:
@@ -145,14 +168,12 @@ def save_graphs(folder: Path, graphs: Graphs) -> str:
     return digest(*vars(graphs).values())
 
 
-def dropped(count: int, total: int, reason: str) -> str:
-    """The note on rows that are left out; empty if there are none."""
-    return f"Dropped {count:,} of {total:,} rows: {reason}." if count else ""
-
-
 def drop_invalid(table: pd.DataFrame, problems: Mapping[int, str], share: float, what: str) -> tuple[np.ndarray, str]:
     """The positions of the rows without a problem, and the note on the others, if at most ``share`` have one."""
-    named = [f"  {place(table.index[row])}: {problem}" for row, problem in sorted(problems.items())[:_NAMED_ROWS]]
+    named = [
+        f"  {table.attrs['place'](table.index[row])}: {problem}"
+        for row, problem in sorted(problems.items())[:_NAMED_ROWS]
+    ]
     named += [f"  and {len(problems) - _NAMED_ROWS:,} more"] * (len(problems) > _NAMED_ROWS)
     summary = "\n".join([f"{len(problems):,} of {len(table):,} rows have {what}:", *named])
     if len(problems) == len(table):

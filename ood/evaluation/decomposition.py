@@ -18,10 +18,14 @@ class Decomposition(Standard):
     estimated on its own, and the ``_gap`` rows say how far they are from adding up.
     """
 
-    def objection(self, data: DataInfo) -> str | None:
+    def why_unsupported(self, data: DataInfo) -> str | None:
         if not data.may_have_truth:
             return "it needs the true conditionals, which only a simulation knows"
-        return None if data.task.kind in ("regression", "binary") else "it handles regression and binary targets"
+        return (
+            None
+            if data.task.family.is_gaussian or data.task.classes == 2
+            else "it handles regression and binary targets"
+        )
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         yield from super().evaluate(benchmark, model, predictions)

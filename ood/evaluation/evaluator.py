@@ -37,7 +37,7 @@ Finding = Row | Note | Arrays
 class Evaluator(Component):
     """Scores a fitted model. Unlike the model, it may see test labels and the truth."""
 
-    def objection(self, data: DataInfo) -> str | None:
+    def why_unsupported(self, data: DataInfo) -> str | None:
         """Why such data cannot be scored, or None."""
         return None
 

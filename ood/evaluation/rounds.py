@@ -28,8 +28,8 @@ class Rounds(Standard):
     alpha: float = Field(0.1, gt=0)
     beta: float = 1.0
 
-    def objection(self, data: DataInfo) -> str | None:
-        fits = data.may_have_truth and data.task.kind == "regression" and not data.no_environments
+    def why_unsupported(self, data: DataInfo) -> str | None:
+        fits = data.may_have_truth and data.task.family.is_gaussian and not data.no_environments
         return None if fits else f"it needs {_NEEDS}"
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:

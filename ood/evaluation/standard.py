@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from ood.core import Benchmark, Categorical, Model, Prediction, Split
-from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
-from ood.evaluation import metrics
-from ood.evaluation.evaluator import Evaluator, Finding
+from ood.core import Benchmark, Model, Prediction, Split, metrics
+from ood.core.scores import HIGHER_IS_BETTER, SCORES, SUMMARIES
+from ood.evaluation.evaluator import Evaluator, Finding, Note
 from ood.info import common_support
 
 
@@ -27,6 +26,8 @@ class Standard(Evaluator):
     min_listed_rows: int = Field(1, ge=1)
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
+        if any(split.weights is not None for split in benchmark.splits.values()):
+            yield Note("The scores count every row alike, whatever its weight.")
         for name, split in benchmark.splits.items():
             groups = np.unique(split.environment, return_inverse=True)[1]
             # A site that is itself called "all" must not pass for the pooled row.
@@ -48,19 +49,15 @@ class Standard(Evaluator):
     def _measures(self, split: Split, prediction: Prediction) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
         """Each metric as a function of the grouping."""
         y, truth = split.target, split.truth
-        measures: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
-        if isinstance(prediction, Categorical):
-            measures["accuracy"] = partial(metrics.mean, prediction.point() == y)
-            measures["auroc"] = partial(metrics.auroc, prediction, y)
-            measures["brier"] = partial(metrics.brier, prediction, y)
-            measures["ece"] = partial(metrics.ece, prediction, y, bins=self.ece_bins)
-            if "average_precision" in self.extra_metrics and split.task.kind == "binary":
-                measures["average_precision"] = partial(metrics.average_precision, prediction, y)
-            if "bayes_accuracy" in self.extra_metrics and truth.conditional is not None:
-                measures["bayes_accuracy"] = partial(metrics.mean, truth.conditional.point() == y)
-        else:
-            measures["mse"] = partial(metrics.mean, (prediction.point() - y) ** 2)
-        measures["nll"] = partial(metrics.mean, -prediction.log_prob(y))
+        *names, last = split.task.family.metrics
+        names += ["average_precision"] * ("average_precision" in self.extra_metrics and split.task.classes == 2)
+        options: dict[str, Any] = {"ece": {"bins": self.ece_bins}}
+        measures: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+            name: partial(SCORES[name], prediction, y, **options.get(name, {})) for name in names
+        }
+        if "bayes_accuracy" in self.extra_metrics and split.task.classes and truth.conditional is not None:
+            measures["bayes_accuracy"] = partial(SCORES["accuracy"], truth.conditional, y)
+        measures[last] = partial(SCORES[last], prediction, y)
         if truth.conditional is not None:
             measures["risk"] = partial(metrics.mean, truth.conditional.kl(prediction))
             if truth.bayes is not None:

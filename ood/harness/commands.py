@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from omegaconf import OmegaConf
 
@@ -14,18 +13,16 @@ from ood.core import ConfigError, MissingDataError
 from ood.core.errors import MissingPackageError, choices, require
 from ood.core.progress import say
 from ood.harness import output
-from ood.harness.compose import Composer
-from ood.harness.database import serve
-from ood.harness.experiments import PlannedExperiment
-from ood.harness.jobs import Job, plan, prepare_data, refuse_idle_overrides
-from ood.harness.overrides import Sweep, key_of, parse, protect_path
-from ood.harness.results import results_folder
-from ood.harness.schema import Config
-from ood.harness.sweep import Runner
-from ood.harness.tracking import Tracker
-
-if TYPE_CHECKING:
-    from ood.harness.launch import Launcher
+from ood.harness.config.compose import Composer
+from ood.harness.config.overrides import Sweep, key_of, parse, protect_path
+from ood.harness.config.schema import Config
+from ood.harness.execution.launch import Launcher
+from ood.harness.execution.sweep import Runner, check_devices
+from ood.harness.experiments.planned import PlannedExperiment
+from ood.harness.experiments.results import results_folder
+from ood.harness.runs.jobs import Job, plan, prepare_data, refuse_idle_overrides
+from ood.harness.tracking.database import serve
+from ood.harness.tracking.tracker import Tracker
 
 _LARGEST_UNASKED_DOWNLOAD = 10**9  # bytes; experiment=all takes what is at hand, which Camelyon17 is not
 
@@ -41,18 +38,9 @@ class Command:
         self.overrides = [text for text in texts if text not in self.hydra + named]
         values = [parse(text).value() for text in Sweep.of(named).axes.get("experiment", [])]
         self.experiments = [str(value) for value in values if value is not None]
-        for text in self.hydra:
-            if not key_of(text).startswith(("hydra/launcher", "hydra.launcher.")):
-                raise ConfigError(f"{text} would have no effect. Use out= and store= to place results, -m to sweep.")
-            if not (multirun or self.experiments):
-                raise ConfigError(f"{text} needs -m or an experiment; a single run would ignore the launcher.")
-        self.launcher: Launcher | None = None
-        if self.hydra:
-            composer.hydra_config(self.hydra)
-        if any(key_of(text) == "hydra/launcher" and "=basic" not in text for text in self.hydra):
-            from ood.harness import launch
-
-            self.launcher = launch.Launcher(composer, self.hydra)
+        self.launcher = Launcher.of(composer, self.hydra)
+        if self.hydra and not (multirun or self.experiments):
+            raise ConfigError(f"{self.hydra[0]} needs -m or an experiment; a single run would ignore the launcher.")
 
     def run(self) -> int:
         if self.experiments:
@@ -60,7 +48,7 @@ class Command:
         jobs = self._plan()
         if jobs[0].config.report_only:
             raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
-        self._check_devices(jobs)
+        check_devices(self.launcher, jobs)
         prepare_data(jobs)
         runner = self._runner([job.config for job in jobs], _default_experiment())
         finished = runner.run(jobs)
@@ -87,11 +75,11 @@ class Command:
         return 0
 
     def claims(self) -> int:
-        from ood.harness.claims import write_claims
-        from ood.harness.redraw import write_pages
+        from ood.harness.experiments.claims import write_claims
+        from ood.harness.experiments.redraw import write_pages
 
         overrides = [*self.overrides, *(f"experiment={name}" for name in self.experiments)]
-        out = self.composer.resolve([text for text in overrides if key_of(text) == "out"]).config.out
+        out = self.composer.resolve([text for text in overrides if key_of(text) in ("out", "data_dir")]).config.out
         if out is None:
             write_pages(self.composer, overrides)
         else:
@@ -101,7 +89,7 @@ class Command:
 
     def redraw(self) -> int:
         """Draw the reports in ``results/``, the verdicts and the index from the rows there. It reads no store."""
-        from ood.harness.redraw import LEADERBOARD, redraw, write_pages
+        from ood.harness.experiments.redraw import LEADERBOARD, redraw, write_pages
 
         for text in [*self.overrides, *self.hydra]:
             if key_of(text) not in ("store", "data_dir"):  # which a Makefile may pass to every command
@@ -116,7 +104,7 @@ class Command:
 
     def status(self) -> int:
         """Count the runs of the experiments named, of the sweep given, or else of every experiment."""
-        from ood.harness.status import status_table
+        from ood.harness.runs.status import status_table
 
         is_sweep = self.multirun or any(key_of(text) in ("data", "model") for text in self.overrides)
         self.overrides.append("report_only=true")
@@ -177,7 +165,7 @@ class Command:
         for name in names:
             with skipping(name):
                 planned.append(self._experiment(name))
-        self._check_devices([job for experiment in planned for job in experiment.jobs])
+        check_devices(self.launcher, [job for experiment in planned for job in experiment.jobs])
         for experiment in planned:
             # Stored runs can be drawn on a machine without the data.
             absent = (MissingDataError, MissingPackageError) if experiment.config.report_only else ()
@@ -193,7 +181,7 @@ class Command:
         return status
 
     def _write_index(self, config: Config) -> int:
-        from ood.harness.redraw import log_index, write_pages
+        from ood.harness.experiments.redraw import log_index, write_pages
 
         if (index := write_pages(self.composer)) is None:
             return 0
@@ -201,13 +189,6 @@ class Command:
         runner = self._runner([config], "results")
         runner.track(log_index, self.composer, runner.tracker, config.profile)
         return _conclude(runner, 0)
-
-    def _check_devices(self, jobs: Sequence[Job]) -> None:
-        """Refuse ``device=cuda`` without a GPU before anything starts, unless the jobs will run on other machines."""
-        if not (self.launcher and self.launcher.is_cluster):
-            for job in jobs:
-                if job.config.device == "cuda" and not job.config.report_only:
-                    job.model.resolve_device()
 
     def _run_experiment(self, experiment: PlannedExperiment, among_others: bool) -> int:
         jobs = experiment.jobs

@@ -14,8 +14,8 @@ from ood.core.files import atomic_file, nearest_existing
 from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
-from ood.harness.jobs import Job
-from ood.harness.store import RunFolder
+from ood.harness.runs.jobs import Job
+from ood.harness.runs.store import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,7 +1,8 @@
 """Adaptive quadrature for a GPU: a fixed, small number of large operations, none of which the host waits for.
 
 A GPU computes many points as fast as one, and its time goes into launching operations. So the mode is found by
-trying many points at once where Newton's method takes many steps, and the gradient is written out.
+trying many points at once where ``mode.find_mode`` takes many steps, and the gradient is written out.
+``docs/speed.md`` counts the operations.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ood.mixed.families import Family
+from ood.core import Family
 from ood.mixed.segments import Segments
 
 SECTIONS = 64
@@ -21,7 +22,7 @@ _REACH = 12.0  # the search covers asinh(z) within ±12: 81,000 prior standard d
 
 
 class Quadrature(torch.autograd.Function):
-    """``integrals.adaptive`` without the constant ``family.base``. ``rule`` is the nodes and their log weights.
+    """``integrals.adaptive`` on a GPU. ``rule`` is the nodes and their log weights.
 
     Inside, replicas lie end to end: a row's tensors are (rows, points), and a slot's (slots, points).
     """
@@ -50,13 +51,13 @@ class Quadrature(torch.autograd.Function):
             rising = z.index_add_(0, slot, pull.addcmul(scale, mean)).signbit()
             low.add_(rising.sum(dim=1, keepdim=True), alpha=width)
         mode = low.add_(width / 2).sinh_()
-        variance = family.moments(fixed.addcmul(scale, mode.index_select(0, slot)))[1]
+        variance = family.variance(family.mean(fixed.addcmul(scale, mode.index_select(0, slot))))
         sd = torch.ones_like(mode).index_add_(0, slot, variance * scale.square()).rsqrt_()
 
         z = mode.addcmul(sd, rule[0])
         at_rows = z.index_select(0, slot)
         linear = fixed.addcmul(scale, at_rows)
-        log_terms = rule[1].addcmul(z, z, value=-0.5).index_add_(0, slot, family.kernel(linear, target))
+        log_terms = rule[1].addcmul(z, z, value=-0.5).index_add_(0, slot, family.log_prob(linear, target))
         total = log_terms.logsumexp(dim=1, keepdim=True)
 
         # The gradient is the posterior mean of the integrand's: of y − μ for η, and of z·(y − μ) for σ.

@@ -13,16 +13,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ood.core import Task
 from ood.core.prediction import normal_rule
-from ood.mixed.families import Bernoulli, Family
 from ood.mixed.fused import Quadrature
+from ood.mixed.mode import find_mode
+from ood.mixed.response import Response
 from ood.mixed.segments import Segments
+from ood.mixed.terms import Sites, Terms
 
 _LOG_2PI = math.log(2 * math.pi)
-_MODE_STEPS = 100
 EASY_MODE_STEPS, HARD_MODE_STEPS = 3, 5
 """The steps of a GPU's search that suffice for a batch of binary rows, and for whole environments or counts."""
-_MODE_TOLERANCE = 1e-3  # in posterior standard deviations; the rule does not need the exact mode
+_MODE_GAIN = 5e-7  # nats, or a thousandth of a posterior standard deviation
 
 
 def gaussian(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, noise: Tensor) -> Tensor:
@@ -36,7 +38,7 @@ def gaussian(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, noise: Ten
 
 
 def adaptive(
-    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int, steps: int | None = None
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int, steps: int | None = None
 ) -> Tensor:
     """Adaptive Gauss–Hermite quadrature. The search for the modes ends when it converges.
 
@@ -44,14 +46,12 @@ def adaptive(
     """
     if steps is not None:
         rule = _hermite(nodes, eta.dtype, eta.device)
-        values = Quadrature.apply(eta, sigma, y, groups, family, rule, steps)  # an empty slot's is zero to rounding
-        return values if isinstance(family, Bernoulli) else values + groups.sum(family.base(y))
-    _, log_terms = adaptive_terms(eta, y, groups, sigma, family, nodes)
-    return (log_terms.logsumexp(dim=-1) + groups.sum(family.base(y))) * (groups.counts > 0)
+        return Quadrature.apply(eta, sigma, y, groups, task.family, rule, steps)  # an empty slot's is zero to rounding
+    return adaptive_terms(eta, y, groups, sigma, task, nodes)[1].logsumexp(dim=-1) * (groups.counts > 0)
 
 
 def adaptive_terms(
-    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, nodes: int, steps: int | None = None
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int
 ) -> tuple[Tensor, Tensor]:
     """The intercept at each node, and the logarithm of that node's term in the sum.
 
@@ -59,16 +59,15 @@ def adaptive_terms(
     does not depend on where they lie, so the gradient is the same rule applied to the integrand's gradient.
     """
     with torch.no_grad():
-        mode, curvature = _mode(eta, y, groups, sigma, family, steps)
+        mode, width = _mode(eta, y, groups, sigma, task)
         points, log_weights = _hermite(nodes, eta.dtype, eta.device)
-        width = curvature.rsqrt()[..., None]
-        z = mode[..., None] + width * points
+        z = mode + width * points
         log_weights = log_weights + width.log() - z.square() / 2
     gamma = sigma[..., None] * z
-    return gamma, log_weights + groups.sum(family.kernel(eta[..., None] + groups.spread(gamma), y[..., None]))
+    return gamma, log_weights + groups.sum(task.family.log_prob(eta[..., None] + groups.spread(gamma), y[..., None]))
 
 
-def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, limit: float, steps: int) -> Tensor:
+def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, limit: float, steps: int) -> Tensor:
     """The paper's method: solve I'(γ) = integrand from −limit to limit.
 
     The right side does not involve I, so fixed Runge–Kutta steps are Simpson's rule, summed here in log space.
@@ -78,9 +77,8 @@ def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family,
     weights[1::2] = 4.0
     weights[:: 2 * steps] = 1.0
     log_prior = -0.5 * ((gamma / sigma[..., None]).square() + _LOG_2PI) - sigma[..., None].log()
-    log_terms = groups.sum(family.kernel(eta[..., None] + gamma, y[..., None])) + log_prior
-    total = (log_terms + (weights * limit / (3 * steps)).log()).logsumexp(dim=-1)
-    return (total + groups.sum(family.base(y))) * (groups.counts > 0)
+    log_terms = groups.sum(task.family.log_prob(eta[..., None] + gamma, y[..., None])) + log_prior
+    return (log_terms + (weights * limit / (3 * steps)).log()).logsumexp(dim=-1) * (groups.counts > 0)
 
 
 def marginal_logit(eta: Tensor, sigma: float, nodes: int) -> Tensor:
@@ -90,7 +88,7 @@ def marginal_logit(eta: Tensor, sigma: float, nodes: int) -> Tensor:
     """
     alone = Segments(torch.arange(len(eta), device=eta.device)[None], len(eta))
     low = -eta.abs()[None]
-    log_p = adaptive(low, torch.ones_like(low), alone, eta.new_full((1, 1), sigma), Bernoulli(), nodes)[0]
+    log_p = adaptive(low, torch.ones_like(low), alone, eta.new_full((1, 1), sigma), Task("binary"), nodes)[0]
     return eta.sign() * ((-log_p.exp()).log1p() - log_p).abs()
 
 
@@ -101,33 +99,12 @@ def _hermite(nodes: int, dtype: torch.dtype, device: torch.device) -> tuple[Tens
     return torch.as_tensor(points, dtype=dtype, device=device), torch.as_tensor(log_weights, dtype=dtype, device=device)
 
 
-def _mode(
-    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, family: Family, steps: int | None
-) -> tuple[Tensor, Tensor]:
-    """The mode of the integrand in z, and the curvature of its logarithm there.
-
-    Newton's method inside a bracket, since plain Newton cycles on saturated logits. The curvature is at least
-    1, so the mode lies between 0 and the slope at 0. That bracket can span many orders of magnitude, and is
-    halved on the asinh scale. A converged slot stops moving, so its result does not depend on the others.
-    """
-
-    def derivatives(z: Tensor) -> tuple[Tensor, Tensor]:
-        mean, variance = family.moments(eta + groups.spread(sigma * z))
-        return sigma * groups.sum(y - mean) - z, sigma.square() * groups.sum(variance) + 1
-
-    z = eta.new_zeros(groups.counts.shape)
-    slope, curvature = derivatives(z)
-    low, high = slope.clamp(max=0), slope.clamp(min=0)
-    last = torch.full_like(z, math.inf)
-    for _ in range(steps or _MODE_STEPS):
-        step = slope / curvature
-        moving = (step.abs() * curvature.sqrt() > _MODE_TOLERANCE) & (last > 0)
-        if steps is None and not moving.any():
-            break
-        newton = z + step
-        trusted = (newton >= low) & (newton <= high) & (step.abs() <= last / 2)
-        moved = newton.where(trusted, ((low.asinh() + high.asinh()) / 2).sinh()).where(moving, z)
-        z, last = moved, (moved - z).abs()
-        slope, curvature = derivatives(z)
-        low, high = z.where(slope > 0, low), z.where(slope < 0, high)
-    return z, curvature
+def _mode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task) -> tuple[Tensor, Tensor]:
+    """Each slot's mode in z, and the standard deviation there: (replicas, slots, 1). A diverged replica gets NaN."""
+    fixed, target, scale = (part.detach().cpu().numpy().astype(float) for part in (eta, y, sigma))
+    sd, sites = scale.repeat(groups.size).reshape(-1, 1), Sites(groups.flat.cpu().numpy(), len(eta) * groups.size)
+    terms, zeros = Terms(fixed.reshape(-1, 1)), np.zeros_like(sd)
+    with np.errstate(all="ignore"):
+        found = find_mode(Response(task), terms, target.ravel(), sites, zeros, sd, zeros, _MODE_GAIN)
+    mode, width = (torch.from_numpy(part.reshape(len(eta), -1, 1)).to(eta) for part in found)
+    return mode, width

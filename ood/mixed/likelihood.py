@@ -7,9 +7,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from ood.core import Task
 from ood.core.errors import ConfigError, DataError, choices
 from ood.mixed import integrals
-from ood.mixed.families import FAMILIES
 from ood.mixed.segments import Segments
 
 DEFAULT_NODES = 64
@@ -31,18 +31,32 @@ def marginal_log_likelihood(
 ) -> Tensor:
     """log ∫ ∏ᵢ p(yᵢ | ηᵢ + γ) N(γ; 0, σ²) dγ for each group (Eq 18 of the environment-modeling paper).
 
-    Args:
-        eta: The fixed part of the linear predictor, one value per row.
-        y: The responses.
-        groups: Integer group ids, in any order and with any gaps.
-        sigma: The standard deviation of the intercept.
-        family: ``bernoulli`` (logit link), ``poisson`` (log link) or ``gaussian`` (closed form).
-        noise: The Gaussian family's standard deviation.
-        integration: Adaptive Gauss–Hermite ``quadrature`` with ``nodes`` nodes, or the paper's ``ode`` with
-            ``ode_steps`` steps over [−ode_limit, ode_limit].
+    Parameters
+    ----------
+    eta : tensor of shape (rows,)
+        The fixed part of the linear predictor.
+    y : tensor of shape (rows,)
+    groups : tensor of shape (rows,)
+        Integer ids, in any order and with any gaps.
+    sigma : tensor or float
+        The standard deviation of the intercept.
+    family : {"bernoulli", "poisson", "gaussian"}
+        With the logit link, the log link, or in closed form.
+    noise : tensor or float, optional
+        The Gaussian family's standard deviation.
+    integration : {"quadrature", "ode"}
+        Adaptive Gauss–Hermite quadrature with ``nodes`` nodes, or the paper's ODE with ``ode_steps`` steps over
+        [−ode_limit, ode_limit].
 
-    Returns:
+    Returns
+    -------
+    tensor
         One value per distinct id, in ascending order of id, differentiable in ``eta``, ``sigma`` and ``noise``.
+
+    Examples
+    --------
+    >>> marginal_log_likelihood(torch.zeros(2), torch.ones(2), torch.tensor([4, 7]), sigma=2.0).exp()
+    tensor([0.5000, 0.5000])
     """
     eta, y, segments, sd, noise_sd = _prepare(eta, y, groups, sigma, family, noise, nodes)
     if integration not in ("quadrature", "ode"):
@@ -50,10 +64,10 @@ def marginal_log_likelihood(
     if noise_sd is not None:
         return integrals.gaussian(eta, y, segments, sd, noise_sd)[0]
     if integration == "quadrature":
-        return integrals.adaptive(eta, y, segments, sd, FAMILIES[family], nodes)[0]
+        return integrals.adaptive(eta, y, segments, sd, Task.of_distribution(family), nodes)[0]
     if not (ode_limit > 0 and ode_steps >= 1 and sd > 0):
         raise ConfigError("The ODE needs sigma > 0, ode_limit > 0 and ode_steps >= 1.")
-    return integrals.ode(eta, y, segments, sd, FAMILIES[family], ode_limit, ode_steps)[0]
+    return integrals.ode(eta, y, segments, sd, Task.of_distribution(family), ode_limit, ode_steps)[0]
 
 
 def intercept_posterior(
@@ -68,13 +82,22 @@ def intercept_posterior(
 ) -> tuple[Tensor, Tensor]:
     """The posterior mean and standard deviation of each group's intercept.
 
-    The arguments and the order of the groups are those of ``marginal_log_likelihood``.
+    The parameters and the order of the groups are those of ``marginal_log_likelihood``.
+
+    Returns
+    -------
+    mean, sd : tensors of shape (groups,)
+
+    Examples
+    --------
+    >>> intercept_posterior(torch.zeros(3), torch.full((3,), 2.0), torch.zeros(3), 1.0, "gaussian", noise=1.0)
+    (tensor([1.5000]), tensor([0.5000]))
     """
     eta, y, segments, sd, noise_sd = _prepare(eta, y, groups, sigma, family, noise, nodes)
     if noise_sd is not None:
         gain = sd.square() / (noise_sd.square() + segments.counts * sd.square())
         return (gain * segments.sum(y - eta))[0], (gain.sqrt() * noise_sd)[0]
-    gamma, log_terms = integrals.adaptive_terms(eta, y, segments, sd, FAMILIES[family], nodes)
+    gamma, log_terms = integrals.adaptive_terms(eta, y, segments, sd, Task.of_distribution(family), nodes)
     weights = log_terms.softmax(dim=-1)
     mean = (weights * gamma).sum(dim=-1)
     return mean[0], (weights * (gamma - mean[..., None]).square()).sum(dim=-1).sqrt()[0]
@@ -84,9 +107,8 @@ def _prepare(
     eta: Any, y: Any, groups: Any, sigma: Any, family: str, noise: Any, nodes: int
 ) -> tuple[Tensor, Tensor, Segments, Tensor, Tensor | None]:
     """Check the arguments and give them a replica axis."""
-    if family != "gaussian" and family not in FAMILIES:
-        raise ConfigError(f"Unknown family {family!r}. {choices(str(family), ['gaussian', *FAMILIES])}")
-    if (family == "gaussian") != (noise is not None):
+    kind = Task.of_distribution(family).family
+    if kind.is_gaussian != (noise is not None):
         raise ConfigError("Pass noise=, a standard deviation, with the gaussian family and with no other.")
     if not 1 <= nodes <= MAX_NODES:
         raise ConfigError(f"nodes={nodes} is out of range. Use 1 to {MAX_NODES}.")
@@ -100,8 +122,8 @@ def _prepare(
         raise DataError(f"eta, y and groups have shapes {shapes}. Give three non-empty vectors of one length.")
     if not (eta.isfinite().all() and y.isfinite().all() and groups.isfinite().all()):
         raise DataError("eta, y or groups holds NaN or infinity. Drop those rows.")
-    if family in FAMILIES and not FAMILIES[family].valid(y).all():
-        raise DataError(f"In the {family} family each y must be {FAMILIES[family].support}.")
+    if not kind.valid(y).all():
+        raise DataError(f"In the {family} family each y must be {kind.support}.")
     distinct, ids = groups.unique(return_inverse=True)
     noise_sd = None if noise is None else _scale("noise", noise, eta)
     if noise_sd is not None and noise_sd == 0:

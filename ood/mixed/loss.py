@@ -7,9 +7,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ood.core import ConfigError
-from ood.core.errors import choices
-from ood.mixed.families import FAMILIES
+from ood.core import ConfigError, Task
 from ood.mixed.integrals import marginal_logit
 from ood.mixed.likelihood import DEFAULT_NODES, marginal_log_likelihood
 
@@ -18,17 +16,30 @@ class NGMMLoss(nn.Module):
     """The negative marginal log-likelihood per row (Eq 17) of any network's outputs.
 
     Its parameters are log σ and, for the Gaussian family, the log of the noise: give them to the optimiser too.
+
+    Parameters
+    ----------
+    family : {"bernoulli", "poisson", "gaussian"}
+    initial_sigma : float
+        Where the standard deviation of the intercept starts.
+    nodes : int
+        The size of the quadrature rule.
+
+    Examples
+    --------
+    >>> loss = NGMMLoss("bernoulli")
+    >>> round(loss(torch.zeros(2), torch.ones(2), torch.tensor([0, 1])).item(), 4)
+    0.6931
     """
 
     def __init__(self, family: str = "bernoulli", initial_sigma: float = 1.0, nodes: int = DEFAULT_NODES) -> None:
         super().__init__()
-        if family not in (known := ["gaussian", *FAMILIES]):
-            raise ConfigError(f"Unknown family {family!r}. {choices(str(family), known)}")
+        has_noise = Task.of_distribution(family).family.is_gaussian
         if not initial_sigma > 0:
             raise ConfigError(f"initial_sigma={initial_sigma} is not allowed. Give a number above 0.")
         self.family, self.nodes = family, nodes
         self.log_sigma = nn.Parameter(torch.tensor(math.log(initial_sigma)))
-        self.log_noise = nn.Parameter(torch.zeros(())) if family == "gaussian" else None
+        self.log_noise = nn.Parameter(torch.zeros(())) if has_noise else None
 
     @property
     def sigma(self) -> float:

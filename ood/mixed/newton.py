@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ood.core import Task
 from ood.mixed import integrals
-from ood.mixed.families import Family
 from ood.mixed.segments import Segments
 
 _FIRST_NODES = 7
@@ -34,13 +34,13 @@ class Maximum:
     """Per row."""
 
 
-def maximize(design: Tensor, y: Tensor, groups: Segments, family: Family, sigma: float, nodes: int) -> Maximum | None:
+def maximize(design: Tensor, y: Tensor, groups: Segments, task: Task, sigma: float, nodes: int) -> Maximum | None:
     """The maximum of Eq 17 over the coefficients of ``design`` (rows, columns) and σ, with at most ``nodes`` nodes.
 
     None if there is no clear one, as with separated classes, collinear columns or σ = 0. Large groups have nearly
     normal posteriors, for which a few nodes suffice; the rule is refined until that no longer changes the result.
     """
-    problem = _Problem(design, y, groups, family)
+    problem = _Problem(design, y, groups, task)
     theta = np.append(problem.pooled(), sigma)
     used, losses = min(_FIRST_NODES, nodes), []
     point = problem.at(theta, used)
@@ -84,20 +84,24 @@ class _Point:
 
 
 class _Problem:
-    def __init__(self, design: Tensor, y: Tensor, groups: Segments, family: Family) -> None:
+    def __init__(self, design: Tensor, y: Tensor, groups: Segments, task: Task) -> None:
         from scipy.sparse import csc_matrix
 
-        self.design, self.y, self.groups, self.family = design, y[None], groups, family
-        self.base, (rows, columns) = groups.sum(family.base(self.y)), design.shape
+        self.design, self.y, self.groups, self.task = design, y[None], groups, task
+        rows, columns = design.shape
         slots = (groups.ids[0, :, None] * columns + torch.arange(columns)).ravel().numpy()
         layout = (design.ravel().numpy(), slots, np.arange(rows + 1) * columns)
         self.sums = csc_matrix(layout, (groups.size * columns, rows))  # Σ x r in each group, for residuals r
+
+    def _moments(self, eta: Tensor) -> tuple[Tensor, Tensor]:
+        mean = self.task.family.mean(eta)
+        return mean, self.task.family.variance(mean)
 
     def pooled(self) -> np.ndarray:
         """A start: a few cheap steps towards the fit without intercepts, none of which moves a row's η by over 4."""
         x, coefficients = self.design, torch.zeros(self.design.shape[1], dtype=self.design.dtype)
         for _ in range(_POOLED_STEPS):
-            mean, variance = self.family.moments(x @ coefficients)
+            mean, variance = self._moments(x @ coefficients)
             step = torch.linalg.pinv(x.T @ (x * variance[:, None]), hermitian=True) @ ((self.y[0] - mean) @ x)
             coefficients += step / ((x @ step).abs().max() / 4).clamp(min=1)
         return coefficients.numpy()
@@ -105,8 +109,8 @@ class _Problem:
     def at(self, theta: np.ndarray, nodes: int) -> _Point:
         parameters = torch.from_numpy(theta)
         eta, sigma = (self.design @ parameters[:-1])[None], parameters[-1:, None]
-        gamma, terms = integrals.adaptive_terms(eta, self.y, self.groups, sigma, self.family, nodes)
-        return _Point(theta, eta, gamma, terms.softmax(dim=-1), terms.logsumexp(dim=-1) + self.base)
+        gamma, terms = integrals.adaptive_terms(eta, self.y, self.groups, sigma, self.task, nodes)
+        return _Point(theta, eta, gamma, terms.softmax(dim=-1), terms.logsumexp(dim=-1))
 
     def ascend(self, point: _Point, step: np.ndarray, nodes: int) -> _Point | None:
         for halvings in range(_MOST_HALVINGS):
@@ -118,7 +122,7 @@ class _Problem:
     def derivatives(self, point: _Point) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and by Louis's identity the information: that with known intercepts, less what they hide."""
         groups, x, z = self.groups, self.design, point.gamma / point.theta[-1]
-        mean, variance = self.family.moments(point.eta[..., None] + groups.spread(point.gamma))
+        mean, variance = self._moments(point.eta[..., None] + groups.spread(point.gamma))
         residual, weights = self.y[..., None] - mean, point.weights[0]
         by_column = torch.from_numpy(self.sums @ residual[0].numpy()).view(groups.size, x.shape[1], -1)
         scores = torch.cat([by_column, (by_column[:, :1] * z[0, :, None])], dim=1)  # column 0 is the intercept's ones

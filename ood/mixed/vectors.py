@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 from functools import cache
 
@@ -11,13 +10,14 @@ import torch
 from torch import Tensor
 
 from ood.core import Task
-from ood.effects import Prior, Response, Sites, Terms
-from ood.effects.posterior import place_nodes
-from ood.effects.rules import rule
-from ood.mixed.families import FAMILIES, Family
+from ood.mixed.effects import Prior, place_nodes
+from ood.mixed.mode import find_mode
+from ood.mixed.response import Response
+from ood.mixed.rules import rule
 from ood.mixed.segments import Segments
+from ood.mixed.terms import Sites, Terms
 
-_NEWTON_STEPS = {"regression": 0, "binary": 5, "multiclass": 5, "count": 12}  # before a last one of full length
+_BOUNDED_STEPS, _UNBOUNDED_STEPS = 5, 12
 
 
 def loadings_of(values: Tensor, outputs: int) -> Tensor:
@@ -34,104 +34,57 @@ def marginal(
 
     The nodes are constants to autograd, as in ``integrals.adaptive_terms``.
     """
-    terms = (task, eta, loadings, y, groups, noise)
-    z, log_weights = (place_on_host if eta.is_cpu else place_on_device)(*terms, nodes)
-    return (log_weights + _log_likelihood(*terms, z)).logsumexp(dim=-1) * (groups.counts > 0)
-
-
-def _log_likelihood(
-    task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, noise: Tensor | None, z: Tensor
-) -> Tensor:
-    """Each slot's, (replicas, slots, points), at its effects ``z`` (replicas, slots, points, effects)."""
+    with torch.no_grad():
+        parts = [part.detach().double() if part.is_floating_point() else part for part in (eta, loadings, y)]
+        if noise is not None:  # in units of the noise, all replicas have one response
+            parts = [part / noise.view(-1, *[1] * (part.ndim - 1)) for part in parts]
+        placed = (place_on_host if eta.is_cpu else place_on_device)(task, parts[0], parts[1], parts[2], groups, nodes)
+        z, log_weights = (part.to(eta.dtype) for part in placed)
     at_nodes = eta[:, :, None] + groups.spread(z) @ loadings.mT
-    if task.kind == "multiclass":
-        chosen = y[..., None, None].expand(*at_nodes.shape[:3], 1)
-        log_p = at_nodes.log_softmax(dim=-1).gather(-1, chosen)[..., 0]
-    elif noise is None:
-        family = _family(task)
-        log_p = family.kernel(at_nodes[..., 0], y[..., None]) + family.base(y)[..., None]
-    else:
-        scale = noise[..., None]
-        log_p = -((y[..., None] - at_nodes[..., 0]) / scale).square() / 2 - scale.log() - math.log(2 * math.pi) / 2
-    return groups.sum(log_p)
+    log_p = task.family.log_prob(at_nodes, y[..., None, None], 1.0 if noise is None else noise[..., None, None])
+    return (log_weights + groups.sum(log_p[..., 0])).logsumexp(dim=-1) * (groups.counts > 0)
 
 
-def _family(task: Task) -> Family:
-    return FAMILIES["bernoulli" if task.classes else "poisson"]
-
-
-@torch.no_grad()
 def place_on_device(
-    task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, noise: Tensor | None, nodes: int
+    task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, nodes: int
 ) -> tuple[Tensor, Tensor]:
-    """``effects.posterior.place_nodes`` in a fixed number of operations, none of which the host waits for.
-
-    Each Newton step tries all its lengths at once. A Gaussian response needs one step.
-    """
-    dtype, effects = eta.dtype, loadings.shape[-1]
-    eta, loadings, noise = eta.double(), loadings.double(), None if noise is None else noise.double()
-    y = y if task.kind == "multiclass" else y.double()
-    points, log_weights, lengths = _constants(effects, nodes if noise is None else 1, eta.device)
-    identity = torch.eye(effects, dtype=eta.dtype, device=eta.device)
-    mode = eta.new_zeros((len(eta), groups.size, effects, 1))
-    for left in range(_NEWTON_STEPS[task.kind], -1, -1):
-        score, weighted = _derivatives(task, eta + (loadings @ groups.spread(mode))[..., 0], loadings, y, noise)
-        # With the axes reversed, the inverse of the precision's factor is the host's factor of the covariance.
-        factor = torch.linalg.cholesky_ex((groups.sum(loadings.mT @ weighted) + identity).flip(-2, -1)).L
-        root = torch.linalg.solve_triangular(factor, identity, upper=False).mT.flip(-2, -1)
-        step = root @ (root.mT @ (groups.sum(loadings.mT @ score[..., None]) - mode))
-        if left:
-            trials = mode.mT + lengths[:, None] * step.mT
-            heights = _log_likelihood(task, eta, loadings, y, groups, noise, trials) - trials.square().sum(dim=-1) / 2
-            step = step * lengths.take(heights.nan_to_num(-math.inf).argmax(dim=-1))[..., None, None]
-        mode = mode + step
-    z = mode.mT + points @ root.mT
+    """``place_on_host`` in a fixed number of operations, none of which the host waits for."""
+    family, effects = task.family, loadings.shape[-1]
+    points, log_weights = _constants(effects, 1 if family.is_gaussian else nodes, eta.device)
+    terms = Terms(eta.flatten(0, 1), loadings.flatten(0, 1), intercepts=False)
+    sites = Sites(groups.flat, len(eta) * groups.size)
+    zeros, steps = eta.new_zeros(sites.count, effects), _BOUNDED_STEPS if family.is_bounded else _UNBOUNDED_STEPS
+    mode, root = find_mode(Response(task), terms, y.flatten(), sites, zeros, zeros + 1, zeros, steps=steps)
+    z = mode[:, None] + points @ root.mT
     volume = root.diagonal(dim1=-2, dim2=-1).log().sum(dim=-1, keepdim=True)
-    return z.to(dtype), (log_weights + volume - z.square().sum(dim=-1) / 2).to(dtype)
-
-
-def _derivatives(task: Task, eta: Tensor, loadings: Tensor, y: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The gradient of each row's log-likelihood in η, and its negative Hessian times the loadings."""
-    if task.kind == "multiclass":
-        p = eta.softmax(dim=-1)
-        score = torch.zeros_like(p).scatter_(-1, y[..., None], 1.0) - p
-        return score, p[..., None] * (loadings - p[..., None, :] @ loadings)
-    if noise is not None:
-        variance = noise.square()[..., None]
-        return (y[..., None] - eta) / variance, loadings / variance[..., None]
-    mean, variance = _family(task).moments(eta)
-    return y[..., None] - mean, variance[..., None] * loadings
+    log_weights = log_weights + volume - z.square().sum(dim=-1) / 2
+    return z.unflatten(0, (len(eta), -1)), log_weights.unflatten(0, (len(eta), -1))
 
 
 @cache
 def _constants(effects: int, nodes: int, device: torch.device) -> tuple[Tensor, ...]:
-    """The rule's points, their log weights over the normal density, and the lengths that a Newton step tries."""
+    """The rule's points, and their log weights over the normal density."""
     points, log_weights = rule(effects, nodes)
-    lengths = np.concatenate([[1.0, 0.0], 2.0 ** np.arange(4, -24, -0.5)])
-    parts = (points, log_weights + (points**2).sum(axis=1) / 2, lengths)
-    return tuple(torch.from_numpy(part).to(device) for part in parts)
+    return tuple(torch.from_numpy(part).to(device) for part in (points, log_weights + (points**2).sum(axis=1) / 2))
 
 
 def place_on_host(
-    task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, noise: Tensor | None, nodes: int
+    task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, nodes: int
 ) -> tuple[Tensor, Tensor]:
-    """The nodes (replicas, slots, nodes, effects) and their log weights, from a search that ends when it converges."""
+    """The nodes (replicas, slots, nodes, effects) and their log weights under unit noise, in double precision."""
+    replicas = zip(*(part.numpy() for part in (eta, loadings, y, groups.ids)), strict=True)
     placed = [
-        _nodes(Response(task, 1.0 if noise is None else np.float64(noise[index].item())), *parts, groups.size, nodes)
-        for index, parts in enumerate(zip(eta, loadings, y, groups.ids, strict=True))
+        _nodes(Response(task), Terms(fixed, slopes, intercepts=False), own, Sites(ids, groups.size), nodes)
+        for fixed, slopes, own, ids in replicas
     ]
-    z, log_weights = (torch.from_numpy(np.stack(part)).to(eta) for part in zip(*placed, strict=True))
+    z, log_weights = (torch.from_numpy(np.stack(part)) for part in zip(*placed, strict=True))
     return z, log_weights
 
 
-def _nodes(
-    response: Response, eta: Tensor, loadings: Tensor, y: Tensor, ids: Tensor, slots: int, nodes: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _nodes(response: Response, terms: Terms, y: np.ndarray, sites: Sites, nodes: int) -> tuple[np.ndarray, np.ndarray]:
     """A replica that has diverged gets NaN, and the others go on."""
-    fixed, slopes = (part.detach().double().cpu().numpy() for part in (eta, loadings))
-    terms, sites = Terms(fixed, slopes, intercepts=False), Sites(ids.cpu().numpy(), slots)
-    zeros = np.zeros((slots, slopes.shape[2]))
+    zeros = np.zeros((sites.count, terms.dimensions))
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-        return place_nodes(response, terms, y.cpu().numpy(), sites, Prior(zeros, zeros + 1), nodes)
-    points, log_weights = rule(slopes.shape[2], 1 if response.is_gaussian else nodes)
+        return place_nodes(response, terms, y, sites, Prior(zeros, zeros + 1), nodes)
+    points, log_weights = rule(terms.dimensions, 1 if response.is_gaussian else nodes)
     return zeros[:, None] + points, zeros[:, :1] + log_weights + np.nan

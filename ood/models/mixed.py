@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ood.core import DataError, Graphs, Model, Prediction, Split
-from ood.effects import Context, Effects, Prior, Response, Sites, Summary, Terms, posterior
+from ood.mixed import Context, Effects, Prior, Response, Sites, Summary, Terms, posterior
 from ood.models.preprocessing import Inputs, table
 
 T = TypeVar("T", Summary, Context, Effects)

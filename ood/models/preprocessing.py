@@ -1,4 +1,4 @@
-"""Input scaling and the last step from a model's outputs to a distribution."""
+"""Inputs as tables, their scaling, and the variance that a fit leaves."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ood.core import Categorical, DataError, Gaussian, Graphs, Images, Poisson, Prediction, Task
+from ood.core import DataError, Graphs, Images
 
 _MAX_PIXELS = 2**29  # as a table of float32, 2 GB
 _SCALING_IMAGES = 10_000
@@ -73,15 +73,6 @@ def _are_images(inputs: Inputs) -> bool:
     return not isinstance(inputs, Graphs) and inputs.ndim == 4
 
 
-def residual_variance(target: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+def residual_variance(target: np.ndarray, fitted: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The mean squared residual, kept above zero so that a perfect fit still has a density."""
-    return np.asarray(max(np.mean((target - fitted.ravel()) ** 2), 1e-12 * (np.var(target) or 1.0)))
-
-
-def distribution(task: Task, outputs: np.ndarray, fitted: dict[str, np.ndarray]) -> Prediction:
-    """Read outputs as logits, log rates, or means with the fitted ``variance``."""
-    if task.classes:
-        return Categorical.from_logits(outputs)
-    if task.kind == "count":
-        return Poisson(outputs.ravel())
-    return Gaussian(outputs.ravel(), fitted["variance"])
+    return np.asarray(max(np.average((target - fitted.ravel()) ** 2, weights=weights), 1e-12 * (np.var(target) or 1.0)))

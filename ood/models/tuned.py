@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, field_validator
 
-from ood.core import Categorical, DataInfo, DivergenceError, Gaussian, Model, Prediction, Split, Task
+from ood._moved import stored_name
+from ood.core import Categorical, DataInfo, Gaussian, Model, Prediction, Split, Task
 from ood.core.component import locate
-from ood.core.losses import Loss, over_sites, row_losses
+from ood.core.progress import quiet
+from ood.core.scores import Loss, over_sites, row_losses
 from ood.models.references import Constant
 from ood.models.selection import Criterion, hold_out, judge, thinned
-
-
-@dataclass(frozen=True)
-class Trial:
-    model: Model
-    held: Split
-    prediction: Prediction
-    score: float
+from ood.models.tuner import Candidate, Trial, tune
 
 
 class Tuned(Model):
@@ -30,13 +25,31 @@ class Tuned(Model):
     A trial also settles its number of rounds or epochs. A regression's predictive variance is rescaled to the chosen
     trial's held-out squared error, or to the training one if that is larger. A class that training lacks gets half a
     row's probability.
+
+    Parameters
+    ----------
+    method : str
+        The dotted path of a model's class.
+    base : dict
+        Settings of every candidate.
+    candidates : list of dict
+        Settings on top of those. A network that sets ``epochs`` or ``batch_size`` keeps them.
+    loss : {"nll", "mse", "mae", "brier", "error"}
+    criterion : {"loss", "sufficiency", "both"}
+        What the best candidate is best by.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 80)
+    >>> rows = Split(x[:, None], 3 * x, np.arange(80) % 8, Task("regression"))
+    >>> Tuned(method="ood.models.references.Linear", candidates=[{"l2": 900}, {"l2": 1}]).fit(rows).inner.l2
+    1.0
     """
 
     input_kinds = ("table",)
     needs_every_class = False
 
     method: str
-    """The dotted path of a model's class."""
     base: dict[str, Any] = Field(default_factory=dict)
     candidates: list[dict[str, Any]] = Field(default_factory=lambda: [dict[str, Any]()], min_length=1)
     loss: Loss = "nll"
@@ -44,6 +57,11 @@ class Tuned(Model):
 
     _inner: Any = None
     _trials: list[Trial] = PrivateAttr(default_factory=list)
+
+    @field_validator("method")
+    @classmethod
+    def _as_stored(cls, method: str) -> str:
+        return stored_name(method)
 
     @property
     def inner(self) -> Model:
@@ -60,6 +78,29 @@ class Tuned(Model):
         settings = self.base | self.candidates[index]
         return locate(self.method, Model)(**settings, seed=self.seed, device=self.device)
 
+    def parts(self) -> list[Model]:
+        return [self.candidate(index) for index in range(len(self.candidates))]
+
+    def identity(self) -> dict[str, str]:
+        """The method's own, and its code if that is not this package's first version. Kept settings are marked."""
+        first, kept = self.candidate(), {"epochs", "batch_size"}
+        marks = {"kept": "schedule"} if any(kept & model.model_fields_set for model in self.parts()) else {}
+        code = {"code": repr(first.code())} if first.code() != {"version": 1, "source": []} else {}
+        return first.identity() | code | marks
+
+    @property
+    def package(self) -> str | None:  # type: ignore[override]
+        return self.candidate().package
+
+    def resolve_device(self) -> str:
+        return self.candidate().resolve_device()
+
+    def gpu_problem(self) -> str | None:
+        return self.candidate().gpu_problem()
+
+    def unused_on(self, data: DataInfo) -> dict[str, str]:
+        return self.candidate().unused_on(data)
+
     @property
     def reads_context(self) -> bool:
         return self.candidate().reads_context
@@ -67,8 +108,8 @@ class Tuned(Model):
     def check_installed(self) -> None:
         self.candidate().check_installed()
 
-    def objection(self, data: DataInfo) -> str | None:
-        return self.candidate().objection(replace(data, has_val=True)) or super().objection(data)
+    def why_unsupported(self, data: DataInfo) -> str | None:
+        return self.candidate().why_unsupported(replace(data, has_val=True)) or super().why_unsupported(data)
 
     def _fit(self, train: Split, val: Split | None) -> None:
         rows, self._trials = self._own_classes(train), []
@@ -77,18 +118,16 @@ class Tuned(Model):
         fit, held = hold_out(rows, self.seed, keep=2, least=1 + (self.criterion != "loss"))
         size, fit, held = len(fit), thinned(fit, self.seed), thinned(held, self.seed)
         held = replace(held, environment_names=tuple(f"held out: {name}" for name in held.environment_names))
-        for index in range(len(self.candidates)):
-            try:
-                model = self.candidate(index).for_trial(len(rows)).fit(fit, held)
-                prediction = model.predict_split(held)
-            except DivergenceError:
-                if index + 1 == len(self.candidates) and not self._trials:
-                    raise
-                continue
+
+        def score(prediction: Prediction, held: Split) -> float:
             loss = over_sites(row_losses(self.loss, prediction, held.target), held.environment)
-            self._trials.append(Trial(model, held, prediction, judge(self.criterion, prediction, held, loss)))
+            return judge(self.criterion, prediction, held, loss)
+
+        candidates = [Candidate(model.for_trial(len(rows))) for model in self.parts()]
+        with quiet():
+            _, self._trials = tune(candidates, [lambda: (fit, held)], score)
         best = min(self._trials, key=lambda trial: trial.score)
-        error = row_losses("mse", best.prediction, held.target).mean() if self.task.kind == "regression" else 0.0
+        error = row_losses("mse", best.prediction, held.target).mean() if self.task.family.is_gaussian else 0.0
         self._fit_chosen(train, best.model.settled(size / len(fit)), float(error))
 
     def refit(self, train: Split) -> Self:
@@ -100,11 +139,12 @@ class Tuned(Model):
 
     def _fit_chosen(self, train: Split, chosen: Model, error: float) -> None:
         rows = self._own_classes(train)
-        self._inner = Constant().fit(replace(train, task=Task("regression"))) if rows is None else chosen.fit(rows)
+        with quiet():
+            self._inner = Constant().fit(replace(train, task=Task("regression"))) if rows is None else chosen.fit(rows)
         self.summary.update(self._inner.summary, held_out_mse=error, rows=len(train))
         if self.task.classes:
             self.arrays["present"] = np.unique(train.target)
-        elif self.task.kind == "regression":
+        elif self.task.family.is_gaussian:
             own = self._inner.predict_split(train, new=True)
             wanted = max(error, row_losses("mse", own, train.target).mean(), 1e-12 * (train.target.var() or 1.0))
             self.summary["variance_scale"] = float(wanted / np.mean(own.variance)) if isinstance(own, Gaussian) else 1.0
@@ -115,7 +155,7 @@ class Tuned(Model):
         present, target = np.unique(train.target, return_inverse=True)
         if len(present) >= train.task.classes:
             return train
-        task = Task("multiclass", len(present)) if len(present) > 2 else Task("binary")
+        task = Task.of_classes(len(present))
         return replace(train, target=target, task=task) if len(present) > 1 else None
 
     def lift(self, prediction: Prediction) -> Prediction:

@@ -12,9 +12,9 @@ import numpy as np
 from ood.core import Categorical, Split, Task
 from ood.core.errors import require
 from ood.core.threads import available_threads
-from ood.models.boosting import Booster
-from ood.models.mixed_xgboost import MixedXGBoost
-from ood.models.xgboost import XGBoost
+from ood.models.trees.boosting import Booster
+from ood.models.trees.mixed_xgboost import MixedXGBoost
+from ood.models.trees.xgboost import XGBoost
 
 SETTINGS = ("independent of the site", "three constant within a site", "one a proxy of the intercept")
 SEEDS, MOST_ROUNDS, PATIENCE = 5, 2000, 30

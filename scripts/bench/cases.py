@@ -9,7 +9,7 @@ import numpy as np
 
 from ood.core import Graphs, Images, Split, Task
 from ood.data import Source
-from ood.data.tradeoff import Tradeoff
+from ood.data.simulated.tradeoff import Tradeoff
 
 FIGURE_3: dict[str, Any] = {"batch_size": 100, "learning_rate": 0.01, "standardize_target": False}
 GINE: dict[str, Any] = {"backbone": "ood.models.neural.gine.GINE", "batch_size": 64}

@@ -123,9 +123,9 @@ def pretend_device() -> Iterator[Counts]:
 
 
 def _forget_constants() -> None:
-    from ood.mixed import fused, integrals, vectors
+    from ood.mixed import fused, integrals, mode, vectors
 
-    for cached in (fused._cuts, integrals._hermite, vectors._constants):
+    for cached in (fused._cuts, integrals._hermite, vectors._constants, mode._lengths):
         cached.cache_clear()
 
 

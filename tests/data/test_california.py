@@ -3,7 +3,7 @@ import pytest
 
 from ood.core import ConfigError, DataError
 from ood.data import Locations
-from ood.data.california import California, read_table
+from ood.data.tabular.california import California, read_houses
 from tests.samples import california_text, write_california
 
 
@@ -23,7 +23,7 @@ def test_the_papers_split_on_the_real_file(real_data):
 
 
 def test_a_reordered_copy_is_real_and_an_edited_one_is_refused(real_data, tmp_path):
-    table = read_table(real_data / "california_housing" / "cal_housing.tgz")[::-1].copy()
+    table = read_houses(real_data / "california_housing" / "cal_housing.tgz")[::-1].copy()
     path = tmp_path / "california_housing" / "cal_housing.data"
     path.parent.mkdir()
     np.savetxt(path, table, delimiter=",")

@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 from ood.core import DataError, MissingDataError, OodError
-from ood.data import Locations, camelyon
-from ood.data.camelyon import Camelyon, official_splits, read_metadata
+from ood.data import Locations
+from ood.data.vision import camelyon
+from ood.data.vision.camelyon import Camelyon, official_splits, read_metadata
 from tests.samples import ROOT, load
 
 

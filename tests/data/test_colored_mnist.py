@@ -5,7 +5,7 @@ import pytest
 
 from ood.core import DataError
 from ood.data import Locations
-from ood.data.colored_mnist import ColoredMNIST
+from ood.data.vision.colored_mnist import ColoredMNIST
 from tests.samples import write_mnist
 
 # Eq 140: P(y = 1) for (even, red), (even, green), (odd, red), (odd, green).

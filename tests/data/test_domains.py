@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ood.core import ConfigError, DataError, MissingDataError, Task
-from ood.data.domains import DOMAINS, PACS
+from ood.data.vision.domains import DOMAINS, PACS
 from tests.samples import load, write_domains
 
 

@@ -13,9 +13,10 @@ import pytest
 from ood.core import ConfigError, DataError
 from ood.core.inputs import ATOM_VALUES, BOND_VALUES
 from ood.core.offline import import_offline
-from ood.data import Locations, ogb_files
-from ood.data.molpcba import PAPER_ASSAYS, ROWS, MolPCBA, assays_by_rule
-from ood.data.smiles import featurize
+from ood.data import Locations
+from ood.data.graphs import ogb_files
+from ood.data.graphs.molpcba import PAPER_ASSAYS, ROWS, MolPCBA, assays_by_rule
+from ood.data.graphs.smiles import featurize
 from scripts.official_layouts import ASSAY_COUNTS, write_molpcba
 from tests.samples import load
 

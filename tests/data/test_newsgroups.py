@@ -10,8 +10,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from ood.core import DataError, MissingDataError
 from ood.data.cache import Entry
-from ood.data.newsgroups import ARCHIVE, Newsgroups
-from ood.data.posts import body, read_posts
+from ood.data.tabular.newsgroups import ARCHIVE, Newsgroups
+from ood.data.tabular.posts import body, read_posts
 from tests.samples import load, write_newsgroups
 
 SMALL = {"components": 5, "val_fraction": 0, "test_id_fraction": 0}

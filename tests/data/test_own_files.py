@@ -5,14 +5,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from ood.core import ConfigError, DataError, MissingDataError
-from ood.data.delimited import read_columns
-from ood.data.images import ImageFolder
-from ood.data.labels import read_target
-from ood.data.molecules import Molecules
+from ood.data.graphs.molecules import Molecules
+from ood.data.vision.images import ImageFolder
 from tests.samples import load, molecule_lines, write_images, write_lines
 
 LINES = molecule_lines()
@@ -68,15 +67,15 @@ def test_blank_labels_and_a_few_invalid_smiles_are_dropped_and_counted(capsys):
     ("lines", "message"),
     [
         ([*LINES, "C1CC,1", "CC O,0", ",1", "CCé,1"], r"(?s)4 of 124 .*line 122.*line 125.*data.max_invalid=0.033"),
-        ([line.replace(",0", ",1") for line in LINES], "column label of .*m.csv has one class"),
+        ([line.replace(",0", ",1") for line in LINES], "target label has the one value 1"),
         ([*LINES, "CC,11"], r"The rarest is '11' \(.*line 122\).*data.task=multiclass"),
         (["smile,label", *LINES[1:]], "no column smiles.*data.smiles=COLUMN. Did you mean smile"),
-        (["smiles,label,Label", *LINES[1:]], "2 columns named label"),
+        (["smiles,label,Label", *LINES[1:]], "more than one column named Label"),
         ([*LINES[:3], "CC,1,2"], "line 4: 3 cells"),
         ([*LINES[:3], '"CC,1', *LINES[3:]], "line 4: a quotation mark"),
         (LINES[:1], "no rows"),
         ([""], "is empty"),
-        (["PK\x03\x04\x00\x00"], "not a text file"),
+        (["\x03\x04\x00\x00"], "not a text file"),
         (["smiles,label", "CC,1", "CCC,0"], "1 scaffolds, and none is left"),
     ],
 )
@@ -92,18 +91,26 @@ def test_a_missing_file(ood):
 
 
 def target(cells, kind, positive=None):
-    column = read_columns(write_lines(Path("t.csv"), ["id;y", *(f"a;{cell}" for cell in cells)]), {"target": "y"})
-    return read_target(column["target"], "y", kind, positive)
+    path = write_lines(Path("t.csv"), ["id;y", *(f"a;{cell}" for cell in cells)])
+    table, _, notes = Molecules(path="t.csv", target="y", task=kind, positive=positive).read([path])
+    return list(table["target"]), list(filter(None, notes))
 
 
 def test_targets():
-    assert list(target(["1,5", "-2", "1,250"], "regression")[0]) == [1.5, -2, 1.25]
-    assert list(target(["10", "9", "2.0", "2"], "multiclass")[0]) == [2, 1, 0, 0]
-    codes, _, note = target(["Cancer", "healthy", "cancer"], "binary", positive="CANCER")
-    assert list(codes) == [1, 0, 1] and note == "Classes, from 0: healthy, cancer."
+    assert target(["1,5", "-2", "1,250"], "regression")[0] == [1.5, -2, 1.25]
+    assert target(["10", "9", "2.0", "2"], "multiclass")[0] == [2, 1, 0, 0]
+    found = target(["Cancer", "healthy", "cancer"], "binary", positive="CANCER")
+    assert found == ([1, 0, 1], ["Classes, from 0: healthy, cancer."])
     for cells, message in ((["1,250", "7"], "decimals or thousands"), (["1", ">5"], "line 3: '>5'")):
         with pytest.raises(DataError, match=message):
             target(cells, "regression")
+
+
+def test_molecules_are_read_as_any_table_is():
+    assert target(["1.250", "2.000,5", "#DIV/0!", "—", "12 %"], "regression")[0] == [1250, 2000.5, 0.12]
+    assert target(["yes", "no", "missing", "Yes"], "binary") == ([1, 0, 1], ["Dropped 1 of 4 rows: no label."])
+    pd.DataFrame([line.split(",") for line in LINES[1:]], columns=["smiles", "label"]).to_excel("m.xlsx", index=False)
+    assert load(Molecules(path="m.xlsx"))[0].checksum == molecules(LINES)[0].checksum
 
 
 def test_real_molecules(real_data):

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from ood.data import Source
-from ood.data.confounded import Confounded, TwoConfounders
-from ood.data.tradeoff import Tradeoff
+from ood.data.simulated.confounded import Confounded, TwoConfounders
+from ood.data.simulated.tradeoff import Tradeoff
 
 SCALES = {"sigma_e": 1.3, "sigma_c": 0.7, "sigma_u": 1.6, "sigma_noise": 0.8}
 

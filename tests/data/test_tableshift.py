@@ -17,7 +17,7 @@ from ood.data.tableshift.census import birthplace_group, occupation_group
 from ood.data.tableshift.columns import encode
 from ood.data.tableshift.dataset import TableShift
 from ood.data.tableshift.tasks import SPECS, SPLITS
-from ood.models.xgboost import XGBoost
+from ood.models.trees.xgboost import XGBoost
 from scripts import survey_layouts
 from tests.samples import load
 

@@ -6,9 +6,9 @@ from scipy.stats import norm
 
 from ood.core import Categorical, Gaussian, GaussianMixture, Task
 from ood.data import Source
-from ood.data.colored_mnist import ColoredMNIST
-from ood.data.confounded import Confounded
-from ood.data.tradeoff import Tradeoff
+from ood.data.simulated.confounded import Confounded
+from ood.data.simulated.tradeoff import Tradeoff
+from ood.data.vision.colored_mnist import ColoredMNIST
 from ood.evaluation.decomposition import decompose
 from ood.models.neural.baselines import ERM
 from ood.models.neural.ngmm import NGMM

@@ -6,14 +6,14 @@ from sklearn.feature_selection._mutual_info import _compute_mi_cc
 from sklearn.metrics import adjusted_rand_score
 
 from ood.core import Benchmark, Categorical, ConfigError, Gaussian, Split, Task
-from ood.data.confounded import Confounded
+from ood.data.simulated.confounded import Confounded
 from ood.evaluation import Arrays, Note, authors
 from ood.evaluation.embedding import Embedding, agreement
 from ood.evaluation.information import Information, summarize
 from ood.evaluation.rounds import Rounds, settles
 from ood.info import mutual_information
 from ood.models.references import Constant, Linear
-from ood.models.xgboost import XGBoost
+from ood.models.trees.xgboost import XGBoost
 from tests.samples import TASKS, load, sites
 
 

@@ -9,7 +9,6 @@ import pytest
 
 from ood.core import device
 from ood.models.neural.baselines import ERM
-from tests.cluster import mock_slurm
 from tests.samples import ROOT, SMALL, USER
 from tests.servers import NEEDS_SLURM, slurm
 
@@ -27,15 +26,6 @@ SWEEP += [
 LIMITED = ["hydra/launcher=slurm", f"hydra.launcher.setup=['export PYTHONPATH={ROOT / 'tests' / 'cluster'}']"]
 
 
-@pytest.fixture
-def mock(tmp_path, monkeypatch):
-    mock_slurm.install(tmp_path / "bin")
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    from submitit.slurm.slurm import SlurmJob
-
-    SlurmJob.watcher.clear()  # it remembers that job 7 has ended
-
-
 def numbers(store):
     files = [*store.glob("runs/*/scores/*/metrics.csv"), *store.glob("runs/*/curves.csv")]
     return {path.relative_to(store): path.read_text() for path in files}
@@ -50,7 +40,7 @@ def assert_as_undisturbed(ood, empty_store, *arguments):
     assert not [*ood.store.glob(".*"), *ood.store.glob("checkpoints/*"), *ood.store.glob("failures/*")]
 
 
-def test_tasks_that_all_meet_their_time_limit_resume_even_when_forced(ood, empty_store, mock):
+def test_tasks_that_all_meet_their_time_limit_resume_even_when_forced(ood, empty_store, mock_cluster):
     assert_as_undisturbed(ood, empty_store, "force=true")
     logs = [path.read_text() for path in sorted(Path().glob("task-*.log"))]
     expected = ["more steps", "more steps", "after tree 3", "CatBoost's snapshot"]
@@ -65,7 +55,7 @@ def test_the_time_limit_of_a_real_slurm(ood, empty_store, tmp_path, monkeypatch)
         assert_as_undisturbed(ood, empty_store, *(f"hydra.launcher.{key}={value}" for key, value in limits.items()))
 
 
-def test_a_task_that_may_not_be_queued_again_says_so(ood, mock):
+def test_a_task_that_may_not_be_queued_again_says_so(ood, mock_cluster):
     limits = ["hydra.launcher.timeout_min=5", "hydra.launcher.max_num_timeout=0"]
     error = ood("-m", *SMALL, "model=catboost", "model.n_estimators=20", *LIMITED, *limits, status=1).err
     assert "Raise hydra.launcher.timeout_min" in error and not ood.folders
@@ -76,7 +66,7 @@ def test_a_task_that_may_not_be_queued_again_says_so(ood, mock):
 @pytest.mark.parametrize(
     ("choice", "cause"), [("cuda", "device=cuda, but no CUDA GPU"), ("auto", "was given a GPU, but no CUDA GPU")]
 )
-def test_a_login_node_submits_and_the_job_fails_at_once_without_its_gpu(choice, cause, ood, mock):
+def test_a_login_node_submits_and_the_job_fails_at_once_without_its_gpu(choice, cause, ood, mock_cluster):
     error = ood("-m", *SMALL, "model=erm", "hydra/launcher=slurm_gpu", f"device={choice}", status=1).err
     assert "--gres=gpu:1" in Path("script.sh").read_text() and cause in error and "NVIDIA driver" in error
     assert not ood.folders

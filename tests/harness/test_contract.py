@@ -6,14 +6,16 @@ import pytest
 import yaml
 
 from ood.core import ConfigError, Model
-from ood.harness.claims import read_papers
-from ood.harness.compose import CONF, Composer
-from ood.harness.experiments import PlannedExperiment
-from ood.harness.jobs import plan, prepare_data
+from ood.harness.config.compose import CONF, Composer
+from ood.harness.experiments.claims import read_papers
+from ood.harness.experiments.planned import PlannedExperiment
+from ood.harness.runs.jobs import plan, prepare_data
 
 
 def names(group):
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+    return sorted(
+        path.stem for path in (CONF / group).glob("*.yaml") if path.stem != "fold"
+    )  # a comparison plans those
 
 
 REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}

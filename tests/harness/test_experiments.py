@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from ood.core import errors
-from ood.harness.compose import Composer
+from ood.harness.config.compose import Composer
 from tests.samples import USER, contents
 
 TINY = [*USER, "experiment=tiny"]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from ood.harness import worker
-from ood.harness.cli import main
-from ood.harness.store import RunFolder
+from ood.cli.parser import main
+from ood.harness.execution import worker
+from ood.harness.runs.store import RunFolder
 from tests.samples import ROOT, USER
 from tests.servers import NEEDS_SLURM, slurm, viewer, wait_for
 

@@ -9,10 +9,11 @@ import pytest
 
 from ood.core import Task, device
 from ood.core.threads import available_threads
-from ood.harness import bulk, gpus
-from ood.harness.compose import Composer
-from ood.harness.jobs import plan
-from ood.models.catboost import CatBoost
+from ood.harness.config.compose import Composer
+from ood.harness.execution import gpus
+from ood.harness.runs.jobs import plan
+from ood.harness.tracking import sql as bulk
+from ood.models.trees.catboost import CatBoost
 from tests.samples import SMALL, TASKS, sites
 
 

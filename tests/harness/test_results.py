@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ood.harness import claims, redraw
-from ood.harness.compose import Composer
-from ood.harness.experiments import PlannedExperiment
-from ood.reports.claims import Claim, Item, Paper
-from ood.reports.claims_page import page_of, read_page
+from ood.harness.config.compose import Composer
+from ood.harness.experiments import claims, redraw
+from ood.harness.experiments.planned import PlannedExperiment
 from ood.reports.leaderboard import redraw_leaderboard
 from ood.reports.rows import Basis, Rows
+from ood.reports.verdicts.claims import Claim, Item, Paper
+from ood.reports.verdicts.page import page_of, read_page
 from tests.samples import ROOT, USER, contents
 
 COMMITTED = sorted(path.parents[1] for path in (ROOT / "results").glob("*/paper*/rows/record.json"))

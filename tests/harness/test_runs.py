@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from ood.core import Gaussian, Model
-from ood.harness import identity
-from ood.harness.compose import Composer
-from ood.harness.jobs import plan
+from ood.harness.config.compose import Composer
+from ood.harness.runs import identity
+from ood.harness.runs.jobs import plan
 from ood.models.references import Linear
 from tests.samples import SMALL, USER, california_text, write_california
 
@@ -124,7 +124,7 @@ def test_heavy_packages_load_only_where_they_are_used(ood):
     script = f"""
 import sys, ood
 assert not {{"numpy", "torch", "sklearn"}} & set(sys.modules)
-from ood.harness.cli import main
+from ood.cli.parser import main
 assert main(["model=ngmm", "model.epochs=0"]) == 1
 assert not {{"torch", "mlflow", "pandas"}} & set(sys.modules)
 assert main({[*SMALL, "model=xgboost"]}) == 0

@@ -7,7 +7,7 @@ import pytest
 
 from ood.core import Model
 from ood.data import Source
-from ood.data.confounded import Confounded
+from ood.data.simulated.confounded import Confounded
 from tests.samples import ROOT
 
 STORED = ROOT / "tests" / "formats" / "1"

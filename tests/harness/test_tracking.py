@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from ood.core import Model
-from ood.harness.compose import Composer
-from ood.harness.jobs import plan, prepare_data
-from ood.harness.tracking import Tracker, safe_key
+from ood.harness.config.compose import Composer
+from ood.harness.runs.jobs import plan, prepare_data
+from ood.harness.tracking.tracker import Tracker, safe_key
 from tests.samples import SMALL, USER
 from tests.servers import wait_for
 

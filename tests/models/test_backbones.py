@@ -4,9 +4,9 @@ import torch
 
 from ood.core import ConfigError, DataError, Images, Model, Split, Task
 from ood.core.offline import import_offline
-from ood.data.camelyon import Camelyon
-from ood.data.molpcba import MolPCBA
-from ood.data.smiles import featurize
+from ood.data.graphs.molpcba import MolPCBA
+from ood.data.graphs.smiles import featurize
+from ood.data.vision.camelyon import Camelyon
 from ood.models.neural.baselines import ERM
 from ood.models.neural.ngmm import NGMM
 from ood.models.preprocessing import flatten

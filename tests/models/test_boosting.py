@@ -10,11 +10,11 @@ from xgboost import XGBClassifier
 
 from ood.core import ConfigError, Task
 from ood.core.seeds import stream_seed
-from ood.models import boosting
-from ood.models.catboost import CatBoost
-from ood.models.random_trees import RandomTrees
 from ood.models.references import Linear
-from ood.models.xgboost import XGBoost
+from ood.models.trees import boosting
+from ood.models.trees.catboost import CatBoost
+from ood.models.trees.random_trees import RandomTrees
+from ood.models.trees.xgboost import XGBoost
 from tests.samples import TASKS, sites
 
 SPACE = {"n_estimators": [2, 8, 30], "max_depth": [1, 4]}

@@ -10,14 +10,14 @@ import pytest
 from tqdm import tqdm
 
 from ood.core import Model, Task
-from ood.data.camelyon import Camelyon
-from ood.data.molpcba import MolPCBA
+from ood.data.graphs.molpcba import MolPCBA
+from ood.data.vision.camelyon import Camelyon
 from ood.models import checkpoint
-from ood.models.catboost import CatBoost
 from ood.models.neural import training
 from ood.models.neural.baselines import ERM, IRM, GroupDRO
 from ood.models.neural.ngmm import NGMM
-from ood.models.xgboost import XGBoost
+from ood.models.trees.catboost import CatBoost
+from ood.models.trees.xgboost import XGBoost
 from tests.samples import DEVICES, ROOT, TASKS, load, sites
 
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from ood import NGMMClassifier, NGMMRegressor
 from ood.data import Source
-from ood.data.tradeoff import Tradeoff
+from ood.data.simulated.tradeoff import Tradeoff
 from tests.samples import TASKS, sites
 
 GLMM = {"hidden": (), "likelihood": "environment"}

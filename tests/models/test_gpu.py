@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from ood.core import Task
-from ood.data.camelyon import Camelyon
-from ood.data.molpcba import MolPCBA
+from ood.data.graphs.molpcba import MolPCBA
+from ood.data.vision.camelyon import Camelyon
 from ood.models.neural import training
 from ood.models.neural.baselines import ERM, IRM, CLoVE, GroupDRO, VaREx
 from ood.models.neural.ngmm import NGMM

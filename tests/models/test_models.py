@@ -8,11 +8,11 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from ood.core import ConfigError, DataError, DataInfo, Model, OodError, Truth, device
-from ood.models.catboost import CatBoost
 from ood.models.neural.baselines import ERM, IRM, CLoVE, GroupDRO, VaREx
 from ood.models.neural.ngmm import NGMM
 from ood.models.references import Constant, Linear
-from ood.models.xgboost import XGBoost
+from ood.models.trees.catboost import CatBoost
+from ood.models.trees.xgboost import XGBoost
 from tests.samples import TASKS, sites
 
 REGRESSION, BINARY, MULTICLASS, _ = TASKS
@@ -110,7 +110,7 @@ def test_one_environment_is_refused_where_environments_are_needed(kind):
 
 
 def test_a_booster_refuses_graphs():
-    assert "these are graphs" in XGBoost().objection(DataInfo(BINARY, "graphs"))
+    assert "these are graphs" in XGBoost().why_unsupported(DataInfo(BINARY, "graphs"))
 
 
 def test_misuse_has_a_message(tmp_path):

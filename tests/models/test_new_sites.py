@@ -13,14 +13,14 @@ from scipy import special, stats
 from ood import MixedXGBoostClassifier, MixedXGBoostRegressor, NGMMClassifier, NGMMRegressor
 from ood.core import Model
 from ood.data import Source
-from ood.data.tradeoff import Tradeoff
-from ood.effects import Prior, Response, Sites, Terms
-from ood.mixed import marginal_log_likelihood
-from ood.models.mixed_xgboost import MixedXGBoost, newton_terms
+from ood.data.simulated.tradeoff import Tradeoff
+from ood.mixed import Prior, Response, Sites, Terms, marginal_log_likelihood
+from ood.mixed.boosting import newton_terms
 from ood.models.neural.context import NGMMContext
-from ood.models.neural.ngmm import FAMILY, NGMM
+from ood.models.neural.ngmm import NGMM
 from ood.models.references import Constant
-from ood.models.xgboost import XGBoost
+from ood.models.trees.mixed_xgboost import MixedXGBoost
+from ood.models.trees.xgboost import XGBoost
 from scripts.bench import boosting
 from tests.samples import DEVICES, TASKS, sites
 
@@ -179,7 +179,7 @@ def test_a_multiclass_glmm_recovers_its_slopes_and_spread():
 def test_the_trees_follow_the_gradient_of_the_marginal_likelihood(task):
     rows = sites(task, sizes=(1, 5, 30))
     fixed, noise = torch.tensor(rows.inputs[:, 0] / 2, requires_grad=True), 0.5 if task is REGRESSION else None
-    terms = (torch.tensor(rows.target), torch.tensor(rows.environment), 0.6, FAMILY[task.kind])
+    terms = (torch.tensor(rows.target), torch.tensor(rows.environment), 0.6, task.family.name)
     marginal_log_likelihood(fixed, *terms, noise=noise).sum().backward()
     prior, response = Prior(np.zeros((3, 1)), np.full((3, 1), 0.36)), Response(task, noise or 1.0)
     gradient, _, _ = newton_terms(

@@ -6,7 +6,6 @@ import torch
 
 from ood.core import Graphs, Images, Model, Split, Task
 from ood.mixed import integrals, vectors
-from ood.mixed.families import FAMILIES
 from ood.mixed.segments import Segments
 from ood.models.neural.baselines import ERM, IRM, CLoVE, GroupDRO, Sufficient, VaREx
 from ood.models.neural.context import NGMMContext
@@ -115,7 +114,7 @@ def test_the_fused_integral_and_its_gradient_are_the_converged_ones(family, rows
     weights, found = torch.tensor(rng.uniform(size=(replicas, 7))), []
     for count in (steps, None):
         leaves = [torch.tensor(array, requires_grad=True) for array in (eta, sigma)]
-        values = integrals.adaptive(leaves[0], y.double(), groups, leaves[1], FAMILIES[family], 64, count)
+        values = integrals.adaptive(leaves[0], y.double(), groups, leaves[1], Task.of_distribution(family), 64, count)
         found.append([values.detach(), *torch.autograd.grad((weights * values).sum(), leaves)])
     for fused, converged in zip(*found, strict=True):
         assert fused.numpy() == pytest.approx(converged.numpy(), abs=2e-6, rel=1e-6)
@@ -136,7 +135,6 @@ def test_a_fixed_number_of_newton_steps_places_the_hosts_nodes(task, rows):
         "count": lambda: 1.0 * rng.poisson(np.exp(truth[..., 0].clip(max=8))),
         "multiclass": lambda: rng.gumbel(truth).argmax(axis=2),
     }[task.kind]()
-    noise = torch.full((replicas, 1), 0.7).double() if task.kind == "regression" else None
-    terms = (task, eta, loadings, torch.tensor(y), groups, noise, 32)
+    terms = (task, eta, loadings, torch.tensor(y), groups, 32)
     for device, host in zip(vectors.place_on_device(*terms), vectors.place_on_host(*terms), strict=True):
         assert device.numpy() == pytest.approx(host.numpy(), abs=0.05)  # the host stops within 0.014 deviations

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from ood.core import ConfigError, DataError, Images, MissingDataError, Model, OodError, Split, Task
-from ood.harness.identity import fingerprint
+from ood.harness.runs.identity import fingerprint
 from ood.models.neural import encoder, frozen
 from ood.models.neural.backbones import CNN
 from ood.models.neural.baselines import ERM

@@ -28,11 +28,41 @@ def short(name, **more):
     return kind(**quick | more)
 
 
+def in_groups(kind):
+    """scikit-learn's checks pass no groups, and without any each method is plain ERM or XGBoost."""
+
+    def fit(self, X, y, groups=None):
+        shape = np.shape(np.asarray(X)) if not hasattr(X, "shape") else X.shape
+        can_be_grouped = len(shape) == 2 and shape[0] > 1 and shape[1] > 0
+        kind.fit(self, X, y, np.arange(shape[0]) % 2 if can_be_grouped else None)
+        FITTED.add(type(self.model_))
+        return self
+
+    return type(f"Grouped{kind.__name__}", (kind,), {"fit": fit, "__module__": __name__})
+
+
+FITTED = set()
+globals().update({f"Grouped{name}": in_groups(getattr(ood, name)) for name in ood.__all__})  # for pickle to find
+EACH_PATH = ("IRMClassifier", "NGMMContextRegressor", "MixedXGBoostRegressor")
+NAMES = [pytest.param(name, marks=() if name in EACH_PATH else pytest.mark.slow) for name in ood.__all__]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES)
+def test_check_estimator_with_groups(name):
+    FITTED.clear()
+    results = check_estimator(globals()[f"Grouped{name}"](**short(name).get_params()), on_fail=None)
+    assert len(results) > 40 and [each["check_name"] for each in results if each["status"] == "failed"] == []
+    assert any(kind.__name__ == name.removesuffix("Classifier").removesuffix("Regressor") for kind in FITTED)
+
+
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ood.__all__)
-def test_check_estimator(name):
-    results = check_estimator(short(name), on_fail=None)
-    assert len(results) > 40 and [each["check_name"] for each in results if each["status"] == "failed"] == []
+def test_check_estimator_without_groups(name):
+    assert [
+        each["check_name"] for each in check_estimator(short(name), on_fail=None) if each["status"] == "failed"
+    ] == []
 
 
 @pytest.mark.filterwarnings("error::ood.models.estimators.base.NoGroupsWarning")

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from ood.core import ConfigError, Gaussian, Model, Split
-from ood.models.catboost import CatBoost
-from ood.models.mixed_xgboost import MixedXGBoost
 from ood.models.neural.baselines import ERM, Sufficient
 from ood.models.neural.objectives import Batch, sufficiency_penalty
 from ood.models.references import Linear
 from ood.models.selection import held_out_sufficiency, hold_out, judge
+from ood.models.trees.catboost import CatBoost
+from ood.models.trees.mixed_xgboost import MixedXGBoost
+from ood.models.trees.xgboost import XGBoost
 from ood.models.tuned import Tuned
-from ood.models.xgboost import XGBoost
 from tests.samples import TASKS, sites
 
 REGRESSION, BINARY, MULTICLASS, _ = TASKS
@@ -103,3 +103,11 @@ def test_a_class_that_training_lacks_gets_a_small_probability(present):
     found = Tuned(method=Linear.target()).fit(train).predict(rows.inputs).probabilities
     assert found.sum(axis=1) == pytest.approx(1)
     assert np.delete(found, present, axis=1) == pytest.approx(0.5 / len(train), rel=0.02)
+
+
+def test_tuning_keeps_a_candidates_own_epochs_and_batch_size():
+    candidates = [{"epochs": 2, "batch_size": 7}, {"batch_size": 500}, {"epochs": 3}]
+    trials = Tuned(method=ERM.target(), candidates=candidates).fit(sites(REGRESSION)).trials
+    assert [(trial.model.epochs, trial.model.batch_size) for trial in trials] == [(2, 7), (60, 500), (3, 64)]
+    fixed = Tuned(method=ERM.target(), candidates=candidates[:1]).fit(sites(REGRESSION)).inner
+    assert (len(fixed.curves["train_objective"]), fixed.batch_size) == (2, 7)

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from ood.core import ConfigError, DivergenceError, Task
+from ood.core import ConfigError, DivergenceError, Split, Task
 from ood.mixed import marginal_log_likelihood
 from ood.models.neural import samplers
 from ood.models.neural.backbones import MLP
-from ood.models.neural.baselines import ERM, IRM, CLoVE, VaREx
-from ood.models.neural.ngmm import FAMILY, NGMM
+from ood.models.neural.baselines import ERM, IRM, CLoVE, Penalized, VaREx
+from ood.models.neural.ngmm import NGMM
 from tests.samples import TASKS, sites
 
 REGRESSION, BINARY, _, COUNT = TASKS
@@ -51,7 +51,7 @@ def test_whole_environments_are_exact_beyond_a_batch(task):
         train.target,
         train.environment,
         1.0,
-        FAMILY[task.kind],
+        task.family.name,
         noise=1.0 if task == REGRESSION else None,
     )
     assert still.curves["train_objective"] == pytest.approx([-eq_17.sum().item() / len(train)])
@@ -107,14 +107,44 @@ def test_the_share_of_one_row_environments_is_logged():
     assert model.summary["single_row_share"] == 0.75
 
 
-@pytest.mark.parametrize("sizes", [(3,) * 60, (200,) * 6, (1, 2, 5, 300)])
-@pytest.mark.parametrize(("task", "sigma"), [(Task("binary"), 0), (Task("binary"), 1.5), (Task("count"), 1)])
+@pytest.mark.parametrize("sizes", [(4,) * 80, (200,) * 6, (10, 20, 50, 300, 30, 40)])
+@pytest.mark.parametrize(("task", "sigma"), [(Task("binary"), 0.8), (Task("binary"), 1.5), (Task("count"), 1.5)])
 def test_newton_finds_the_maximum_that_lbfgs_finds(task, sigma, sizes, monkeypatch):
     rows = sites(task, sizes, sigma=sigma)
     rows.inputs[:, 2] = 7  # a constant feature has no slope
     fast = NGMM(hidden=(), likelihood="environment").fit(rows)
     monkeypatch.setattr("ood.mixed.newton.maximize", lambda *arguments: None)
     slow = NGMM(hidden=(), likelihood="environment").fit(rows)
-    assert "nodes" not in slow.summary and ("nodes" in fast.summary or not sigma or len(sizes) == 4)
+    assert "nodes" not in slow.summary and "nodes" in fast.summary  # only Newton's method reports them
     assert fast.outputs(rows.inputs) == pytest.approx(slow.outputs(rows.inputs), abs=1e-3)
     assert fast.sigma == pytest.approx(slow.sigma, abs=2e-3)
+
+
+def test_without_site_effects_the_classical_fit_is_logistic_regression():
+    from sklearn.linear_model import LogisticRegression
+
+    one = sites(BINARY, sizes=(80,))
+    rows = Split(np.tile(one.inputs, (4, 1)), np.tile(one.target, 4), np.repeat(np.arange(4), 80), BINARY)
+    fit, peer = NGMM(hidden=(), likelihood="environment").fit(rows), LogisticRegression(C=1e12, tol=1e-10)
+    assert fit.coefficients()[0] == pytest.approx(peer.fit(one.inputs, one.target).coef_[0], abs=2e-3)
+    assert fit.sigma < 0.01
+
+
+class Aligned(Penalized):
+    def penalty(self, batch):
+        means = batch.groups.sum(batch.features) / batch.groups.counts.clamp(min=1)[..., None]
+        return means.var(dim=1).sum(dim=1)
+
+
+def test_an_objective_trains_on_the_features_whole_or_in_chunks():
+    rows = sites(REGRESSION, sizes=(40,) * 4)
+    rows.inputs[:, 1] += rows.environment
+
+    def spread_of_features(model):
+        features = model.fit(rows).embed(rows.inputs)
+        return np.var([features[rows.environment == site].mean(axis=0) for site in range(4)], axis=0).sum()
+
+    settings = {"epochs": 15, "batch_size": 160, "learning_rate": 0.02, "precision": "float64"}
+    whole = spread_of_features(Aligned(**settings, penalty_weight=10))
+    assert whole < 0.1 * spread_of_features(Aligned(**settings, penalty_weight=0))
+    assert spread_of_features(Aligned(**settings, penalty_weight=10, chunk_size=50)) == pytest.approx(whole, rel=1e-6)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ood.reports.claims import Claim
+from ood.reports.verdicts.claims import Claim
 from tests.samples import results_of
 
 

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from ood.harness import claims as command
-from ood.reports.claims import Claim, Paper
-from ood.reports.claims_page import Evidence, claims_page
+from ood.harness.experiments import claims as command
+from ood.reports.verdicts.claims import Claim, Paper
+from ood.reports.verdicts.page import Evidence, claims_page
 from tests.samples import USER, results_of
 
 SEEDS = np.array([1.0, 5.0, 3.0, 9.0])  # seeds differ far more than methods do
@@ -73,7 +73,10 @@ def test_runs_on_part_of_the_data_never_settle_the_papers_claim():
 
 def test_the_page_follows_the_store(ood, monkeypatch):
     chosen = claim(
-        metrics=["risk"], subject="Bayes", rivals=["Linear"], where={"data._target_": "ood.data.confounded.Confounded"}
+        metrics=["risk"],
+        subject="Bayes",
+        rivals=["Linear"],
+        where={"data._target_": "ood.data.simulated.confounded.Confounded"},
     )
     monkeypatch.setattr(command, "read_papers", lambda: [Paper(title="T", claims=[chosen])])
 

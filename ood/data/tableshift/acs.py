@@ -12,7 +12,7 @@ from ood.core.progress import progress
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.census import STATES, birthplace_group, occupation_group
 from ood.data.tableshift.columns import Rows
-from ood.data.tableshift.files import Table, only_when_named, read_table
+from ood.data.tableshift.files import Table, only_when_named, read_survey
 
 FOLDER = "acs_pums/2018/1-Year"
 _URL = "https://www2.census.gov/programs-surveys/acs/data/pums/2018/1-Year"
@@ -62,7 +62,7 @@ def _remote(kind: str, state: str) -> Remote:
 
 def _state(paths: Sequence[Path], task: str) -> Rows:
     names = [name for name in FEATURES[task] + _ALSO_READ[task] if name not in _HOUSEHOLD]
-    people = read_table(paths[0], "psam_p*.csv", names)
+    people = read_survey(paths[0], "psam_p*.csv", names)
     raw = {name: people.numbers(name) for name in names if name != "SERIALNO"}
     working_age = (raw["AGEP"] >= 18) & (raw["AGEP"] < 62)
     if task == "income":
@@ -86,7 +86,7 @@ def _households(people: Table, path: Path) -> dict[str, np.ndarray]:
     """The household's columns, for each person."""
     import pandas as pd
 
-    homes = read_table(path, "psam_h*.csv", ["SERIALNO", *_HOUSEHOLD])
+    homes = read_survey(path, "psam_h*.csv", ["SERIALNO", *_HOUSEHOLD])
     serials, own = pd.Index(homes.text("SERIALNO")), people.text("SERIALNO")
     if not serials.is_unique:
         raise DataError(f"{path} lists a household twice. Restore the official file.")

@@ -11,7 +11,7 @@ from ood.core import DataError
 from ood.core.progress import progress
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.columns import Rows
-from ood.data.tableshift.files import only_when_named, opened, read_table
+from ood.data.tableshift.files import only_when_named, opened, read_survey
 
 YEARS = (2015, 2017, 2019, 2021)
 # Each column with its names over the years, and its codes for "don't know" and "refused".
@@ -109,5 +109,5 @@ def _columns(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
             with pd.read_sas(file, format="xport", chunksize=20_000, encoding="latin-1") as chunks:
                 frame = pd.concat([chunk.filter(items=names).apply(pd.to_numeric) for chunk in chunks])
             return {name: column.to_numpy(float).round(6) for name, column in frame.items()}  # 0 is read as 5e-79
-    table = read_table(path, "llcp*", names, optional=True)
+    table = read_survey(path, "llcp*", names, optional=True)
     return {name: table.numbers(name) for name in names if name in table}

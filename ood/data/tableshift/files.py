@@ -17,8 +17,9 @@ import numpy as np
 
 from ood.core import DataError
 from ood.core.errors import first_line
-from ood.data.delimited import find_header, fold
 from ood.data.download import Locations
+from ood.tables.delimited import fold
+from ood.tables.files import find_header
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,14 +94,14 @@ class Table:
         return levels[column.codes]
 
 
-def read_table(path: Path, member: str, names: Sequence[str], optional: bool = False) -> Table:
+def read_survey(path: Path, member: str, names: Sequence[str], optional: bool = False) -> Table:
     """The named columns. With ``optional``, those of them that the file has."""
     import pandas as pd
 
     with opened(path, member) as file:
         head = file.read(_HEAD)
         encoding = "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        delimiter, line, header = find_header(path, head.decode(encoding, "replace"), list(map(fold, names)))
+        delimiter, line, header = find_header(path, head.decode(encoding, "replace"), names)
         folded = list(map(fold, header))
         found = {folded.index(fold(name)): name for name in names if fold(name) in folded}
         if not found or (len(found) < len(names) and not optional):

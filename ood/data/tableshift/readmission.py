@@ -9,7 +9,7 @@ import numpy as np
 
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.columns import Rows
-from ood.data.tableshift.files import read_table
+from ood.data.tableshift.files import read_survey
 
 ARCHIVE = Remote(
     "diabetes_readmission/dataset_diabetes.zip",
@@ -35,7 +35,7 @@ def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:
     import pandas as pd
 
     others = ["race", "gender", "admission_source_id", "readmitted"]
-    table = read_table(paths[0], "diabetic_data.csv", [*NUMBERS, *LEVELS, *others])
+    table = read_survey(paths[0], "diabetic_data.csv", [*NUMBERS, *LEVELS, *others])
     race = table.label("race", ["Caucasian", "AfricanAmerican", "Asian", "Hispanic", "Other", "?", ""])
     gender = table.label("gender", ["Female", "Male", "Unknown/Invalid"])
     outcome = table.label("readmitted", ["NO", "<30", ">30"])

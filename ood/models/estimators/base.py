@@ -115,7 +115,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         if (count := len(self.classes_)) < 2:
             raise DataError("y has 1 class. Give it two or more.")
-        return self._fit(X, labels, groups, Task("multiclass", count) if count > 2 else Task("binary"))
+        return self._fit(X, labels, groups, Task.of_classes(count))
 
     def _encoded(self, y: np.ndarray) -> np.ndarray:
         if (unknown := ~np.isin(y, self.classes_)).any():

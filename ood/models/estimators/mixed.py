@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from ood.core import ConfigError, Split
 from ood.models.estimators.base import Classifier, Estimator, Network, Regressor, names_of, site_name
 from ood.models.mixed import UNNAMED, MixedModel
-from ood.models.mixed_xgboost import MixedXGBoost
 from ood.models.neural.context import NGMMContext
 from ood.models.neural.ngmm import NGMM
 from ood.models.selection import Criterion
-from ood.models.xgboost import XGBoost
+from ood.models.trees.mixed_xgboost import MixedXGBoost
+from ood.models.trees.xgboost import XGBoost
 
 
 class _Mixed(Estimator):

@@ -23,6 +23,7 @@ from ood.core.seeds import stream_seed
 class Backbone(nn.Module):
     """Maps inputs (replicas, rows, ...) to outputs (replicas, rows, outputs).
 
+    A subclass writes ``embed`` and has a last layer ``head``, or writes ``forward`` too.
     There is one replica per generator, and each draws its initial weights from its own. Graphs come as a
     ``GraphBatch``. A subclass's further keyword arguments come from ``model.backbone_settings``.
     """
@@ -39,6 +40,16 @@ class Backbone(nn.Module):
     def embed(self, inputs: Any) -> Tensor:
         """The representation f(x) that the last linear layer reads."""
         raise NotImplementedError
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.head(self.embed(inputs))  # type: ignore[operator]
+
+    def with_features(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
+        """The outputs; and ``embed`` of the same pass, unless the class has a ``forward`` of its own."""
+        if type(self).forward is not Backbone.forward:
+            return self(inputs), None
+        features = self.embed(inputs)
+        return self.head(features), features  # type: ignore[operator]
 
 
 def check_settings(backbone: str, settings: Mapping[str, Any]) -> None:
@@ -126,9 +137,6 @@ class MLP(Backbone):
             values = layer(values).relu_()
         return values
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.embed(inputs))
-
 
 class WithSlopes(Backbone):
     """Another backbone's outputs, then some linear functions of the inputs.
@@ -179,6 +187,3 @@ class CNN(Backbone):
         for layer in self.layers:
             values = layer(values).relu_()
         return values.mean(dim=(2, 3))[None]
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.embed(inputs))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field
 
-from ood.core import DataInfo, Prediction, Split
+from ood.core import DataInfo, Split
 from ood.models.neural import objectives
 from ood.models.neural.model import NeuralModel
 from ood.models.neural.objectives import Batch
-from ood.models.preprocessing import distribution, residual_variance
+from ood.models.preprocessing import residual_variance
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,15 +25,12 @@ class PointNetwork(NeuralModel):
 
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         unused = super().unused_on(data)
-        return unused if data.task.kind == "regression" else unused | {"variance": "this is not a regression"}
+        return unused if data.task.family.is_gaussian else unused | {"variance": "this is not a regression"}
 
     def _finish(self, train: Split) -> None:
-        if self.task.kind == "regression":
+        if self.task.family.is_gaussian:
             variance = self.variance or residual_variance(train.target, self.outputs(train.inputs))
             self.arrays["variance"] = np.asarray(variance)
-
-    def _distribution(self, outputs: np.ndarray) -> Prediction:
-        return distribution(self.task, outputs, self.arrays)
 
 
 class ERM(PointNetwork):

@@ -84,10 +84,10 @@ class BackboneChoice(Model):
 
             check_settings(self.backbone, self.backbone_settings)
 
-    def objection(self, data: DataInfo) -> str | None:
+    def why_unsupported(self, data: DataInfo) -> str | None:
         if self.pretrained and data.inputs != "images":
             return f"its pretrained backbone takes images as inputs, and these are {data.inputs}"
-        return super().objection(data)
+        return super().why_unsupported(data)
 
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         unused = super().unused_on(data)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ood.core import Split
-from ood.effects import Context, Prior, Summary, posterior
+from ood.mixed import Context, Prior, Summary, posterior
 from ood.models.mixed import context_features, sites_of
 from ood.models.neural.ngmm import NGMM
 from ood.models.neural.objectives import Batch

@@ -11,7 +11,6 @@ from scipy.optimize import OptimizeResult, minimize
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ood.mixed import newton
-from ood.mixed.families import Family
 from ood.mixed.segments import Segments
 from ood.models.neural.backbones import MLP
 from ood.models.neural.training import Trainer
@@ -24,7 +23,7 @@ _SEPARATED = 1e-6  # a loss per row that only a perfect classifier reaches
 
 
 @torch.no_grad()
-def fit_by_newton(trainer: Trainer, family: Family, nodes: int) -> bool:
+def fit_by_newton(trainer: Trainer, nodes: int) -> bool:
     """Whether the rows are a narrow table with a clear maximum. If so, the network now holds it."""
     network, rows = trainer.network, trainer.train
     table = rows.inputs
@@ -35,7 +34,7 @@ def fit_by_newton(trainer: Trainer, family: Family, nodes: int) -> bool:
         return False
     design = torch.cat([table.new_ones(len(table), 1).cpu(), table.cpu()[:, varying]], dim=1)
     groups = Segments(rows.environment.cpu()[None], rows.n_environments)
-    found = newton.maximize(design, rows.target.cpu(), groups, family, log_sigma.exp().item(), nodes)
+    found = newton.maximize(design, rows.target.cpu(), groups, trainer.task, log_sigma.exp().item(), nodes)
     if found is None:
         return False
     head, coefficients = network.backbone.head, network.tensor(found.coefficients)
@@ -82,7 +81,7 @@ def fit_to_convergence(trainer: Trainer) -> None:
     assign(result.x)
     largest = float(np.abs(result.jac).max())
     trainer.model.summary.update(iterations=int(result.nit), largest_gradient=largest)
-    if trainer.task.kind == "binary" and result.fun < _SEPARATED:
+    if trainer.task.classes == 2 and result.fun < _SEPARATED:
         _warn("The features separate the classes, so the slopes have no finite estimate. Check for a leak.")
     elif largest > _GRADIENT_TOLERANCE:
         _warn(

@@ -100,9 +100,6 @@ class FineTuned(Backbone):
     def embed(self, inputs: Tensor) -> Tensor:
         return self.encoder(inputs[0])[None]
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.head(self.embed(inputs))
-
 
 def _load(folder: Path, config: dict[str, Any]) -> Any:
     import transformers

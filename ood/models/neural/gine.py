@@ -56,9 +56,6 @@ class GINE(Backbone):
             atoms = norm(layer.nn(atoms.index_add(0, target, messages))).relu_()  # type: ignore[operator]
         return atoms.new_zeros(inputs.size, atoms.shape[1]).index_add_(0, inputs.batch, atoms)[None]
 
-    def forward(self, inputs: GraphBatch) -> Tensor:
-        return self.head(self.embed(inputs))
-
 
 def _encode(encoder: nn.Module, rows: Tensor) -> Tensor:
     """The sum of these rows of the encoder's tables, laid end to end, as one product with their indicators."""

@@ -32,7 +32,7 @@ _TRIAL_STEPS, _MOST_TRIAL_EPOCHS = 300, 60
 
 
 class NeuralModel(BackboneChoice):
-    """A backbone trained with Adam. A method writes ``objective`` and ``_distribution``."""
+    """A backbone trained with Adam. A method writes ``objective``."""
 
     package = "torch"
     input_kinds = ("table", "images", "graphs")
@@ -63,10 +63,6 @@ class NeuralModel(BackboneChoice):
     def objective(self, batch: Batch) -> Tensor:
         """The value to minimise, one per replica."""
 
-    @abstractmethod
-    def _distribution(self, outputs: np.ndarray) -> Prediction:
-        """The predictive distribution, from outputs in the units of the target."""
-
     def watched_losses(self, batch: Batch) -> Tensor:
         """Each row's loss without any penalty, for the learning curves and ``best_val``."""
         return batch.losses
@@ -77,13 +73,20 @@ class NeuralModel(BackboneChoice):
         return self.task.outputs
 
     def for_trial(self, rows: int) -> Self:
+        """``epochs`` and ``batch_size`` stay as they are if they were given."""
         if not self.takes_small_steps:
             return self
-        batch = int(np.clip(rows // _TRIAL_STEPS_PER_EPOCH, *_TRIAL_BATCHES))
+        own = self.model_fields_set
+        usual = int(np.clip(rows // _TRIAL_STEPS_PER_EPOCH, *_TRIAL_BATCHES))
+        batch = self.batch_size if "batch_size" in own else usual
+        if "epochs" in own:
+            return self.changed(batch_size=batch)
         epochs = max(1, round(_TRIAL_STEPS / -(-min(rows, TRIAL_ROWS) // batch)))
         return self.changed(batch_size=batch, epochs=min(epochs, _MOST_TRIAL_EPOCHS), selection="best_val")
 
     def settled(self, growth: float = 1.0) -> Self:
+        if self.selection == "last":
+            return self.changed()
         epochs = self.summary.get("selected_epoch", self.epochs) / growth**0.5
         return self.changed(epochs=max(1, round(epochs)), selection="last")
 
@@ -169,14 +172,14 @@ class NeuralModel(BackboneChoice):
     def is_linear(self) -> bool:
         return self.backbone == MLP_PATH and not self.hidden and self._module is None
 
-    def objection(self, data: DataInfo) -> str | None:
+    def why_unsupported(self, data: DataInfo) -> str | None:
         if self.selection == "best_val" and not data.has_val:
             return "selection=best_val needs a val split, and there is none (use selection=last)"
-        return super().objection(data)
+        return super().why_unsupported(data)
 
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         unused = super().unused_on(data)
-        if data.task.kind != "regression":
+        if not data.task.family.is_gaussian:
             unused["standardize_target"] = "this is not a regression"
         if data.inputs != "table":
             unused["clip_features"] = "the inputs are not a table"
@@ -205,7 +208,7 @@ class NeuralModel(BackboneChoice):
                 f"environments_per_batch={self.environments_per_batch}, but training has {available} "
                 "environments. Ask for no more than that."
             )
-        scaled = self.task.kind == "regression" and self.standardize_target
+        scaled = self.task.family.is_gaussian and self.standardize_target
         self._check_backbone(train)
         if train.input_kind == "table":
             self.arrays.update(fit_scaling(train.inputs))
@@ -218,8 +221,7 @@ class NeuralModel(BackboneChoice):
             target_scale=np.asarray((train.target.std() or 1.0) if scaled else 1.0),
         )
         self._network = self._build()
-        if self.task.kind == "count":
-            self._network.offset[..., 0] = np.log(max(train.target.mean(), 1 / len(train)))
+        self._network.offset[..., 0] = self.task.family.start(train.target)
 
     def _build(self, replicas: int = 1) -> Network:
         import torch
@@ -252,7 +254,7 @@ class NeuralModel(BackboneChoice):
         from ood.models.neural.rows import Rows
 
         target = split.target
-        if self.task.kind != "multiclass":
+        if self.task.outputs == 1:
             target = (target - self.arrays["target_mean"]) / self.arrays["target_scale"]
         present, environment = np.unique(split.environment, return_inverse=True)
         tensor = self._network.tensor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,16 @@ class Network(nn.Module):
         return tensor.to(self.offset.device, self.offset.dtype if tensor.is_floating_point() else None)
 
     def forward(self, inputs: Tensor | GraphBatch) -> Tensor:
-        if not self.mixed:
-            return self.backbone(self._numbers(inputs)) + self.offset
-        with torch.autocast(self.offset.device.type, torch.bfloat16, cache_enabled=False):  # a replay needs no cache
-            outputs = self.backbone(self._numbers(inputs))
-        return outputs.to(self.offset.dtype) + self.offset
+        return self.with_features(inputs)[0]
+
+    def with_features(self, inputs: Tensor | GraphBatch) -> tuple[Tensor, Callable[[], Tensor]]:
+        """The outputs, and a function that gives the features: for nothing if the backbone has them at hand."""
+        # A replay needs no cache.
+        cast = torch.autocast(self.offset.device.type, torch.bfloat16, cache_enabled=False) if self.mixed else None
+        with cast or nullcontext():
+            outputs, features = self.backbone.with_features(self._numbers(inputs))
+        dtype = self.offset.dtype
+        return outputs.to(dtype) + self.offset, lambda: (self.embed(inputs) if features is None else features).to(dtype)
 
     def embed(self, inputs: Tensor | GraphBatch) -> Tensor:
         return self.backbone.embed(self._numbers(inputs))

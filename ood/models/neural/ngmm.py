@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ood.core import Categorical, DataInfo, Gaussian, Poisson, Prediction, Split
-from ood.effects import Prior, Response, Spread, Terms
-from ood.effects.posterior import nodes_for
+from ood.core import Categorical, DataInfo, Prediction, Split
+from ood.mixed import Prior, Response, Spread, Terms
+from ood.mixed.effects import nodes_for
 from ood.models.mixed import MixedModel, sites_of
 from ood.models.neural import samplers
 from ood.models.neural.model import NeuralModel
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from ood.models.neural.backbones import Backbone
     from ood.models.neural.training import Trainer
 
-FAMILY = {"regression": "gaussian", "binary": "bernoulli", "count": "poisson"}
 _ADAM_ONLY = ("epochs", "batch_size", "learning_rate", "precision")
 _BATCH_NODES = 32
 
@@ -77,10 +76,10 @@ class NGMM(MixedModel, NeuralModel):
     def is_replayable(self) -> bool:
         return self._is_scalar and super().is_replayable
 
-    def objection(self, data: DataInfo) -> str | None:
-        if self.integration == "ode" and data.task.kind == "multiclass":
+    def why_unsupported(self, data: DataInfo) -> str | None:
+        if self.integration == "ode" and data.task.outputs > 1:
             return "integration=ode integrates over one intercept, and each class has its own"
-        return super().objection(data)
+        return super().why_unsupported(data)
 
     @property
     def sigma(self) -> float:
@@ -101,12 +100,12 @@ class NGMM(MixedModel, NeuralModel):
             unused |= dict.fromkeys(_ADAM_ONLY, "a classical GLMM is fitted to convergence, in float64")
         if self.integration != "ode":
             unused |= dict.fromkeys(("ode_limit", "ode_steps"), "integration is not ode")
-        if data.task.kind != "regression" or self.slopes:
+        if not data.task.family.is_gaussian or self.slopes:
             unused["refit_scales"] = "it is for a regression without slopes"
-        if data.task.kind == "regression":
+        if data.task.family.is_gaussian:
             keys = ("integration", "nodes", "ode_limit", "ode_steps")
             unused |= dict.fromkeys(keys, "the Gaussian likelihood has a closed form")
-        elif self.slopes or data.task.kind == "multiclass":
+        elif self.slopes or data.task.outputs > 1:
             unused["nodes"] = "several effects are integrated by a rule of their own"
         return unused
 
@@ -120,7 +119,7 @@ class NGMM(MixedModel, NeuralModel):
 
     def learned(self) -> dict[str, float]:
         sigma = {"log_sigma": float(np.log(self.initial_sigma))}
-        return sigma | {"log_noise": 0.0} if self.task.kind == "regression" else sigma
+        return sigma | {"log_noise": 0.0} if self.task.family.is_gaussian else sigma
 
     def batches(self, environment: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         if self.likelihood == "environment":
@@ -142,22 +141,21 @@ class NGMM(MixedModel, NeuralModel):
     def objective(self, batch: Batch) -> Tensor:
         """−Σ_e log q(y_e | x_e) (Eq 17 and 18), per row."""
         from ood.mixed import integrals
-        from ood.mixed.families import FAMILIES
 
         if not self._is_scalar:
             return self._vector_objective(batch)
         eta, sigma = batch.outputs[..., 0], batch.learned["log_sigma"].exp()
-        if self.likelihood == "environment" and self.task.kind != "regression":
+        if self.likelihood == "environment" and not self.task.family.is_gaussian:
             eta, sigma = eta.double(), sigma.double()  # nodes are weighed by small differences of long sums
         terms = (eta, batch.target.to(eta.dtype), batch.groups, sigma)
-        if self.task.kind == "regression":
+        if self.task.family.is_gaussian:
             values = integrals.gaussian(*terms, batch.learned["log_noise"].exp())
         elif self.integration == "ode":
-            values = integrals.ode(*terms, FAMILIES[FAMILY[self.task.kind]], self.ode_limit, self.ode_steps)
+            values = integrals.ode(*terms, self.task, self.ode_limit, self.ode_steps)
         else:
-            easy = self.likelihood == "batch" and self.task.kind == "binary"
+            easy = self.likelihood == "batch" and self.task.family.is_bounded
             steps = None if eta.is_cpu else integrals.EASY_MODE_STEPS if easy else integrals.HARD_MODE_STEPS
-            values = integrals.adaptive(*terms, FAMILIES[FAMILY[self.task.kind]], self.nodes, steps)
+            values = integrals.adaptive(*terms, self.task, self.nodes, steps)
         # Dividing by the step's own size would give a small environment the weight of a large one.
         return values.sum(dim=1) / -batch.mean_rows
 
@@ -179,7 +177,7 @@ class NGMM(MixedModel, NeuralModel):
     def _vector_objective(self, batch: Batch) -> Tensor:
         from ood.mixed.vectors import marginal
 
-        noise = batch.learned["log_noise"].exp() if self.task.kind == "regression" else None
+        noise = batch.learned["log_noise"].exp() if self.task.family.is_gaussian else None
         nodes = nodes_for(self.task.outputs + self.slopes) if self.likelihood == "environment" else _BATCH_NODES
         values = marginal(self.task, *self._split(batch), batch.target, batch.groups, noise, nodes)
         return -values.sum(dim=1) / batch.mean_rows
@@ -189,12 +187,10 @@ class NGMM(MixedModel, NeuralModel):
 
     def optimize(self, trainer: Trainer) -> None:
         if self.classical:
-            from ood.mixed.families import FAMILIES
             from ood.models.neural.convergence import fit_by_newton, fit_to_convergence
 
             plain = self._is_built_in and self._is_scalar and self.integration != "ode"
-            family = FAMILIES.get(FAMILY[self.task.kind]) if plain else None
-            if family is None or not fit_by_newton(trainer, family, self.nodes):
+            if not plain or self.task.family.is_gaussian or not fit_by_newton(trainer, self.nodes):
                 fit_to_convergence(trainer)
         else:
             trainer.adam()
@@ -213,10 +209,10 @@ class NGMM(MixedModel, NeuralModel):
             self._network.learned[name].detach().fill_(np.log(value / self.arrays["target_scale"]))
 
     def _finish(self, train: Split) -> None:
-        if self.refit_scales and self.task.kind == "regression" and not self.slopes:
+        if self.refit_scales and self.task.family.is_gaussian and not self.slopes:
             self._refit_scales(train)
         self.summary["sigma"] = self.sigma
-        if self.task.kind == "regression":
+        if self.task.family.is_gaussian:
             self.summary["noise"] = self.noise
         self._learn_sites(train, self._training_prior(len(train.environments())))
 
@@ -224,11 +220,9 @@ class NGMM(MixedModel, NeuralModel):
         return self._prior(sites, None)
 
     def _distribution(self, outputs: np.ndarray) -> Prediction:
-        eta = outputs[:, 0]
-        if self.task.kind == "regression":
-            return Gaussian(eta, self.sigma**2 + self.noise**2)
-        if self.task.kind == "count":
-            return Poisson(eta, self.sigma)
+        eta, family = outputs[:, 0], self.task.family
+        if not family.has_classes:
+            return family.predict(eta, self._response().noise ** 2, self.sigma**2)
         import torch
 
         from ood.mixed.integrals import marginal_logit
@@ -245,7 +239,7 @@ class NGMM(MixedModel, NeuralModel):
         return Terms(values[:, :outputs] + self.arrays["target_mean"], slopes)
 
     def _response(self) -> Response:
-        return Response(self.task, self.noise if self.task.kind == "regression" else 1.0)
+        return Response(self.task, self.noise if self.task.family.is_gaussian else 1.0)
 
     def _prior(self, sites: int, explained: Prior | None) -> Prior:
         variance = np.append(np.full(self.task.outputs, self.sigma**2), np.ones(self.slopes))

@@ -1,4 +1,4 @@
-"""Training objectives: functions of outputs, targets and environment ids, with one value per replica.
+"""Training objectives: functions of features, outputs, targets and environment ids, with one value per replica.
 
 R_e is environment e's mean loss in the batch. Means over environments skip those absent from it.
 Only tensor methods are used, so importing this module does not import torch.
@@ -6,7 +6,7 @@ Only tensor methods are used, so importing this module does not import torch.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -20,8 +20,18 @@ if TYPE_CHECKING:
 
 @dataclass
 class Batch:
-    """What an objective sees. ``outputs`` is (replicas, rows, outputs); ``target`` and ``environment`` are
-    (replicas, rows)."""
+    """What an objective sees of one step.
+
+    Attributes
+    ----------
+    features : tensor of shape (replicas, rows, features)
+    outputs : tensor of shape (replicas, rows, outputs)
+    target, environment, losses : tensors of shape (replicas, rows)
+    risks : tensor of shape (replicas, environments)
+        Each environment's mean loss.
+    groups : Segments
+        Sums and means within the batch's environments.
+    """
 
     task: Task
     outputs: Tensor
@@ -39,6 +49,13 @@ class Batch:
     """The settings in which the replicas of a stack differ, each (replicas,)."""
     context: Tensor | None = None
     """Each row's entry of ``Rows.context``."""
+    embed: Callable[[], Tensor] | None = None
+
+    @cached_property
+    def features(self) -> Tensor:
+        """What the last linear layer read, (replicas, rows, features). Gradients flow through it to the backbone."""
+        assert self.embed is not None
+        return self.embed()
 
     @cached_property
     def groups(self) -> Segments:
@@ -49,14 +66,7 @@ class Batch:
     @cached_property
     def losses(self) -> Tensor:
         """Each row's squared error, cross-entropy, or half Poisson deviance."""
-        z, y = self.outputs[..., 0], self.target
-        if self.task.kind == "multiclass":
-            return -self.outputs.log_softmax(dim=-1).gather(-1, y[..., None])[..., 0]
-        if self.task.kind == "binary":
-            return z.new_zeros(()).logaddexp((1 - 2 * y) * z)
-        if self.task.kind == "count":
-            return z.exp() - y * z + y.xlogy(y) - y
-        return (z - y).square()
+        return self.task.family.loss(self.outputs, self.target[..., None])[..., 0]
 
     @cached_property
     def risks(self) -> Tensor:
@@ -91,13 +101,8 @@ def irm_penalty(batch: Batch, estimator: str = "squared", min_rows: int = 1) -> 
 
 def _scale_derivative(batch: Batch) -> Tensor:
     """∂loss(w·z)/∂w at w = 1, per row and in closed form, which spares a second backward pass."""
-    z, y = batch.outputs[..., 0], batch.target
-    if batch.task.kind == "multiclass":
-        logits = batch.outputs
-        return (logits.softmax(dim=-1) * logits).sum(dim=-1) - logits.gather(-1, y[..., None])[..., 0]
-    if batch.task.kind == "regression":
-        return 2 * (z - y) * z
-    return ((z.sigmoid() if batch.task.kind == "binary" else z.exp()) - y) * z
+    slopes = batch.task.family.loss_gradient(batch.outputs, batch.target[..., None]) * batch.outputs
+    return slopes.sum(dim=-1)
 
 
 def varex_penalty(batch: Batch, root: bool = False, min_rows: int = 1) -> Tensor:
@@ -112,7 +117,7 @@ def clove_penalty(batch: Batch, width: float = 0.4, root: bool = False, min_rows
 
     M_e = n_e⁻² Σᵢⱼ (cᵢ − rᵢ)(cⱼ − rⱼ) exp(−|rᵢ − rⱼ| / width), with confidence r and correctness c.
     """
-    if batch.task.kind == "binary":
+    if batch.task.outputs == 1:
         logit = batch.outputs[..., 0]
         confidence, label = logit.abs().sigmoid(), logit > 0
     else:
@@ -131,13 +136,8 @@ def sufficiency_penalty(batch: Batch, width: float = 0.5) -> Tensor:
     Rows are alike by a normal kernel of ``width`` standard deviations of the outputs. No row is paired with itself,
     so the estimate is unbiased and may be negative; it is zero if no two rows share an environment.
     """
-    z, y = batch.outputs, batch.target
-    if batch.task.kind == "multiclass":
-        mean = z.softmax(dim=-1)
-        residual = z.new_zeros(z.shape).scatter(-1, y[..., None], 1.0) - mean
-    else:
-        mean = z if batch.task.kind == "regression" else z.sigmoid() if batch.task.kind == "binary" else z.exp()
-        residual = y[..., None] - mean
+    z, family = batch.outputs, batch.task.family
+    residual = family.residual(batch.target[..., None], family.mean(z))
     variance = residual.detach().square().sum(dim=-1).mean(dim=1).clamp(min=1e-12) / max(z.shape[-1] - 1, 1)
     place = z.detach() - z.detach().mean(dim=1, keepdim=True)
     place = place / (width * place.square().sum(dim=-1, keepdim=True).mean(dim=1, keepdim=True).sqrt()).clamp(min=1e-12)

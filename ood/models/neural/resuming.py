@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from ood.core import DivergenceError
 from ood.core.progress import say
 from ood.models.checkpoint import Checkpoint
-
-if TYPE_CHECKING:
-    from ood.models.neural.training import Trainer
+from ood.models.neural.trainable import TrainingState
 
 
-def checkpoint_of(trainer: Trainer, path: Path) -> Checkpoint:
+def checkpoint_of(trainer: TrainingState, path: Path) -> Checkpoint:
     first, *others = ({"target": m.target(), "settings": m.settings(), "seed": m.seed} for m in trainer.models)
     owner = {**first, "rows": zlib.crc32(trainer.train.target.cpu().numpy().tobytes())}
     return Checkpoint(path, owner | ({"others": others} if others else {}))
 
 
-def save(checkpoint: Checkpoint, trainer: Trainer, optimizer: torch.optim.Optimizer, batches: list[Any]) -> None:
+def save(checkpoint: Checkpoint, trainer: TrainingState, optimizer: torch.optim.Optimizer, batches: list[Any]) -> None:
     """``batches`` is the state of each replica's generator before it drew the epoch that is not complete yet."""
     first, *others = (
         {"batches": state, "curves": model.curves, "summary": model.summary}
@@ -38,7 +36,7 @@ def save(checkpoint: Checkpoint, trainer: Trainer, optimizer: torch.optim.Optimi
     )
 
 
-def resume(checkpoint: Checkpoint, trainer: Trainer, optimizer: torch.optim.Optimizer, rngs: list[Any]) -> int:
+def resume(checkpoint: Checkpoint, trainer: TrainingState, optimizer: torch.optim.Optimizer, rngs: list[Any]) -> int:
     """Restore what ``save`` wrote, if anything, and return the number of whole epochs done."""
     if (saved := checkpoint.read()) is None:
         return 0

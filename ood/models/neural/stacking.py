@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from ood.core import DivergenceError, Split
 from ood.models.neural.rows import Rows
+from ood.models.neural.trainable import Trainable
 from ood.models.neural.training import Trainer
 
-if TYPE_CHECKING:
-    from ood.models.neural.model import NeuralModel
 
-
-def shape_of(model: NeuralModel, train: Split, val: Split | None) -> Hashable | None:
+def shape_of(model: Trainable, train: Split, val: Split | None) -> Hashable | None:
     """What the data of a stack's replicas must share; None if such data cannot be stacked."""
     if not isinstance(train.inputs, np.ndarray):
         return None
@@ -32,7 +29,7 @@ def shape_of(model: NeuralModel, train: Split, val: Split | None) -> Hashable | 
 
 
 def train_stack(
-    models: Sequence[NeuralModel], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None
+    models: Sequence[Trainable], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None
 ) -> dict[int, DivergenceError]:
     """Train prepared models, each on its own pair of splits, and return the errors of those that diverged."""
     lead, known = models[0], {}

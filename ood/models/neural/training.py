@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,47 +17,30 @@ from ood.core import DivergenceError
 from ood.core.progress import progress
 from ood.core.seeds import stream
 from ood.models.neural.feeds import GraphBatch, Stream, send, take, take_each
-from ood.models.neural.network import Network
 from ood.models.neural.objectives import Batch
 from ood.models.neural.replay import Replay, is_wanted
 from ood.models.neural.resuming import checkpoint_of, resume, save
 from ood.models.neural.rows import Rows as Rows
-
-if TYPE_CHECKING:
-    from ood.models.neural.model import NeuralModel
+from ood.models.neural.trainable import Trainable, TrainingState
 
 _BLOW_UP = 100.0  # a fit whose loss ends this many times above an untrained network's has diverged
 _WATCHED_ROWS = 8192  # enough to tell that; a pass over all of Camelyon17 takes minutes
 _CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing would take longer than training
 
 
-@dataclass
-class Trainer:
+class Trainer(TrainingState):
     """Fits ``network`` to the objective of ``model``, and its further replicas, if any, to those of ``others``.
 
     A replica that diverges enters ``errors``, and the others go on. When none is left, the first error is raised.
     """
 
-    model: NeuralModel
-    network: Network
-    train: Rows
-    val: Rows | None
-    step: int = 0
-    state: dict[str, Tensor] = field(default_factory=dict)
-    checkpoint: Path | None = None
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
-    others: Sequence[NeuralModel] = ()
-    errors: dict[int, DivergenceError] = field(default_factory=dict)
-
     def __post_init__(self) -> None:
-        self.task, self.learned, self.models = self.model.task, dict(self.network.learned), [self.model, *self.others]
-        self.device = self.network.offset.device
+        super().__post_init__()
+        self.task, self.learned = self.model.task, dict(self.network.learned)
         settings = {name: [getattr(model, name) for model in self.models] for name in self.model.per_replica}
         self.varied = {name: self.network.tensor(np.array(v)) for name, v in settings.items() if len(set(v)) > 1}
         self.replaying = is_wanted(self.device) and self.model.is_replayable
         self.replays: dict[Hashable, Replay] = {}
-        # How far the current epoch has come, and the sum of each replica's objective over those steps.
-        self.epoch_steps, self.epoch_total = 0, torch.zeros(len(self.models), device=self.device, dtype=torch.float64)
 
     def run(self) -> None:
         watched = self.train.thinned(_WATCHED_ROWS)
@@ -170,32 +151,41 @@ class Trainer:
 
         The rows are those of ``split``, by default ``train``; ``inputs`` are theirs, if they have been read.
 
-        Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs and a second
-        carries it through the network a chunk at a time. That is exact, in bounded memory. Batch normalisation takes
-        its statistics from each chunk, and counts them in the second pass only. ``inputs`` is then an iterator that
-        gives the chunks of both passes.
+        Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs, and to the features if
+        the objective reads them. A second carries it through the network a chunk at a time. That is exact, in bounded
+        memory. Batch normalisation takes its statistics from each chunk, and counts them in the second pass only.
+        ``inputs`` is then an iterator that gives the chunks of both passes.
         """
         if not self.network.training:
             self.network.train()
         split = split or self.train
         feed, size, rows = split.inputs, self.model.chunk_size, rows.contiguous()
-        if chunked := rows.shape[1] > size:
-            parts = rows.split(size, dim=1)
-            chunks = (take(feed, part) for part in parts * 2) if inputs is None else inputs
+        if rows.shape[1] <= size:
+            outputs, embed = self.network.with_features(take(feed, rows) if inputs is None else inputs)
+            losses = self.model.objective(self._batch(split, rows, outputs, mean_rows, embed))
+            losses.sum().backward()
+            return losses.detach()
+        parts, leaves = rows.split(size, dim=1), list[Tensor]()
+        chunks = (take(feed, part) for part in parts * 2) if inputs is None else inputs
+
+        def first_pass(function: Callable[[Any], Tensor], read: Iterable[Any]) -> Tensor:
             with torch.no_grad():
                 buffers = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
-                outputs = torch.cat([self.network(next(chunks)) for _ in parts], dim=1)
+                leaves.append(torch.cat([function(chunk) for chunk in read], dim=1))
                 for buffer, before in buffers:
                     buffer.copy_(before)
-            outputs.requires_grad_()
-        else:
-            outputs = self.network(take(feed, rows) if inputs is None else inputs)
-        losses = self.model.objective(self._batch(split, rows, outputs, mean_rows))
+            return leaves[-1].requires_grad_()
+
+        outputs = first_pass(self.network, islice(chunks, len(parts)))
+        embed = partial(first_pass, self.network.embed, (take(feed, part) for part in parts))
+        losses = self.model.objective(self._batch(split, rows, outputs, mean_rows, embed))
+        gradients = [torch.zeros_like(leaf) for leaf in leaves]
+        for leaf, gradient in zip(leaves, gradients, strict=True):
+            leaf.grad = gradient
         losses.sum().backward()
-        if chunked:
-            assert outputs.grad is not None
-            for gradient in outputs.grad.split(size, dim=1):
-                self.network(next(chunks)).backward(gradient)
+        for own in zip(*(gradient.split(size, dim=1) for gradient in gradients), strict=True):
+            outputs, embed = self.network.with_features(next(chunks))
+            torch.autograd.backward([outputs, embed()] if len(own) > 1 else [outputs], own)
         return losses.detach()
 
     def all_rows(self, split: Rows) -> Tensor:
@@ -244,14 +234,14 @@ class Trainer:
             elif improved:
                 self.best_weights[name][improved] = value[improved]
 
-    def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float) -> Batch:
+    def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float, embed: Any = None) -> Batch:
         target, environment = split.target.take(rows), split.environment.take(rows)
         shared = (self.learned, self.state, self.step, mean_rows, self.varied)
         context = None if split.context is None else split.context[environment]
-        return Batch(self.task, outputs, target, environment, split.n_environments, *shared, context)
+        return Batch(self.task, outputs, target, environment, split.n_environments, *shared, context, embed)
 
 
-def _best_epoch(model: NeuralModel) -> int:
+def _best_epoch(model: Trainable) -> int:
     return int(np.argmin(model.curves["val_loss"])) + 1
 
 

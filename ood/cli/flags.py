@@ -1,0 +1,135 @@
+"""The one parser, with a subcommand per verb. A flag that is left out takes the default of the function behind it."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+from collections.abc import Callable
+from pathlib import Path
+
+import ood
+
+_VERBS = {
+    "run": "run one job, a sweep (-m) or an experiment; the word may be left out",
+    "compare": "find which model holds at a new site of your table, and save it",
+    "predict": "score new rows with the model that compare saved",
+    "leaderboard": "run every method on every real data set at hand",
+    "redraw": "draw every figure, table and verdict in results/ from its rows",
+    "claims": "judge the papers' claims on the stored runs",
+    "status": "count each experiment's done, running, failed and missing runs",
+    "sync": "give MLflow the finished runs that it lacks",
+    "ui": "start MLflow's viewer, on loopback",
+}
+
+
+def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser, and that of each subcommand."""
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument("-m", "--multirun", action="store_true", help="run every combination of listed values")
+    shared.add_argument("-cd", "--config-dir", type=_path, metavar="DIR", help="your own configs and modules")
+    shared.add_argument("--version", action="version", version=ood.__version__)
+    hydra = argparse.ArgumentParser(add_help=False)
+    hydra.add_argument("-c", "--cfg", choices=["job"], help="print the resolved config and run nothing")
+    hydra.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; --cfg always does
+    top = argparse.ArgumentParser(
+        "ood", "ood [COMMAND] [options] [key=value ...]", ood.__doc__, parents=[shared, hydra]
+    )
+    commands, verbs = top.add_subparsers(title="commands, each with a --help", metavar="", prog="ood"), {}
+    for name, about in _VERBS.items():
+        own = {"compare": _compare, "predict": _predict, "leaderboard": _leaderboard}.get(name)
+        verbs[name] = parser = commands.add_parser(
+            name,
+            help=about,
+            description=f"{about[0].upper()}{about[1:]}.",
+            parents=[shared] if own else [shared, hydra],
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS if own else None,
+        )
+        if own:
+            own(parser)
+        else:
+            parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    verbs["ui"].add_argument("--port", type=_between(0, 65536, int), default=5000, help="(5000)")
+    return top, verbs
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", nargs="+", metavar="FILE", help="tables; and Hydra overrides: model.KEY=VALUE, hydra/launcher=NAME")
+    add("--target", required=True, metavar="COLUMN", help="what to predict")
+    add("--environment", metavar="COLUMN", help="the site; leave it out if each file is one")
+    add("--out", type=_path, required=True, metavar="DIR")
+    add("--task", metavar="KIND", help="regression, binary, multiclass or count; inferred if left out")
+    for name, value, text in (
+        ("positive", "VALUE", "a value of the target that makes class 1; all others make class 0"),
+        ("drop", "COLUMN", "leave this column out"),
+        ("keep", "COLUMN", "use this column although it looks like an id"),
+        ("categorical", "COLUMN", "this column's numbers are codes"),
+    ):
+        add(f"--{name}", action="extend", nargs="+", metavar=value, help=text)
+    add("--metric", help="to tune and rank by: nll, brier or error for classes; mse, mae or nll for numbers")
+    add("--folds", type=_between(1), help="(a site each up to 6 sites, else 5)")
+    add("--choose", metavar="METHOD", help="save this method in place of the best")
+    add("--provenance", choices=["real", "subset", "synthetic", "stand-in"], help="marks every output")
+    _effort(parser, trials=3)
+    _format(parser)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=_path, metavar="DIR/model")
+    add("files", type=_path, nargs="+", metavar="FILE")
+    add("--out", type=_path, required=True, metavar="SCORES.csv")
+    add("--level", type=_between(0, 1, float), help="the probability of a prediction interval (0.9)")
+    add("--site", metavar="NAME", help="all rows are from this site, new or known")
+    add("--adapt", type=_path, metavar="FILE", help="a few labelled rows of the same sites")
+    _format(parser)
+
+
+def _leaderboard(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("overrides", nargs="*", default=[], metavar="key=value", help="model.KEY=VALUE, hydra/launcher=NAME")
+    add("--data", type=listed, action="extend", metavar="A,B", help="only these")
+    add("--data-dir", metavar="DIR", help="($OOD_DATA_DIR)")
+    add("--out", type=_path, metavar="DIR", help="(results/leaderboard/full)")
+    _effort(parser, trials=4)
+
+
+def _format(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("how the files are written, where they do not show it").add_argument
+    add("--columns", nargs="+", metavar="A,B,C", help="the names, for files without a header")
+    add("--sheet", metavar="NAME", help="the worksheet of an xlsx file")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark")
+    add("--dates", choices=["dmy", "mdy"], help="whether the day or the month is first")
+    add("--missing", action="append", metavar="[COLUMN=]TEXT", help="a further spelling of a missing value")
+
+
+def _effort(parser: argparse.ArgumentParser, trials: int) -> None:
+    add = parser.add_argument_group("the comparison").add_argument
+    add("--methods", type=listed, action="extend", metavar="A,B", help="only these")
+    add("--trials", type=_between(0), help=f"settings tried per method and fold ({trials})")
+    add("--seed", type=_between(-1))
+    add("--jobs", type=_between(0), help="processes (one per core)")
+    add("--device", choices=["auto", "cpu", "cuda"], help="(cpu, which suits small fits)")
+    add("--force", action="store_true", help="fit again what the store has")
+    add("--store", type=_path, metavar="DIR", help="finished fits and MLflow's database ($OOD_STORE, or ./store)")
+
+
+def listed(text: str) -> list[str]:
+    """Names with commas between them. One that holds a comma goes in double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _between(low: int, high: int | None = None, kind: type = int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < (value := kind(text)) < (high or float("inf")):
+            raise argparse.ArgumentTypeError(
+                f"give a number between {low} and {high}" if high else f"give {low + 1} or more"
+            )
+        return value
+
+    return number

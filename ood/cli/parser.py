@@ -1,0 +1,117 @@
+"""The command line: each subcommand is a few lines around a function. Signals and errors end here."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ood.cli import flags
+
+_BEFORE_A_VALUE = ("-cd", "--config-dir", "-c", "--cfg", "--port")
+_EXAMPLES = """\
+examples:
+  ood compare FILE --target COLUMN --environment COLUMN --out DIR
+  ood predict DIR/model FILE --out SCORES.csv
+  ood data=tradeoff model=ngmm seed=0
+  ood -m model=erm,ngmm seed=0,1,2 data=confounded
+  ood experiment=tradeoff_risk profile=quick
+  ood experiment=all profile=quick      every experiment whose data is at hand
+  ood model=ngmm --cfg job              every key and its value
+
+other keys: seed, device, data_dir, store, out, stack, force, report_only, download, mirror, tuning
+"""
+
+
+def _dispatch(words: list[str]) -> int:
+    top, verbs = flags.build()
+    # argparse cannot mix options with key=value words across a subcommand, so the verb is taken out first.
+    free = (i for i, word in enumerate(words) if word[:1] != "-" and not (i and words[i - 1] in _BEFORE_A_VALUE))
+    verb = words.pop(first) if (first := next(free, None)) is not None and words[first] in verbs else None
+    if asks_for_help := verb is None and {"-h", "--help"} & set(words):
+        words = [word for word in words if word not in asks_for_help]
+    arguments = vars(verbs[verb or "run"].parse_intermixed_args(words))
+    if verb in ("compare", "predict", "leaderboard"):
+        del arguments["multirun"]
+        if len(columns := arguments.get("columns", ())) == 1:
+            arguments["columns"] = flags.listed(columns[0])
+        return (
+            _compare(**arguments)
+            if verb == "compare"
+            else (_predict if verb == "predict" else _leaderboard)(**arguments)
+        )
+
+    from ood.harness.commands import Command
+    from ood.harness.config.compose import GROUPS, Composer
+
+    with Composer.open(arguments["config_dir"]) as composer:
+        if asks_for_help:
+            names = "".join(f"  {group:<11} {', '.join(composer.options(group))}\n" for group in GROUPS)
+            print(f"{top.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
+            return 0
+        command = Command(composer, arguments["overrides"], arguments["multirun"])
+        if verb == "ui":
+            return command.ui(arguments["port"])
+        if verb in (None, "run"):
+            return command.show_config() if arguments["cfg"] else command.run()
+        return int(getattr(command, verb)())
+
+
+def _compare(data: list[str], out: Path, **arguments: Any) -> int:
+    from ood.comparison.compare import check_out, compare
+    from ood.tables.files import files_at
+
+    overrides = [word for word in data if re.match(r"[+~]*[\w./]+=", word) and not os.path.lexists(word)]
+    files = files_at(Path(word).expanduser() for word in data if word not in overrides)
+    check_out(out, files)
+    result = compare(files, overrides=overrides, **arguments)
+    result.save(out)
+    print(result, f"\nReport: {out / 'report.html'}\nModel: {out / 'model'}", sep="\n")
+    return int(bool(result.failed))
+
+
+def _predict(**arguments: Any) -> int:
+    from ood.comparison.predict import predict
+
+    print(predict(**arguments))
+    return 0
+
+
+def _leaderboard(**arguments: Any) -> int:
+    from ood.comparison.leaderboard import leaderboard
+
+    out, failures = leaderboard(**arguments)
+    print((out / "headline.md").read_text(encoding="utf-8"), f"Report: {out}", sep="\n")
+    return int(bool(failures))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status: 0, 1 for an error, 128 + n after signal n."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks ± must not fail a finished run
+    try:
+        from ood.core.signals import stop_on_signals
+
+        with stop_on_signals():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt as interrupt:
+        print("\nInterrupted. Finished runs are kept, and the same command resumes.", file=sys.stderr)
+        return 128 + (signal.SIGTERM if signal.SIGTERM in interrupt.args else signal.SIGINT)
+    except Exception as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        from ood.core import OodError
+
+        if isinstance(error, OodError):
+            message = str(error)
+        elif isinstance(error, OSError):
+            message = f"{error}. Check the path, its permissions and the free space."
+        else:
+            message = f"{type(error).__name__}: {error}\nSet HYDRA_FULL_ERROR=1 to see where it happened."
+        print(f"error: {message}", file=sys.stderr)
+        return 1

@@ -1,0 +1,167 @@
+"""Which jobs a comparison runs: each method on each fold. The harness runs, stores and mirrors them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ood.comparison.earlier_folds import earlier_fold
+from ood.comparison.folds import Fold, Folds, Scored
+from ood.core import ConfigError, DataInfo, OodError, Split
+from ood.core.benchmark import Provenance
+from ood.core.device import Device
+from ood.core.errors import MissingPackageError, choices
+from ood.core.progress import say
+from ood.core.threads import available_threads
+from ood.harness.config.compose import Composer
+from ood.harness.config.overrides import key_of, protect_path, quoted
+from ood.harness.config.schema import checked_store
+from ood.harness.execution.launch import Launcher
+from ood.harness.execution.sweep import Runner, check_devices
+from ood.harness.output import check_writable
+from ood.harness.runs.jobs import Job, plan, plan_model, prepare_data
+from ood.harness.runs.store import RunFolder
+from ood.harness.tracking.tracker import Tracker
+from ood.models.tuned import Tuned
+
+_MOST_PROCESSES = 8  # each holds its own copies of the rows
+_FEWEST_FOR_SUFFICIENCY = 4  # training sites: two to fit, and two to judge by
+
+
+@dataclass
+class Effort:
+    """What to compare, and where to run it. ``ood.compare`` describes the fields."""
+
+    methods: Sequence[str] | None = None
+    trials: int = 3
+    seed: int = 0
+    jobs: int | None = None
+    device: Device = "cpu"
+    force: bool = False
+    store: Path = field(default_factory=lambda: Path(os.environ.get("OOD_STORE") or "store"))
+    config_dir: Path | None = None
+    overrides: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.store, self.config_dir = (
+            checked_store(Path(self.store).expanduser()),
+            self.config_dir and Path(self.config_dir),
+        )
+        self.methods = self.methods.split(",") if isinstance(self.methods, str) else self.methods
+        check_writable("--store ", self.store)
+        for key in map(key_of, self.overrides):
+            if not key.startswith(("model.", "tuning.", "hydra/", "hydra.")) or key in ("tuning.method", "tuning.loss"):
+                raise ConfigError(f"A comparison sets {key} itself. It takes its flags, model.KEY and hydra/launcher.")
+
+    def typed(self, *prefixes: str) -> list[str]:
+        return [text for text in self.overrides if key_of(text).startswith(prefixes)]
+
+
+class CrossValidation:
+    """The methods of ``effort``, by default all but the optional ones, that can run on every fold of these rows."""
+
+    def __init__(
+        self,
+        composer: Composer,
+        effort: Effort,
+        rows: Split,
+        provenance: Provenance,
+        loss: str | None,
+        folds: int | None = None,
+    ) -> None:
+        self.composer, self.effort, self.folds = composer, effort, Folds.of(rows, effort.seed, folds)
+        self.launcher = Launcher.of(composer, effort.typed("hydra"))
+        self.models, self.left_out, self._overrides = dict[str, Tuned](), dict[str, str](), dict[str, list[str]]()
+        self._shared = [
+            *("data=fold", "eval=fold", f"data.rows={Fold.keep(rows, provenance, effort.store)}"),
+            *(f"{name}={getattr(effort, name)}" for name in ("seed", "device", "force")),
+            *(f"tuning.trials={effort.trials}", f"tuning.loss={loss or 'null'}", "data_dir=null"),
+            protect_path(f"store={effort.store}"),
+            *effort.typed("tuning."),
+        ]
+        fewest = min(len(np.unique(rows.environment[self.folds.by_site != fold])) for fold in range(len(self.folds)))
+        lone = "" if fewest > 1 else f"holding out one of the {len(rows.environments())} sites leaves one"
+        known = composer.methods
+        for name in dict.fromkeys(effort.methods or (name for name, method in known.items() if not method.optional)):
+            model = self._model(name, rows)
+            reason = model.why_unsupported(DataInfo(rows.task, no_environments=lone))
+            if not reason and model.criterion != "loss" and fewest < _FEWEST_FOR_SUFFICIENCY:
+                reason = f"it needs {_FEWEST_FOR_SUFFICIENCY} training environments, and a fold leaves {fewest}"
+            try:
+                model.check_installed()
+            except MissingPackageError as error:
+                if effort.methods and not reason:
+                    raise
+                reason = reason or str(error)
+            if reason:
+                self.left_out[name] = reason
+            else:
+                self.models[name] = model
+        if not self.models:
+            reasons = " ".join(f"{name} cannot run: {why}." for name, why in self.left_out.items())
+            raise ConfigError(f"{reasons} Name others.")
+        for text in effort.typed("model."):
+            if not any(text in self._overrides[name] for name in self.models):
+                raise ConfigError(
+                    f"{key_of(text)} would have no effect: no method compared has that key. Leave it out."
+                )
+
+    def _model(self, name: str, rows: Split) -> Tuned:
+        """A ``model.KEY`` that the user typed goes to the methods that have the key."""
+        if name not in self.composer.methods:
+            raise ConfigError(f"Unknown method {name}. {choices(name, self.composer.methods)}")
+        own = [*self._shared, f"model={self.composer.methods[name].model or name}", f"tuning.method={quoted(name)}"]
+        if typed := self.effort.typed("model."):
+            keys = self.composer.resolve(own).config.model
+            own += [text for text in typed if key_of(text).split(".")[1] in keys]
+        model, self._overrides[name] = plan_model(self.composer, own, rows.task), own
+        assert isinstance(model, Tuned)
+        return model
+
+    def run(self, *overrides: str) -> tuple[dict[str, list[Scored]], dict[str, str]]:
+        """Each method's folds, and the error of each method that failed on one."""
+        count = len(self.folds)
+        jobs = [
+            self._job(name, f"fold {fold}", *overrides, f"data.folds={count}", f"data.fold={fold}")
+            for fold in range(count)
+            for name in self.models
+        ]
+        prepare_data(jobs)
+        found = {job: earlier_fold(job, self.composer.methods[job.method], self.folds) for job in jobs}
+        failed = self._run([job for job in jobs if not found[job]])
+        parts: dict[str, list[Scored]] = {name: [] for name in self.models if name not in failed}
+        for job in (job for job in jobs if job.method in parts):
+            parts[job.method].append(found[job] or Scored.stored(RunFolder.of(job)))
+        return parts, failed
+
+    def fit(self, name: str) -> Tuned:
+        """The method, tuned and fitted on all rows."""
+        prepare_data([job := self._job(name, "all sites")])
+        for error in self._run([job]).values():
+            raise OodError(f"{name} cannot be fitted to all sites: {error}")
+        return Tuned.load(RunFolder.of(job).path / "model", "cpu")
+
+    def _job(self, name: str, label: str, *overrides: str) -> Job:
+        job = plan(self.composer, [*self._overrides[name], *overrides])
+        job.method, job.label = name, f"{name}, {label}"
+        return job
+
+    def _run(self, jobs: Sequence[Job]) -> dict[str, str]:
+        launcher, processes = self.launcher, self.effort.jobs or min(available_threads(), _MOST_PROCESSES)
+        check_devices(launcher, jobs)
+        # Starting a worker takes longer than all the fits of a method that needs no heavy package.
+        heavy = [
+            job for job in jobs if job.model.package and (job.config.force or not RunFolder.of(job).is_finished(job))
+        ]
+        if not self.effort.typed("hydra") and min(processes, len(heavy)) > 1:
+            pool = (f"hydra.launcher.{each}" for each in (f"n_jobs={processes}", "batch_size=1"))
+            launcher = Launcher(self.composer, ["hydra/launcher=joblib", *pool])
+        runner = Runner(launcher, Tracker(self.effort.store, "compare-folds"), brief=True)
+        runner.run(jobs)
+        if runner.tracking_error:
+            say(f"warning: {runner.tracking_error}")
+        return {job.method: error for job, error in runner.failures}

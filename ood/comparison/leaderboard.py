@@ -1,0 +1,109 @@
+"""``ood leaderboard``: the comparison of ``ood compare`` on every real data set at hand, by NLL."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from ood.comparison.cross_validation import CrossValidation, Effort
+from ood.comparison.folds import Scored
+from ood.comparison.standings import foresight, standings
+from ood.core import Benchmark, ConfigError, MissingDataError, Split
+from ood.core.errors import MissingPackageError, choices
+from ood.core.progress import say
+from ood.harness.config.compose import Composer
+from ood.harness.config.overrides import protect_path
+from ood.harness.experiments.results import unless_stronger
+from ood.harness.output import check_writable, copy_files
+from ood.harness.runs.jobs import plan, prepare_data
+from ood.harness.tracking.tracker import Tracker
+from ood.reports.leaderboard import BASELINE, basis_of_lines, write_leaderboard, write_rows
+
+_TRIALS = 4
+
+
+def leaderboard(
+    data: Sequence[str] | None = None, data_dir: str | None = None, out: Path | None = None, **settings: Any
+) -> tuple[Path, list[str]]:
+    """Compare on the named data sets, by default all at hand. ``settings`` are the fields of ``Effort``.
+
+    It returns the folder of the report, and what failed.
+    """
+    settings.setdefault("trials", _TRIALS)
+    effort, board = Effort(**settings), Board()
+    custom = any([data, effort.methods, effort.config_dir, effort.trials != _TRIALS, effort.seed])
+    custom |= bool(effort.typed("model.", "tuning."))
+    check_writable("--out ", out or Path("results"))
+    with Composer.open(effort.config_dir) as composer:
+        listed = composer.listed("leaderboard.yaml")
+        if unknown := set(data or ()) - set(listed):
+            raise ConfigError(f"Unknown data set {min(unknown)}. {choices(min(unknown), listed)}")
+        effort.methods = effort.methods or list(composer.listed("compare.yaml"))
+        tracker = Tracker(effort.store, "leaderboard")
+        places = [f"store={effort.store}", *([f"data_dir={data_dir}"] if data_dir else [])]
+        for title in data or listed:
+            try:
+                prepare_data([job := plan(composer, [*listed[title], "model=constant", *map(protect_path, places)])])
+            except (MissingDataError, MissingPackageError) as error:
+                if data:
+                    raise
+                say(f"Skipped {title}. {error}")
+                board.absent.append(f"{title} was not at hand.")
+            else:
+                assert job.source is not None
+                board.add(title, job.dataset.build(job.source, effort.seed), composer, effort)
+    if not board.lines:
+        raise MissingDataError("No data set of the leaderboard is at hand. Name your data folder with --data-dir.")
+
+    holes = board.absent + board.failures
+    out = out or Path("results", "leaderboard", "full" + "-custom" * custom + "-incomplete" * bool(holes))
+    basis = basis_of_lines(board.lines, bool(custom or holes))
+    out = unless_stronger(out, basis)
+    with TemporaryDirectory() as temporary:
+        notes = [f"Each method tried up to {effort.trials} settings per fold.", *holes]
+        write_leaderboard(board.lines, board.criteria, notes, Path(temporary))
+        write_rows(board.lines, board.criteria, notes, basis, Path(temporary))
+        files = sorted(path.name for path in Path(temporary).iterdir())
+        copy_files(Path(temporary), out)
+    scores = {f"{line['data']}/{line['method']}": line["nll"] for line in board.lines}
+    tracker.log_comparison("leaderboard", out, files, {"trials": effort.trials, "seed": effort.seed}, scores)
+    return out, board.failures
+
+
+@dataclass
+class Board:
+    lines: list[dict[str, Any]] = field(default_factory=list)
+    criteria: list[dict[str, Any]] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, title: str, benchmark: Benchmark, composer: Composer, effort: Effort) -> None:
+        validation = CrossValidation(composer, effort, rows := pooled(benchmark), benchmark.provenance, "nll")
+        models, folds, sites = validation.models, validation.folds, len(rows.environment_names)
+        say(f"{title}: {len(models)} methods, {len(rows):,} rows, {sites:,} sites.")
+        parts, failed = validation.run("eval.random_split=false", "eval.trials=true")
+        for name, problem in failed.items():
+            self.failures.append(f"{name} failed on {title}: {problem}")
+            say(f"error: {self.failures[-1]}")
+        facts = {"data": title, "provenance": benchmark.provenance, "rows": len(rows), "sites": sites}
+        scored = {name: Scored.joined(own, folds) for name, own in parts.items()}
+        for line in standings(rows, scored, BASELINE, effort.seed):
+            self.lines.append(facts | line | {"reads_context": models[line["method"]].reads_context})
+        # A constant would flatter the loss as a criterion, and the other criteria's trials hold out other sites.
+        pool = [own for name, own in parts.items() if name != "constant" and models[name].criterion == "loss"]
+        self.criteria += [facts | line for line in foresight(pool)]
+
+
+def pooled(benchmark: Benchmark) -> Split:
+    """The rows of all splits."""
+    splits = benchmark.splits.values()
+    if benchmark["train"].input_kind != "table":
+        raise ConfigError("The leaderboard takes tables. For molecules, set data.fingerprint.")
+    sites = np.concatenate([np.array(split.environment_names)[split.environment] for split in splits])
+    inputs, target = (np.concatenate([getattr(split, name) for split in splits]) for name in ("inputs", "target"))
+    return Split(inputs, target, sites, benchmark.task)

@@ -1,0 +1,1 @@
+"""A comparison as an HTML page and as tables."""

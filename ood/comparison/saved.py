@@ -1,0 +1,178 @@
+"""The chosen model with its preprocessing, as an MLflow model whose files are JSON, arrays and the boosters' own."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ood._moved import stored_name
+from ood.core import Categorical, ConfigError, DataError, OodError, Prediction
+from ood.core.files import atomic_folder, read_record, write_record
+from ood.harness.tracking.database import save_pyfunc
+from ood.models.mixed import MixedModel
+from ood.models.tuned import Tuned
+from ood.tables.cells import Cells
+from ood.tables.delimited import fold
+from ood.tables.files import frame_sheet
+from ood.tables.options import Format
+from ood.tables.schema import Schema, site_labels
+from ood.tables.values import label
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TABLE_MODEL_FORMAT = 1
+_LOADER = stored_name(f"{__name__}._load_pyfunc").rpartition(".")[0]
+
+
+@dataclass(frozen=True)
+class TableModel:
+    model: Tuned
+    schema: Schema
+    method: str
+    format: Format
+    """How the training files were written."""
+
+    def save(self, folder: Path) -> None:
+        check_replaceable(folder)
+        record = {"method": self.method, "schema": self.schema.record(), "reading": self.format.settings()}
+        with atomic_folder(folder) as scratch, TemporaryDirectory() as temporary:
+            data = Path(temporary, "table")
+            self.model.save(data / "fitted")
+            write_record(data / "table.json", TABLE_MODEL_FORMAT, record)
+            save_pyfunc(scratch, _LOADER, data, self._needs())
+
+    def _needs(self) -> list[str]:
+        """Not ood itself: its name on the package index is not ours."""
+        own = [line for line in metadata.requires("ood") or () if ";" not in line]
+        return [*own, *filter(None, [self.model.inner.package])]
+
+    @classmethod
+    def load(cls, folder: str | Path, trusted: bool = False) -> TableModel:
+        """From ``DIR/model`` or ``DIR``. A class from outside ood is imported only if the model is ``trusted``."""
+        places = [Path(folder, *inner) for inner in ((), ("data", "table"), ("model", "data", "table"))]
+        if (data := next((place for place in places if (place / "table.json").is_file()), None)) is None:
+            raise OodError(f"{folder} holds no model. Name the folder model/ that `ood compare` wrote.")
+        record = read_record(data / "table.json", TABLE_MODEL_FORMAT)
+        try:
+            for path in () if trusted else data.rglob("model.json"):
+                for name in [*_classes(json.loads(path.read_bytes())), *_family(record["schema"]["target"])]:
+                    if not name.startswith("ood."):
+                        raise OodError(
+                            f"The model in {folder} would import {name}, which is not part of ood. If you trust it, "
+                            "name the folder of that code with --config-dir."
+                        )
+            return cls(
+                Tuned.load(data / "fitted", "cpu"),
+                Schema.of(record["schema"]),
+                record["method"],
+                Format(**record["reading"]),
+            )
+        except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
+            raise OodError(f"The model in {folder} is damaged ({error!r}). Restore it, or compare again.") from error
+
+    def read(self, paths: Sequence[Path], **stated: Any) -> Cells:
+        """New files. What the user does not state, and a file does not show, is taken to be as in training."""
+        wanted = [feature.name for feature in self.schema.features]
+        options = Format.model_validate(stated | {"missing": [*self.format.missing, *stated.get("missing", ())]})
+        try:
+            cells = Cells(paths, wanted, options, self.format)
+            for name in wanted:
+                cells.key(name)
+        except DataError:
+            if options.columns or not self.format.columns:
+                raise
+            unlabelled = [name for name in self.format.columns if fold(name) != fold(self.schema.target.name)]
+            try:
+                return self.read(paths, **stated | {"columns": self.format.columns})
+            except DataError:
+                return self.read(paths, **stated | {"columns": unlabelled})
+        return cells
+
+    def sites(self, cells: Cells, site: str | None, notes: list[str]) -> np.ndarray:
+        """Each row's site; empty if it is not known."""
+        column = self.schema.environment
+        if site is not None:
+            return np.full(len(cells), label(site), object)
+        if column is None or fold(column) in cells.names:
+            return site_labels(cells, column and fold(column))[0]
+        if isinstance(self.model.inner, MixedModel):
+            notes.append(
+                f"There is no column {column}, so each row is scored as from a new site of its own. If all are of one "
+                "site, name it with --site: this model gains from that."
+            )
+        return np.full(len(cells), "", object)
+
+    def adapt(self, labelled: Cells, others: Cells, site: str | None, notes: list[str]) -> None:
+        """Learn the sites' intercepts from a few labelled rows. ``others`` adds to their context."""
+        inner, target = self.model.inner, self.schema.target
+        if not isinstance(inner, MixedModel):
+            raise ConfigError(
+                f"{self.method} has no site intercept to adapt. Compare again with --choose mixed_xgboost, ngmm or "
+                "ngmm_context."
+            )
+        sites, theirs = self.sites(labelled, site, []), self.sites(others, site, [])
+        y = target.read(labelled, labelled.key(target.name), wanted := (sites != "") & np.isin(sites, theirs))
+        if not (used := wanted & ~np.isnan(y)).any():
+            raise DataError(
+                "No labelled row is from a site of the rows to score. Give both files the site column, or name their "
+                "one site with --site."
+            )
+        unlabelled = self.schema.inputs(others, []), theirs
+        inner.adapt(self.schema.inputs(labelled, [])[used], y[used], sites[used], unlabelled)
+        notes.append(f"Adapted to {len(set(sites[used])):,} site(s) from {used.sum():,} labelled rows.")
+
+    def distribution(self, cells: Cells, site: str | None, notes: list[str]) -> Prediction:
+        inputs, sites = self.schema.inputs(cells, notes), self.sites(cells, site, notes)
+        if isinstance(inner := self.model.inner, MixedModel) and (named := set(sites) - {""}):
+            known = len(named.intersection(inner.sites))
+            notes.append(f"Sites: {known:,} with an intercept of their own, and {len(named) - known:,} new.")
+        nameless = np.flatnonzero(sites == "")
+        sites[nameless] = [f"\n{row}" for row in nameless]  # no label holds a line break
+        return self.model.predict_in(inputs, sites)
+
+    def scores(self, prediction: Prediction, level: float = 0.9) -> pd.DataFrame:
+        import pandas as pd
+
+        classes = self.schema.target.classes
+        if not isinstance(prediction, Categorical):
+            lower, upper = prediction.interval(level)
+            return pd.DataFrame({"prediction": prediction.point(), "lower": lower, "upper": upper})
+        table = pd.DataFrame(prediction.probabilities, columns=[f"probability_{name}" for name in classes])
+        table.insert(0, "prediction", np.array(classes, object)[prediction.point()])
+        return table
+
+    def predict(self, frame: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """The scores of a data frame with the training file's columns. MLflow calls this."""
+        cells = Cells([frame_sheet(frame)], (), Format(missing=self.format.missing), self.format)
+        return self.scores(self.distribution(cells, None, [])).set_axis(frame.index)
+
+
+def check_replaceable(folder: Path) -> None:
+    if folder.exists() and (
+        not folder.is_dir() or (any(folder.iterdir()) and not (folder / "data" / "table").is_dir())
+    ):
+        raise OodError(f"{folder} holds something else than a model of ours. Move it, or choose another --out.")
+
+
+def _classes(record: dict[str, Any]) -> list[str]:
+    """What loading a ``model.json`` would import."""
+    nodes = [record["settings"], record["settings"].get("base", {}), *record["settings"].get("candidates", [])]
+    named = (node[key] for node in nodes for key in ("method", "backbone") if key in node)
+    return [record["target"], *_family(record), *named]
+
+
+def _family(record: dict[str, Any]) -> list[str]:
+    return [kind] if "." in (kind := record["task"]["kind"]) else []
+
+
+def _load_pyfunc(path: str) -> TableModel:
+    """MLflow's entry point."""
+    return TableModel.load(path)

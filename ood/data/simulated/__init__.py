@@ -1,0 +1,1 @@
+"""Simulations, which know their own truth."""

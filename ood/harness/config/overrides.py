@@ -1,0 +1,92 @@
+"""Hydra's ``key=value`` overrides: parsing them, and expanding sweeps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from ood.core import ConfigError
+
+_PATH_KEYS = ("data_dir", "store", "out")
+
+
+@cache
+def parse(text: str) -> Override:
+    try:
+        return OverridesParser.create().parse_override(text)
+    except HydraException as error:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise ConfigError(f"Cannot read {text!r}. Arguments have the form key=value; see --help.") from error
+        raise ConfigError(
+            f"Cannot read {text!r}. If the value is text with a special character, quote it twice: '{key}=\"{value}\"'"
+        ) from error
+
+
+def key_of(text: str) -> str:
+    return parse(text).key_or_group
+
+
+def protect_path(text: str) -> str:
+    """Take the value of a path key literally: Hydra would split it at a comma, or refuse an accent.
+
+    ``data.path`` can be swept, so there the value is literal only if it names something that exists.
+    """
+    key, _, value = text.partition("=")
+    literal = key in _PATH_KEYS or (key == "data.path" and _exists(value))
+    if not literal or value in ("", "null") or value[0] in "'\"":
+        return text
+    return f"{key}={quoted(value)}"
+
+
+def quoted(text: str) -> str:
+    """A value that Hydra reads as this text."""
+    return QuotedString(text, Quote.double).with_quotes()
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).expanduser().exists()
+    except (OSError, RuntimeError):  # too long for a name, or the home of no user
+        return False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The values of each key, as single-valued overrides. A later override of a key replaces an earlier one."""
+
+    axes: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Sweep:
+        axes = {}
+        for text in texts:
+            override = parse(text)
+            if not override.is_sweep_override():
+                values = [text]
+            elif override.is_discrete_sweep():
+                values = [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+            else:
+                raise ConfigError(f"{text} is continuous. List the values, or use range(start,stop,step).")
+            if not values:
+                raise ConfigError(f"{text} has no values. List at least one.")
+            axes[override.key_or_group] = list(dict.fromkeys(values))
+        return cls(axes)
+
+    @property
+    def swept(self) -> list[str]:
+        return [key for key, values in self.axes.items() if len(values) > 1]
+
+    def label(self, point: Iterable[str]) -> str:
+        """The overrides that tell a point from the others."""
+        return " ".join(text for text in point if key_of(text) in self.swept)
+
+    def points(self) -> list[list[str]]:
+        return [list(point) for point in product(*self.axes.values())]

@@ -1,0 +1,125 @@
+"""The typed config outside data, model and evaluator, whose own classes type theirs."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from ood.core import Component, ConfigError
+from ood.core.device import Device
+from ood.core.files import nearest_existing
+from ood.core.scores import Loss
+from ood.data import Locations
+from ood.models.selection import Criterion
+
+
+def checked_store(path: Path) -> Path:
+    if re.search(r"\?|%[0-9a-fA-F]{2}", str(path := path.resolve())):
+        raise ConfigError(f"MLflow would misread the ? or % in {path}; choose a store without them")
+    return path
+
+
+class Profile(Component):
+    name: str = Field(pattern=r"^[\w-]+$")
+    reduced: bool
+
+
+class Selection(Component):
+    """Tuning: of the runs that differ only in ``keys``, reports and claims see the one that is best on ``val``."""
+
+    keys: list[str] = Field(min_length=1)
+    metric: str
+
+
+class Experiment(Component):
+    """A sweep and its report. Each method runs over the product of ``sweep`` and its profile's overrides.
+
+    A diagram has no methods. ``needs`` says what the paper's size takes, for the claims and the index.
+    ``pooled_rows`` keeps no single environment's scores in the report's rows, where nothing reads them.
+    """
+
+    title: str
+    needs: str = ""
+    sweep: list[str] = Field(default_factory=list)
+    profiles: dict[str, list[str]] = Field(default_factory=dict)
+    methods: dict[str, list[str]] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+    select: Selection | None = None
+    pooled_rows: bool = False
+    report: dict[str, Any]
+
+
+class Method(Component):
+    """An entry of ``compare.yaml``."""
+
+    about: str = ""
+    model: str | None = None
+    """The name of its YAML file, if that is not the entry's own."""
+    optional: bool = False
+    criterion: Criterion = "loss"
+    base: dict[str, Any] = Field(default_factory=dict, alias="settings")
+    candidates: list[dict[str, Any]] = Field(default_factory=lambda: [dict[str, Any]()], min_length=1)
+
+
+class Tuning(Method):
+    """The keys that are set here replace those of the entry ``method``."""
+
+    method: str | None = None
+    trials: int = Field(3, ge=1)
+    loss: Loss | None = None
+
+
+class Config(Component):
+    """The keys of ``conf/config.yaml``."""
+
+    profile: Profile
+    data: dict[str, Any]
+    model: dict[str, Any]
+    eval: dict[str, Any]
+    experiment: dict[str, Any] | None = None
+    seed: int = Field(ge=0)
+    device: Device
+    data_dir: Path | None
+    store: Path
+    out: Path | None
+    stack: int = Field(64, ge=1)
+    force: bool
+    report_only: bool
+    download: bool
+    mirror: str | None
+    tuning: Tuning = Tuning.model_construct()
+
+    @field_validator("data_dir", "store", "out", mode="before")
+    @classmethod
+    def _absolute(cls, value: Any) -> Path | None:
+        """Hydra reads ``out=2024`` as a number and leaves ``~`` alone."""
+        if value is None or value == "":
+            return None
+        if isinstance(value, list | dict):
+            raise ValueError("it should be one path")
+        return Path(str(value)).expanduser().resolve()
+
+    @field_validator("store", "out")
+    @classmethod
+    def _can_be_a_folder(cls, path: Path | None) -> Path | None:
+        if path and not (nearest := nearest_existing(path)).is_dir():
+            raise ValueError(f"{nearest} is a file; name a folder")
+        return path
+
+    @field_validator("store")
+    @classmethod
+    def _safe_in_a_database_url(cls, path: Path) -> Path:
+        return checked_store(path)
+
+    @field_validator("data_dir")
+    @classmethod
+    def _exists(cls, path: Path | None) -> Path | None:
+        if path and not path.is_dir():
+            raise ValueError(f"{path} is not a folder; correct data_dir or OOD_DATA_DIR, or unset it")
+        return path
+
+    def locations(self) -> Locations:
+        return Locations(self.store / "data", self.data_dir, self.download and not self.report_only, self.mirror)

@@ -1,0 +1,1 @@
+"""Running jobs: in this process, on other cores or on a cluster."""

@@ -1,0 +1,179 @@
+"""An experiment: the sweep that its YAML file describes, and the report drawn from the stored runs."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ood.core import ConfigError
+from ood.core.errors import choices
+from ood.core.scores import SUMMARIES
+from ood.core.signals import uninterrupted
+from ood.harness import output
+from ood.harness.config.compose import Composer, build, build_plain
+from ood.harness.config.overrides import Sweep, key_of
+from ood.harness.config.schema import Config, Experiment
+from ood.harness.execution.sweep import Runner
+from ood.harness.experiments.results import results_folder, unless_stronger
+from ood.harness.runs.jobs import Job, plan, refuse_idle_overrides
+from ood.harness.runs.store import RunFolder
+from ood.harness.tracking.tracker import flatten
+from ood.reports import Report, Results
+from ood.reports.rows import PARTIAL, Basis, Rows
+
+
+@dataclass
+class PlannedExperiment:
+    name: str
+    config: Config
+    spec: Experiment
+    report: Report
+    jobs: list[Job]
+    changes: list[str]
+    """The user's overrides that depart from the experiment's protocol."""
+
+    @classmethod
+    def of(cls, composer: Composer, name: str, overrides: Sequence[str]) -> PlannedExperiment:
+        changes = [text for text in overrides if key_of(text).partition(".")[0] in ("data", "model", "eval", "seed")]
+        if swept := Sweep.of(text for text in overrides if text not in changes).swept:
+            raise ConfigError(f"An experiment takes one value of {swept[0]}. Run it once for each.")
+        config = composer.resolve([f"experiment={name}", *(t for t in overrides if t not in changes)]).config
+        spec = build_plain(Experiment, config.experiment or {}, "experiment.")
+        profile = config.profile.name
+        if spec.profiles and profile not in spec.profiles:
+            raise ConfigError(f"experiment={name} has no profile {profile}. {choices(profile, spec.profiles)}")
+        for key in {"model", "data"}.intersection(map(key_of, changes)):
+            raise ConfigError(f"experiment={name} chooses its own {key}. Leave {key}= out, or sweep with -m.")
+        own = [text for text in overrides if not key_of(text).startswith("experiment.")]
+        if not spec.methods:
+            changes = []  # a diagram is the same under any protocol
+        common = [*spec.sweep, *spec.profiles.get(profile, [])]
+        jobs: list[tuple[int, Job]] = []
+        for method, extra in _share_out(composer, common, spec.methods, own).items():
+            sweep = Sweep.of([*common, *spec.methods[method], *extra])
+            for position, point in enumerate(sweep.points()):
+                job = plan(composer, point)
+                job.method = method + " †" * job.model.reads_context
+                job.label = f"{method}: {sweep.label(point)}" if sweep.swept else method
+                jobs.append((position, job))
+        ordered = [job for _, job in sorted(jobs, key=lambda pair: pair[0])]  # neighbours then share their data
+        refuse_idle_overrides(ordered, changes)
+        edits = [text for text in overrides if text not in own]
+        return cls(name, config, spec, build(Report, spec.report, "experiment.report"), ordered, changes + edits)
+
+    @property
+    def variant(self) -> str:
+        """Names the report. A changed protocol never takes the place of the standard one."""
+        return self.config.profile.name + ("-custom" if self.changes else "")
+
+    def publish(self, finished: Sequence[Job], among_others: bool, runner: Runner) -> None:
+        """Draw the report, copy it and its rows to their place, and log both. A report that fails changes nothing."""
+        rows, done, used = self.rows(finished), set(finished), set()
+        missing = [f"Missing run ({job.label}). Make it with: {job.command}" for job in self.jobs if job not in done]
+
+        def arrays(run: str, name: str) -> dict[str, np.ndarray]:
+            used.add((run, name))
+            return rows.arrays(run, name)
+
+        usual = self._destination(rows.basis, bool(missing), among_others)
+        with TemporaryDirectory() as temporary:
+            scratch = Path(temporary, self.variant)
+            scratch.mkdir()
+            self.report.draw(results_of(self.spec, replace(rows, arrays=arrays), missing), scratch)
+            if self.jobs:
+                rows.write(scratch, used)
+            destination = unless_stronger(usual, rows.basis)
+            with uninterrupted():
+                output.copy_files(scratch, destination)
+            if self.config.out is None and not missing:
+                shutil.rmtree(destination.with_name(f"{self.variant}-incomplete"), ignore_errors=True)
+            # In MLflow, too, a report replaces only its like.
+            name = self.variant + self._suffix(rows.basis, bool(missing)) + "-smaller" * (destination != usual)
+            runner.track(runner.tracker.log_report, scratch.rename(scratch.with_name(name)), self.config.profile)
+            for table in sorted(scratch.with_name(name).glob("*.md")):
+                print(table.read_text(encoding="utf-8"))
+        print(f"Report: {destination}")
+
+    def rows(self, finished: Sequence[Job]) -> Rows:
+        """A row for each planned run, and the scores of the finished ones."""
+        folders = {job: RunFolder.of(job) for job in finished}
+        records, missing = [folder.record() for folder in folders.values()], len(self.jobs) - len(finished)
+        caveats = output.caveats(finished)
+        if self.changes:
+            caveats.append(f"Changed from the experiment's protocol: {' '.join(self.changes)}.")
+        caveats += [f"Incomplete: {missing} of {len(self.jobs)} runs are missing."] * bool(missing)
+        runs = [
+            {"run": folders[job].key if job in folders else "", "method": job.method}
+            | job.chosen
+            | flatten(job.resolved())
+            for job in self.jobs
+        ]
+        scores = output.scores(finished)
+        if self.spec.pooled_rows:
+            scores = scores[scores["environment"].isin(SUMMARIES)]
+        basis = Basis(
+            self.config.profile.reduced,
+            bool(self.changes or missing),
+            [kind for kind in PARTIAL if any(record["source_provenance"] == kind for record in records)],
+            sorted({record["provenance"] for record in records}),
+            len(finished),
+            sum(record["rows"]["train"] for record in records),
+        )
+        versions: dict[str, list[str]] = {}
+        for package, version in sorted({pair for record in records for pair in record["versions"].items()}):
+            versions.setdefault(package, []).append(version)
+        by_key = {folder.key: folder for folder in folders.values()}
+        profile = self.config.profile.name
+        return Rows(basis, profile, runs, scores, lambda run, name: by_key[run].arrays(name), caveats, versions)
+
+    def _destination(self, basis: Basis, has_holes: bool, among_others: bool) -> Path:
+        if self.config.out is not None:
+            return self.config.out / self.name if among_others else self.config.out
+        return (results_folder() / self.name / (self.variant + self._suffix(basis, has_holes))).resolve()
+
+    @staticmethod
+    def _suffix(basis: Basis, has_holes: bool) -> str:
+        """A report with holes, or on part of the data, leaves the whole one in place."""
+        return "-incomplete" if has_holes else "".join(f"-{kind}" for kind in basis.sources)
+
+
+def read_spec(composer: Composer, name: str, profile: str) -> Experiment:
+    """An experiment's YAML file in a profile, without planning its runs."""
+    config = composer.resolve([f"experiment={name}", f"profile={profile}", "data_dir=null"]).config
+    return build_plain(Experiment, config.experiment or {}, "experiment.")
+
+
+def results_of(spec: Experiment, rows: Rows, missing: Sequence[str] = ()) -> Results:
+    """What a report or a claim reads. ``missing`` has a note for each run that is."""
+    import pandas as pd
+
+    runs = pd.DataFrame({key: tuple(v) if isinstance(v, list) else v for key, v in run.items()} for run in rows.runs)
+    comparable = not set(rows.basis.provenance) & set(PARTIAL)
+    results = Results(spec.title, runs, rows.scores, [*rows.caveats, *spec.notes, *missing], comparable, rows.arrays)
+    return results.selected(spec.select.keys, spec.select.metric) if spec.select else results
+
+
+def _share_out(
+    composer: Composer, common: Sequence[str], methods: Mapping[str, Sequence[str]], overrides: Sequence[str]
+) -> dict[str, list[str]]:
+    """The user's overrides for each method.
+
+    A model key goes to the methods that have it. If none has, it goes to all, and is refused as unknown.
+    """
+    general = [text for text in overrides if not key_of(text).startswith("model.")]
+    shares = {method: list(general) for method in methods}
+    for text in (text for text in overrides if text not in general):
+        name = key_of(text).split(".")[1]
+        owners = [
+            method
+            for method, defining in methods.items()
+            if name in composer.resolve(Sweep.of([*common, *defining, *general]).points()[0]).config.model
+        ]
+        for method in owners or methods:
+            shares[method].append(text)
+    return shares

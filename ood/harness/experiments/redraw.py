@@ -1,0 +1,99 @@
+"""Drawing the reports in ``results/`` again from their rows, and writing the pages that sum them up."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ood.core import OodError
+from ood.core.files import atomic_file
+from ood.core.progress import say
+from ood.core.signals import uninterrupted
+from ood.harness.config.compose import Composer, build
+from ood.harness.config.schema import Profile
+from ood.harness.experiments import claims
+from ood.harness.experiments.planned import PlannedExperiment, read_spec, results_of
+from ood.harness.experiments.results import results_folder, standing
+from ood.harness.output import copy_files
+from ood.harness.tracking.tracker import Tracker
+from ood.reports import Report
+from ood.reports.leaderboard import redraw_leaderboard
+from ood.reports.rows import Rows, has_rows
+from ood.reports.verdicts.index import MARK, Shelf, index_page
+
+LEADERBOARD = "leaderboard"
+
+
+def redraw(composer: Composer, names: Sequence[str]) -> None:
+    """Rebuild each standard report of these experiments that has rows. One that fails stays as it was."""
+    reports = [(name, report) for name in names for report in standing(name)]
+    if not reports:
+        raise OodError(
+            f"{results_folder()} has no report to draw again. Run this in the project's folder, or run an experiment."
+        )
+    for name, report in reports:
+        if name == LEADERBOARD and has_rows(report):
+            _replace(report, partial(redraw_leaderboard, report))
+        elif name != LEADERBOARD and (rows := _rows(composer, name, report)):
+            spec = read_spec(composer, name, rows.profile)
+            _replace(report, partial(build(Report, spec.report, "experiment.report").draw, results_of(spec, rows)))
+        else:
+            print(f"Left as it is, without rows: {report}")
+            continue
+        print(f"Report: {report}")
+
+
+def _rows(composer: Composer, name: str, report: Path) -> Rows | None:
+    """A diagram has no runs, and needs none."""
+    if has_rows(report):
+        return Rows.read(report)
+    if read_spec(composer, name, "paper").methods:
+        return None
+    return PlannedExperiment.of(composer, name, [f"profile={report.name}", "data_dir=null"]).rows([])
+
+
+def _replace(report: Path, draw: Callable[[Path], None]) -> None:
+    with TemporaryDirectory() as scratch:
+        draw(Path(scratch))
+        with uninterrupted():
+            copy_files(Path(scratch), report)
+
+
+def write_pages(composer: Composer, overrides: Sequence[str] | None = None) -> Path | None:
+    """Write ``claims.md`` and the index, and return the index. A ``README.md`` that we did not write stays."""
+    verdicts = claims.write_claims(composer, results_folder() / "claims.md", overrides)
+    path = results_folder() / "README.md"
+    if path.exists() and not path.read_bytes().startswith(MARK.encode()):
+        say(f"warning: {path} is your own file, so the index is not written. Rename it to have one.")
+        return None
+    papers = claims.read_papers()
+    names = dict.fromkeys([*composer.options("experiment"), *(i.experiment for paper in papers for i in paper.items)])
+    shelves = {name: _shelf(composer, name) for name in names}
+    title = "Every method on every real data set"
+    shelves[LEADERBOARD] = Shelf(title, "make leaderboard", "several tables", "", standing(LEADERBOARD))
+    with atomic_file(path) as scratch:
+        scratch.write_text(index_page(papers, shelves, verdicts), encoding="utf-8")
+    return path
+
+
+def _shelf(composer: Composer, name: str) -> Shelf:
+    spec = read_spec(composer, name, "paper")
+    own = composer.config_dir and (composer.config_dir / "experiment" / f"{name}.yaml").exists()
+    data = next((f"`{text}`" for text in spec.sweep if text.startswith("data=")), "its own" * bool(spec.methods))
+    command = f"ood --config-dir DIR experiment={name}" if own else f"make {name}"
+    return Shelf(spec.title, command, data, spec.needs, standing(name))
+
+
+def log_index(composer: Composer, tracker: Tracker, profile: Profile) -> None:
+    """Give MLflow the two pages and every report that they link to, as one run in which the links work."""
+    with TemporaryDirectory() as scratch:
+        (copy := Path(scratch, "index")).mkdir()
+        for page in ("README.md", "claims.md"):
+            shutil.copyfile(results_folder() / page, copy / page)
+        for name in [*composer.options("experiment"), LEADERBOARD]:
+            for report in standing(name):
+                shutil.copytree(report, copy / name / report.name)
+        tracker.log_report(copy, profile)

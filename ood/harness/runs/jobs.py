@@ -1,0 +1,155 @@
+"""Planning: every job of a command is built and checked before any of them runs."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ood.core import ConfigError, DataInfo, Model, OodError, Task
+from ood.data import Dataset, Source
+from ood.evaluation import Evaluator
+from ood.harness.config.compose import Composed, Composer, build
+from ood.harness.config.overrides import key_of
+from ood.harness.config.schema import Config
+from ood.harness.config.tuning import tuned
+from ood.harness.runs.identity import fingerprint, short_hash
+
+_DEFAULTS = {"model_defaults": "model.epochs", "eval_defaults": "eval.extra_metrics"}
+"""The blocks of a data config that other groups read, each with an example of a key that overrides it."""
+
+
+@dataclass(eq=False)
+class Job:
+    """One model on one data set at one seed, scored by one evaluator. ``model`` stays unfitted."""
+
+    overrides: list[str]
+    config: Config
+    chosen: dict[str, str]
+    dataset: Dataset
+    model: Model
+    evaluator: Evaluator
+    config_dir: Path | None = None
+    label: str = ""
+    method: str = ""
+    source: Source | None = None
+
+    @cached_property
+    def setup_id(self) -> str:
+        """Everything that decides the fit, but for the content of the data."""
+        parts = (fingerprint(self.dataset), fingerprint(self.model), self.config.seed, self.config.profile.settings())
+        return short_hash(*parts)
+
+    @property
+    def run_id(self) -> str:
+        assert self.source is not None
+        return f"{self.setup_id}-{short_hash(self.source.checksum, length=6)}"
+
+    @cached_property
+    def score_id(self) -> str:
+        return short_hash(fingerprint(self.evaluator), length=8)
+
+    @property
+    def title(self) -> str:
+        return f"{self.chosen['model']} on {self.chosen['data']}, seed {self.config.seed}"
+
+    @property
+    def command(self) -> str:
+        """The command that makes this run alone."""
+        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
+        own = [text for text in self.overrides if key_of(text) not in ("out", "force", "report_only", "stack")]
+        return shlex.join(["ood", *folder, *own])
+
+    def resolved(self) -> dict[str, Any]:
+        """The config as it was validated."""
+        parts = {"data": self.dataset, "model": self.model, "eval": self.evaluator}
+        return {
+            **{key: {"_target_": part.target(), **part.settings()} for key, part in parts.items()},
+            "seed": self.config.seed,
+            "profile": self.config.profile.settings(),
+        }
+
+
+def plan(composer: Composer, overrides: Sequence[str]) -> Job:
+    """Build one job, and refuse it if it cannot work."""
+    composed = composer.resolve(overrides)
+    config, chosen = composed.config, composed.chosen
+    for group in ("data", "model", "eval"):
+        if group not in chosen:
+            raise ConfigError(f"No {group} is chosen. Pass {group}=NAME; --help lists the names.")
+    data = {name: value for name, value in config.data.items() if name not in _DEFAULTS}
+    dataset, model = build(Dataset, data, "data"), _model(composed)
+    info = dataset.describe()
+    model = tuned(composer, model, config.tuning, overrides, info.task)
+    if reason := model.why_unsupported(info):
+        raise ConfigError(
+            f"model={chosen['model']} cannot run on data={chosen['data']}: {reason}. "
+            f"Models that fit: {', '.join(_fitting_models(composer, overrides, info))}."
+        )
+    if not config.report_only:
+        model.check_installed()
+    evaluator = build(Evaluator, config.eval, "eval")
+    if reason := evaluator.why_unsupported(info):
+        raise ConfigError(f"eval={chosen['eval']} cannot score data={chosen['data']}: {reason}. Use eval=standard.")
+    return Job(list(overrides), config, chosen, dataset, model, evaluator, composer.config_dir)
+
+
+def plan_model(composer: Composer, overrides: Sequence[str], task: Task) -> Model:
+    """The model that ``plan`` would build, unchecked."""
+    composed = composer.resolve(overrides)
+    return tuned(composer, _model(composed), composed.config.tuning, overrides, task)
+
+
+def refuse_idle_overrides(jobs: Sequence[Job], overrides: Sequence[str]) -> None:
+    """Refuse a setting that the user typed and that no job would use."""
+    for key in map(key_of, overrides):
+        group, _, rest = key.partition(".")
+        name = rest.partition(".")[0]
+        if group in ("data", "model", "eval") and name:
+            if name in _DEFAULTS:
+                raise ConfigError(f"{key} is only a default. Set the key itself, such as {_DEFAULTS[name]}.")
+            reasons = [_unused(job, group).get(name) for job in jobs if key in map(key_of, job.overrides)]
+            if reasons and all(reasons):
+                raise ConfigError(f"{key} would have no effect: {reasons[0]}. Leave it out.")
+
+
+def prepare_data(jobs: Sequence[Job], largest_download: int | None = None) -> None:
+    """Find, download and check each data set once, and any pretrained weights: a cluster's nodes may be offline."""
+    sources: dict[Any, Source] = {}
+    for job in jobs:
+        locations = replace(job.config.locations(), largest_download=largest_download)
+        key = (job.dataset.target(), job.dataset.model_dump_json(), locations)
+        if key not in sources:
+            sources[key] = job.dataset.prepare(locations)
+        job.source = sources[key]
+        if not job.config.report_only:
+            job.model.obtain(locations.download)
+
+
+def _model(composed: Composed) -> Model:
+    config = composed.config
+    try:
+        return build(Model, config.model, "model", seed=config.seed, device=config.device)
+    except ConfigError as error:
+        raise ConfigError(f"With model={composed.chosen['model']}: {error}") from error
+
+
+def _unused(job: Job, group: str) -> dict[str, str]:
+    if group == "model":
+        return job.model.unused_on(job.dataset.describe())
+    return (job.dataset if group == "data" else job.evaluator).unused_settings()
+
+
+def _fitting_models(composer: Composer, overrides: Sequence[str], info: DataInfo) -> list[str]:
+    others = [text for text in overrides if key_of(text).partition(".")[0] != "model"]
+    names = []
+    for name in composer.options("model"):
+        try:
+            if not _model(composer.resolve([*others, f"model={name}"])).why_unsupported(info):
+                names.append(name)
+        except OodError:
+            continue  # a model that cannot be built is no suggestion
+    return names

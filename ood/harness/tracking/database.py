@@ -1,0 +1,87 @@
+"""The embedded MLflow database: created once, kept by one MLflow version, and movable."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from ood.core import OodError
+from ood.core.files import atomic_file, file_lock, read_record, write_record
+from ood.core.progress import say
+from ood.harness.tracking import sql
+
+DATABASE_FORMAT = 1
+
+
+def quiet_mlflow() -> None:
+    """Turn telemetry off and make a dead server fail in seconds. MLflow reads these on import."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # at ERROR it prints tracebacks of what we report
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+
+
+def store_lock(store: Path) -> AbstractContextManager[object]:
+    """Held while MLflow is set up or written. Processes that create its database together destroy it."""
+    return file_lock(store / "locks" / "mlflow")
+
+
+def artifact_root(store: Path) -> str:
+    return (store / "artifacts").as_uri()
+
+
+def open_database(store: Path) -> str:
+    """Make the store's database ready, and return its tracking URI."""
+    quiet_mlflow()
+    from mlflow import MlflowClient, __version__, db
+    from packaging.version import Version
+
+    database, marker = store / "mlflow.db", store / "mlflow.json"
+    current = {"mlflow": __version__, "artifacts": artifact_root(store)}
+    with store_lock(store):
+        known = read_record(marker, DATABASE_FORMAT) if marker.exists() and database.exists() else current
+        if Version(known["mlflow"]) > Version(__version__):
+            raise OodError(
+                f"{database} was written by MLflow {known['mlflow']}, and {__version__} is installed. Upgrade "
+                "MLflow, or move that file away: runs are mirrored into a new one as they are reused."
+            )
+        if not database.exists() or known["mlflow"] != __version__:
+            # A migration that stops halfway leaves a broken file, so it runs on a copy.
+            with atomic_file(database) as scratch:
+                if database.exists():
+                    backup = shutil.copy(database, store / f"mlflow-{known['mlflow']}.db")
+                    say(f"Upgrading the MLflow database to {__version__}; the old one is kept as {backup}")
+                    shutil.copy(database, scratch)
+                    db.commands(["upgrade", f"sqlite:///{scratch}"], standalone_mode=False)  # mlflow db upgrade
+                else:
+                    say(f"Creating the MLflow database in {store}")
+                    MlflowClient(f"sqlite:///{scratch}").search_experiments()
+        if known["artifacts"] != current["artifacts"]:
+            sql.move_artifacts(database, known["artifacts"], current["artifacts"])
+        if known is current or any(known[key] != value for key, value in current.items()):
+            write_record(marker, DATABASE_FORMAT, current)
+    return f"sqlite:///{database}"
+
+
+def serve(store: Path, port: int) -> None:
+    """Become MLflow's viewer of the store, on loopback."""
+    uri = open_database(store)
+    say(f"MLflow is starting at http://127.0.0.1:{port} (Ctrl-C stops it)")
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    options = ["--backend-store-uri", uri, "--default-artifact-root", artifact_root(store), "--no-serve-artifacts"]
+    address = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options, *address])
+
+
+def save_pyfunc(folder: Path, loader: str, data: Path, requirements: list[str]) -> None:
+    """Write an MLflow model, which ``_load_pyfunc`` of the module ``loader`` reads from a copy of ``data``."""
+    quiet_mlflow()
+    from mlflow import pyfunc
+
+    pyfunc.save_model(str(folder), loader_module=loader, data_path=str(data), pip_requirements=requirements)

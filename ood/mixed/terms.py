@@ -1,0 +1,82 @@
+"""The linear predictor of a mixed model, η = fixed + loadings · effects, and the sites of its rows.
+
+Both hold NumPy arrays. For the search for modes on a GPU they hold tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ood.core.arrays import Array
+
+_CELLS = 2**21  # of a (rows, nodes, outputs) array
+
+
+class Sites:
+    """Sums over the rows of each site."""
+
+    def __init__(self, index: Array, count: int) -> None:
+        self.index, self.count = index, count
+
+    @cached_property
+    def _matrix(self) -> Any:
+        from scipy.sparse import csc_matrix
+
+        rows = len(self.index)
+        return csc_matrix((np.ones(rows), self.index, np.arange(rows + 1)), (self.count, rows))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.index, minlength=self.count)
+
+    def sum(self, values: Array) -> Array:
+        if not isinstance(values, np.ndarray):
+            return values.new_zeros((self.count, *values.shape[1:])).index_add_(0, self.index, values)
+        flat = values.reshape(len(values), prod(values.shape[1:]))
+        total = np.bincount(self.index, flat[:, 0], self.count) if flat.shape[1] == 1 else self._matrix @ flat
+        return total.reshape(self.count, *values.shape[1:])
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A model's part in η."""
+
+    fixed: Array
+    """(rows, outputs)."""
+    slopes: Array | None = None
+    """(rows, outputs, slopes): what each random slope multiplies. Their effects follow an intercept per output."""
+    intercepts: bool = True
+    """False if the slopes are the only effects."""
+
+    def __len__(self) -> int:
+        return len(self.fixed)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Terms:
+        return Terms(self.fixed[rows], None if self.slopes is None else self.slopes[rows], self.intercepts)
+
+    @property
+    def dimensions(self) -> int:
+        return self.loadings.shape[2]
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """(rows, outputs, effects)."""
+        if self.slopes is not None and not self.intercepts:
+            return self.slopes
+        rows, outputs = self.fixed.shape
+        intercepts = np.broadcast_to(np.eye(outputs), (rows, outputs, outputs))
+        return intercepts if self.slopes is None else np.concatenate([intercepts, self.slopes], axis=2)
+
+    def eta(self, effects: np.ndarray) -> np.ndarray:
+        """(rows, nodes, outputs), from each row's effects (rows, nodes, effects)."""
+        return self.fixed[:, None] + (effects if self.slopes is None else effects @ self.loadings.mT)
+
+    def chunks(self, nodes: int) -> Iterator[slice]:
+        step = max(1, _CELLS // (nodes * self.dimensions))
+        return (slice(start, start + step) for start in range(0, max(len(self), 1), step))

@@ -1,0 +1,1 @@
+"""Boosted and random trees."""

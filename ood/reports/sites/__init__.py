@@ -1,1 +1,0 @@
-"""The report of ``ood compare``, drawn from the values in ``comparison.json``."""

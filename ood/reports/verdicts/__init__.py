@@ -1,0 +1,1 @@
+"""The papers' claims with their verdicts, and the index of all results."""

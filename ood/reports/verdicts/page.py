@@ -1,0 +1,142 @@
+"""The page of verdicts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ood.reports.report import Results
+from ood.reports.tables import escape_markdown, markdown_table
+from ood.reports.verdicts.claims import RULE, Claim, Paper, t_interval
+
+OPENING = "# Claims\n\n`make claims` writes this page from"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """An experiment's stored results in the largest profile that is complete, if any is."""
+
+    results: Results | None
+    reduced: bool
+    partial_data: bool
+    """The raw data is a subset or a stand-in."""
+    shortfall: str
+    """Why there are no results at the paper's size; empty if there are."""
+    command: str
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the page says of one claim: its text, our number, the verdict, and the lines of its section."""
+
+    claim: str
+    ours: str
+    verdict: str
+    details: list[str]
+
+    @property
+    def weight(self) -> tuple[bool, bool, int]:
+        """Orders assessments by their evidence: any runs, the paper's size, more seeds."""
+        seeds = re.search(r"comparisons on (\d+) seeds", "".join(self.details))
+        return self.verdict != "not run", "reduced size" not in self.verdict, int(seeds[1]) if seeds else 0
+
+
+Verdicts = dict[str, list[Assessment]]
+"""By the paper's title, in the order of its claims."""
+
+
+def assess(papers: Sequence[Paper], evidence: Mapping[str, Evidence]) -> Verdicts:
+    return {
+        paper.title: [Assessment(claim.text, *_assess(claim, evidence[claim.experiment])) for claim in paper.claims]
+        for paper in papers
+    }
+
+
+def keep_stronger(verdicts: Verdicts, before: Verdicts) -> Verdicts:
+    """``verdicts``, but for the claims on which ``before`` had more evidence."""
+    return {
+        title: [
+            max([own, *(old for old in before.get(title, []) if old.claim == own.claim)], key=lambda each: each.weight)
+            for own in assessments
+        ]
+        for title, assessments in verdicts.items()
+    }
+
+
+def claims_page(papers: Sequence[Paper], evidence: Mapping[str, Evidence]) -> str:
+    """The page for this evidence alone."""
+    return page_of(papers, assess(papers, evidence))
+
+
+def page_of(papers: Sequence[Paper], verdicts: Verdicts) -> str:
+    """Markdown: the rule, then for each paper a table of verdicts and a section per claim."""
+    intro, *kinds = RULE
+    source = "the rows of the reports and the runs in the store."
+    lines = [f"{OPENING} {source}", "", intro, "", *(f"- {kind}" for kind in kinds)]
+    for paper in papers:
+        rows, sections = [["", "claim", "reported", "ours: the weakest comparison", "verdict"]], []
+        for number, (claim, own) in enumerate(zip(paper.claims, verdicts[paper.title], strict=True), 1):
+            rows.append([str(number), claim.text, claim.reported, own.ours, own.verdict])
+            heading = f"### {number}. {escape_markdown(claim.text)}"
+            sections += ["", heading, "", f"**{own.verdict.capitalize()}.**", *own.details]
+        lines += ["", f"## {escape_markdown(paper.title)}", "", *markdown_table(rows), *sections]
+    return "\n".join([*lines, ""])
+
+
+def read_page(page: str) -> Verdicts:
+    """The inverse of ``page_of``. The page is all that is left of a verdict whose runs are gone."""
+    verdicts: Verdicts = {}
+    for part in page.split("\n## ")[1:]:
+        head, *sections = part.split("\n### ")
+        title, *lines = head.splitlines()
+        rows = [re.split(r"(?<!\\)\|", line)[1:-1] for line in lines if re.match(r"\| \d+ \|", line)]
+        details = {section.partition(".")[0]: section.strip().splitlines()[3:] for section in sections}
+        for number, text, _, ours, verdict in (map(_unescaped, cells) for cells in rows if len(cells) == 5):
+            verdicts.setdefault(_unescaped(title), []).append(Assessment(text, ours, verdict, details.get(number, [])))
+    return verdicts
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text.strip())
+
+
+def _assess(claim: Claim, evidence: Evidence) -> tuple[str, str, list[str]]:
+    """Our number, the verdict, and the lines of the claim's section."""
+    results, how = evidence.results, f"Run `{evidence.command}`."
+    if results is None:
+        return "", "not run", [f"{escape_markdown(evidence.shortfall)} {how}"]
+    if evidence.partial_data and not claim.subset:
+        return "", "not run", [f"The stored runs are on a subset or a stand-in, not on the official data. {how}"]
+    comparisons = claim.comparisons(results)
+    verdict, weakest = claim.judge(comparisons)
+    ours = (
+        f"advantage {_estimate(weakest.advantage, '+')} over {weakest.rival} ({weakest.where}); margin {claim.margin:g}"
+    )
+    above = sum(comparison.interval()[0] > claim.margin for comparison in comparisons)
+    below = sum(comparison.interval()[1] < claim.margin for comparison in comparisons)
+    lines = [
+        f"Of {len(comparisons)} comparisons on {len(weakest.advantage)} seeds of `{claim.experiment}`, {above} "
+        f"intervals lie above the margin of {claim.margin:g} and {below} below it. The weakest is "
+        + escape_markdown(
+            f"{weakest.ours.mean():.3f} against {weakest.theirs.mean():.3f} for {weakest.rival} ({weakest.where})."
+        )
+    ]
+    if evidence.reduced:
+        lines.append(
+            f"This is the quick profile, not the paper's protocol. {escape_markdown(evidence.shortfall)} {how}"
+        )
+    if not claim.spread:
+        levels = claim.levels(results)
+        names = list(dict.fromkeys(name for values in levels.values() for name in values))
+        rows = [[name, *(_estimate(v[name]) if name in v else "" for v in levels.values())] for name in names]
+        lines += ["", *markdown_table([["mean over the claim's cells", *levels], *rows])]
+    qualifiers = ["reduced size"] * evidence.reduced + ["subset"] * evidence.partial_data
+    return ours, verdict + (f" ({', '.join(qualifiers)})" if qualifiers else ""), lines
+
+
+def _estimate(values: np.ndarray, sign: str = "") -> str:
+    low, high = t_interval(values)
+    return f"{values.mean():{sign}.4f}" + ("" if np.isnan(low) else f" ({low:{sign}.4f} to {high:{sign}.4f})")

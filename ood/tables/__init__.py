@@ -1,0 +1,1 @@
+"""The one reader: a file or a data frame in, typed columns and a schema out."""

@@ -1,0 +1,221 @@
+"""Reading a table to learn from, and the schema by which later files are read in the same way."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ood.core import DataError, Split, Task
+from ood.tables import screening, values
+from ood.tables.cells import Cells
+from ood.tables.delimited import fold
+from ood.tables.features import MOST_LEVELS, Feature, kind_of, read_column
+from ood.tables.layout import Sheet
+from ood.tables.options import Options
+from ood.tables.target import Target
+
+MOST_INPUTS = 100 * 10**6  # numbers, once categories are columns
+_FEWEST_ROWS = 20
+_SITE_CODES = ("na",)  # Namibia, North America; never a missing site
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]
+    target: Target
+    environment: str | None
+    """The site column. None: a file is a site."""
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> Schema:
+        target = record["target"]
+        members = tuple(map(tuple, target["members"]))
+        return cls(
+            tuple(Feature(**each | {"levels": tuple(each["levels"])}) for each in record["features"]),
+            Target(target["name"], Task(**target["task"]), tuple(target["classes"]), members),
+            record["environment"],
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for feature in self.features for name in feature.columns]
+
+    def inputs(self, cells: Cells, notes: list[str]) -> np.ndarray:
+        """Of a new file, whose columns may stand in any order."""
+        parts = []
+        for feature in self.features:
+            column = read_column(cells, cells.key(feature.name), feature.kind)
+            parts.append(feature.encode(column))
+            if feature.kind == "category" and (other := ~parts[-1].any(axis=1) & (column != "")).any():
+                notes.append(
+                    f"{feature.name} has a rare or unseen value, such as {cells.text(feature.key)[other][0]!r}, in "
+                    f"{other.sum():,} of {len(other):,} rows; it counts as none of the known ones."
+                )
+        return np.hstack(parts)
+
+
+@dataclass
+class Table:
+    """``rows`` names each site by its comparable label, and ``sites`` as the file does."""
+
+    rows: Split
+    schema: Schema
+    sites: tuple[str, ...]
+    notes: list[str] = field(default_factory=list)
+    """What was inferred and what was dropped."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def site_labels(cells: Cells, key: str | None) -> tuple[np.ndarray, dict[str, str]]:
+    """Each row's site, empty if it has none, and how each site is written. Without a column, its file names it."""
+    if key is not None:
+        labels = cells.labels(key, keep=_SITE_CODES)
+        return labels, cells.spellings(key, labels)
+    paths = [sheet.path.resolve() for sheet in cells.sheets]
+    names = [Path(path.name.removesuffix(".gz")).stem for path in paths]
+    for longer in (
+        [f"{path.parent.name}/{name}" for path, name in zip(paths, names, strict=True)],
+        list(map(str, paths)),
+    ):
+        names = names if len(set(map(values.label, names))) == len(names) else longer
+    labels = np.array(list(map(values.label, names)), object)
+    return labels[cells.file], dict(zip(labels, names, strict=True))
+
+
+def read_table(paths: Sequence[Path | Sheet], options: Options) -> Table:
+    cells = Cells(paths, [options.target_column, options.environment or options.target_column], options)
+    target_key, site_key = cells.key(options.target_column), _site_key(cells, options)
+    if target_key == site_key:
+        raise DataError(f"{cells.names[target_key]} is both the target and the environment. Name two columns.")
+    for sheet in cells.sheets:
+        if absent := [cells.names[key] for key in (target_key, site_key) if key and key not in sheet.cells]:
+            raise DataError(f"{sheet.path} has no column {absent[0]}, unlike the other files. Add or rename it.")
+    notes, (labels, spellings) = list(cells.notes), site_labels(cells, site_key)
+    target = Target.infer(cells, target_key, options, labels != "", notes)
+    y = target.read(cells, target_key, labels != "")
+    used = (labels != "") & ~np.isnan(y)
+    notes += filter(None, [dropped(np.isnan(y).sum(), len(y), f"no {target.name}")])
+    notes += filter(None, [dropped(((labels == "") & ~np.isnan(y)).sum(), len(y), "no site")])
+    order = sorted(set(labels[used]), key=_naturally)
+    _check_rows(order, spellings, int(used.sum()), cells, site_key)
+    places = {label: place for place, label in enumerate(order)}
+    site, y = np.array([places[label] for label in labels[used]]), y[used].astype(int if target.task.classes else float)
+
+    columns, warnings = _features(cells, options, used, site, {target_key, site_key}, notes), list[str]()
+    for feature, column in columns.items():
+        warnings += filter(None, [screening.warning(feature.name, feature.kind, column, site, y, target.task)])
+        if lacking := [sheet.path.name for sheet in cells.sheets if feature.key not in sheet.cells]:
+            warnings.append(f"{feature.name} is not in {', '.join(lacking)}, and counts as missing there.")
+    if "na" in order:
+        warnings.append(
+            f"{spellings['na']} is read as the name of a site. If it means missing, leave those cells blank."
+        )
+    schema = Schema(tuple(columns), target, cells.names[site_key] if site_key else None)
+    if len(y) * len(schema.columns) > MOST_INPUTS:
+        raise DataError(
+            f"{len(y):,} rows of {len(schema.columns):,} inputs are beyond the limit of {MOST_INPUTS:,} numbers. "
+            f"Give fewer rows, or leave out columns of categories with {options.flag('drop', 'COLUMN')}."
+        )
+    inputs = np.hstack([feature.encode(column) for feature, column in columns.items()])
+    rows = Split(inputs, y, site, target.task, tuple(order))
+    return Table(rows, schema, tuple(map(spellings.__getitem__, order)), [*_inferred(schema, rows), *notes], warnings)
+
+
+def dropped(count: int, total: int, reason: str) -> str:
+    """The note on rows that are left out; empty if there are none."""
+    return f"Dropped {count:,} of {total:,} rows: {reason}." if count else ""
+
+
+def _site_key(cells: Cells, options: Options) -> str | None:
+    """With several files, a name that is like none of their columns is only what the user calls the sites."""
+    name, several = options.environment, len(cells.sheets) > 1
+    if name is None and not several:
+        raise DataError(f"Name the site column with {options.flag('environment', 'COLUMN')}, or give a file per site.")
+    if name is None or (several and not get_close_matches(fold(name), cells.names, cutoff=0.8)):
+        return None
+    return cells.key(name)
+
+
+def _naturally(label: str) -> tuple[list[Any], str]:
+    return [(0, int(part)) if part.isdecimal() else (1, part) for part in re.findall(r"\d{1,18}|\D+", label)], label
+
+
+def _check_rows(sites: list[str], spellings: dict[str, str], rows: int, cells: Cells, key: str | None) -> None:
+    where = f"The column {cells.names[key]}" if key else "These files"
+    if len(sites) < 2:
+        raise DataError(
+            f"{where} gives a single environment, {spellings[sites[0]]}. Holding one out takes two or more: name "
+            "another column, or add other sites' rows."
+        )
+    if rows < _FEWEST_ROWS:
+        raise DataError(f"Only {rows} rows have a target and a site. Give {_FEWEST_ROWS} or more.")
+    if len(sites) == rows:
+        raise DataError(f"{where} gives each row an environment of its own. Name the column that groups the rows.")
+
+
+def _keys(cells: Cells, names: Sequence[str]) -> set[str]:
+    """A name with commas that is no column is a list."""
+    return {cells.key(part) for name in names for part in ([name] if fold(name) in cells.names else name.split(","))}
+
+
+def _features(
+    cells: Cells, options: Options, used: np.ndarray, site: np.ndarray, roles: set[str | None], notes: list[str]
+) -> dict[Feature, np.ndarray]:
+    """In the order of their names, so that the file's order changes no result."""
+    drop, keep, categorical = (_keys(cells, names) for names in (options.drop, options.keep, options.categorical))
+    for key in (drop & keep) | ((drop | keep) & roles):
+        raise DataError(f"{cells.names[key]} is given two roles among target, environment, drop and keep. Give it one.")
+    found, left_out = {}, dict[str, list[str]]()
+    for key in sorted(cells.names.keys() - roles, key=lambda key: (re.sub(r"[\W_]", "", str(key)), key)):
+        name = cells.names[key]
+        if key in drop:
+            left_out.setdefault("you asked for that", []).append(name)
+            continue
+        kind = "category" if key in categorical else kind_of(cells, key, notes)
+        column = read_column(cells, key, kind)[used]
+        if len(set(column) if kind == "category" else np.unique(column)) < 2:
+            left_out.setdefault("empty or constant", []).append(name)
+            continue
+        if key not in keep | categorical and (reason := screening.why_an_id(name, kind, column, site)):
+            notes.append(f"Left out {name} as an id: {reason}. {options.flag('keep', repr(name))} keeps it.")
+            continue
+        if kind == "number" and screening.holds_codes(name, column):
+            kind, column = "category", cells.labels(key)[used]
+        feature = Feature.fit(name, key, kind, column)
+        if kind == "category" and len(levels := Counter(column)) > MOST_LEVELS:
+            notes.append(
+                f"{name} has {len(levels):,} values; all but the {len(feature.levels)} commonest count as one."
+            )
+        if feature.columns:
+            found[feature] = column
+    notes += [f"Left out {', '.join(names)}: {reason}." for reason, names in left_out.items()]
+    if not found:
+        raise DataError(
+            " ".join(["No column is left to predict from. Add some, or keep one that was left out.", *notes])
+        )
+    return found
+
+
+def _inferred(schema: Schema, rows: Split) -> list[str]:
+    target, sites = schema.target, len(rows.environment_names)
+    classes = f", with the classes {'; '.join(target.classes)}" if target.classes else ""
+    source = f"the column {schema.environment}" if schema.environment else "a file each"
+    lines = [
+        f"{len(rows):,} rows from {sites:,} sites ({source}). The target {target.name} is {rows.task.kind}{classes}."
+    ]
+    for kind, title in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
+        if names := [feature.name for feature in schema.features if feature.kind == kind]:
+            lines.append(f"{title}: {', '.join(names)}.")
+    if gaps := [feature.name for feature in schema.features if feature.flags_missing or "" in feature.levels]:
+        lines.append(f"With missing values, which every model is told of: {', '.join(gaps)}.")
+    return lines
