@@ -174,7 +174,7 @@ def place_nodes(
     """
     sd = np.sqrt(prior.variance)
     guess = np.zeros_like(sd) if start is None else (start - prior.mean) / sd.clip(min=1e-12)
-    mode, root = find_mode(response, terms, y, sites, prior.mean, sd, guess)
+    mode, root = find_mode(response, terms, y, sites, guess, prior.mean, sd)
     if nodes is None:
         narrow = sd.shape[1] == 1 and (sd * root[:, 0]).max() < _NARROW
         nodes = _NARROW_NODES if narrow else nodes_for(sd.shape[1])

@@ -105,6 +105,6 @@ def _mode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task) -
     sd, sites = scale.repeat(groups.size).reshape(-1, 1), Sites(groups.flat.cpu().numpy(), len(eta) * groups.size)
     terms, zeros = Terms(fixed.reshape(-1, 1)), np.zeros_like(sd)
     with np.errstate(all="ignore"):
-        found = find_mode(Response(task), terms, target.ravel(), sites, zeros, sd, zeros, _MODE_GAIN)
+        found = find_mode(Response(task), terms, target.ravel(), sites, zeros, zeros, sd, _MODE_GAIN)
     mode, width = (torch.from_numpy(part.reshape(len(eta), -1, 1)).to(eta) for part in found)
     return mode, width

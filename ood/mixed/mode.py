@@ -20,13 +20,15 @@ def find_mode(
     terms: Terms,
     y: Array,
     sites: Sites,
-    mean: Array,
-    sd: Array,
     z: Array,
+    mean: Array = None,
+    sd: Array = None,
     gain: float = 1e-4,
     steps: int | None = None,
 ) -> tuple[Array, Array]:
     """Newton's method from ``z`` (sites, effects), for the effects ``mean + sd * z`` with z standard normal.
+
+    Without ``sd``, the effects are z itself.
 
     It returns the mode of z, and the Cholesky factor of the covariance that the curvature there implies.
 
@@ -37,7 +39,7 @@ def find_mode(
     unit = identity(z.shape[1], z)
 
     def eta(points: Array) -> Array:
-        return terms.eta((mean[:, None] + sd[:, None] * points)[sites.index])
+        return terms.eta((points if sd is None else mean[:, None] + sd[:, None] * points)[sites.index])
 
     def heights(points: Array) -> Array:
         return sites.sum(response.log_prob(eta(points), y)) - (points**2).sum(axis=2) / 2
@@ -48,11 +50,13 @@ def find_mode(
         if terms.slopes is not None:
             across = terms.loadings.mT
             score, curvature = (across @ score[..., None])[..., 0], across @ curvature @ terms.loadings
-        slope = sd * sites.sum(score) - z
-        precision = sd[:, :, None] * sites.sum(curvature) * sd[:, None, :] + unit
-        step = _solve(precision, slope)
+        score, curvature = sites.sum(score), sites.sum(curvature)
+        if sd is not None:
+            score, curvature = sd * score, sd[:, :, None] * curvature * sd[:, None, :]
+        slope, precision = score - z, curvature + unit
+        step = _solve(precision, slope, unit)
         if response.is_gaussian or (done == steps if steps else not ((step * slope).sum(axis=1) > 2 * gain).any()):
-            return z + step, _root(precision)
+            return z + step, _root(precision, unit)
         if steps or done >= _CRAWLING:
             lengths = _lengths(library(z), z.device)
             tried = library(z).nan_to_num(heights(z[:, None] + lengths[:, None] * step[:, None]), nan=-np.inf)
@@ -65,7 +69,7 @@ def find_mode(
                 break
             step[worse] /= 2
         z, reached = z + step, trial
-    return z, _root(precision)
+    return z, _root(precision, unit)
 
 
 @cache
@@ -73,20 +77,20 @@ def _lengths(arrays: Any, device: Any) -> Array:
     return arrays.asarray(np.concatenate([[1.0, 0.0], 2.0 ** np.arange(4, -24, -0.5)]), device=device)
 
 
-def _solve(precision: Array, slope: Array) -> Array:
+def _solve(precision: Array, slope: Array, unit: Array) -> Array:
     if slope.shape[1] == 1:
         return slope / precision[:, 0]
     if library(slope) is np:
         return np.linalg.solve(precision, slope[..., None])[..., 0]
-    root = _root(precision)
+    root = _root(precision, unit)
     return (root @ (root.mT @ slope[..., None]))[..., 0]
 
 
-def _root(precision: Array) -> Array:
+def _root(precision: Array, unit: Array) -> Array:
     if precision.shape[1] == 1:
         return precision**-0.5
     if (linalg := library(precision).linalg) is np.linalg:
         return np.linalg.cholesky(np.linalg.inv(precision))
     # These two never wait for a GPU. With the axes reversed, the factor's inverse is the covariance's own factor.
     factor = linalg.cholesky_ex(precision.flip(-2, -1)).L
-    return linalg.solve_triangular(factor, identity(precision.shape[1], factor), upper=False).mT.flip(-2, -1)
+    return linalg.solve_triangular(factor, unit, upper=False).mT.flip(-2, -1)

@@ -54,7 +54,7 @@ def place_on_device(
     terms = Terms(eta.flatten(0, 1), loadings.flatten(0, 1), intercepts=False)
     sites = Sites(groups.flat, len(eta) * groups.size)
     zeros, steps = eta.new_zeros(sites.count, effects), _BOUNDED_STEPS if family.is_bounded else _UNBOUNDED_STEPS
-    mode, root = find_mode(Response(task), terms, y.flatten(), sites, zeros, zeros + 1, zeros, steps=steps)
+    mode, root = find_mode(Response(task), terms, y.flatten(), sites, zeros, steps=steps)
     z = mode[:, None] + points @ root.mT
     volume = root.diagonal(dim1=-2, dim2=-1).log().sum(dim=-1, keepdim=True)
     log_weights = log_weights + volume - z.square().sum(dim=-1) / 2

@@ -111,7 +111,7 @@ def test_the_function_gives_what_the_command_writes(ood):
     with initialize(version_base="1.3"):  # the caller's own Hydra
         found = library.compare(clinics(), "cured", "clinic", methods=["constant", "linear"], trials=1, folds=3)
         assert compose(overrides=["+own=1"]).own == 1
-    pd.testing.assert_frame_equal(found.ranking, pd.read_csv("result/ranking.csv"), check_dtype=False)
+    pd.testing.assert_frame_equal(found.ranking, pd.read_csv("result/ranking.csv", na_filter=False), check_dtype=False)
     assert found.predict(clinics()).equals(TableModel.load("result").predict(clinics())) and "linear" in str(found)
     found.save("again")
     assert Path("again/ranking.csv").read_bytes() == Path("result/ranking.csv").read_bytes()

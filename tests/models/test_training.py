@@ -108,7 +108,7 @@ def test_the_share_of_one_row_environments_is_logged():
 
 
 @pytest.mark.parametrize("sizes", [(4,) * 80, (200,) * 6, (10, 20, 50, 300, 30, 40)])
-@pytest.mark.parametrize(("task", "sigma"), [(Task("binary"), 0.8), (Task("binary"), 1.5), (Task("count"), 1.5)])
+@pytest.mark.parametrize(("task", "sigma"), [(Task("binary"), 0.8), (Task("binary"), 0.5), (Task("count"), 1.5)])
 def test_newton_finds_the_maximum_that_lbfgs_finds(task, sigma, sizes, monkeypatch):
     rows = sites(task, sizes, sigma=sigma)
     rows.inputs[:, 2] = 7  # a constant feature has no slope

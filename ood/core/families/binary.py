@@ -18,6 +18,7 @@ class Binary(Classes):
 
     def __init__(self, classes: int = 2) -> None:
         super().__init__(2)
+        self.support = "0 or 1"
 
     def from_link(self, values: np.ndarray) -> np.ndarray:
         return np.diff(values)

@@ -61,7 +61,7 @@ class Multiclass(Classes):
         self.outputs = classes
 
     def mean(self, eta: Array) -> Array:
-        return library(eta).exp(log_softmax(eta))
+        return np.exp(log_softmax(eta)) if library(eta) is np else eta.softmax(-1)
 
     def covariance(self, mean: Array) -> Array:
         return mean[..., None] * (identity(self.classes, mean) - mean[..., None, :])
