@@ -10,7 +10,7 @@ EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help setup figures paper redraw leaderboard claims status bench test test-gpu test-slurm lint ui $(EXPERIMENTS)
+.PHONY: help setup figures paper redraw leaderboard claims status bench test test-slow test-gpu test-slurm lint ui $(EXPERIMENTS)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -52,15 +52,18 @@ bench: setup ## Measure the speed ratios and write docs/speed.md; keep the machi
 	$(BIN)/python -m scripts.bench $(ARGS)
 
 test-gpu: setup ## On a GPU: test that CUDA agrees with the CPU, then measure it for docs/speed.md
-	$(BIN)/python -m pytest -k cuda $(ARGS)
-	OOD_CUDA_GRAPHS=1 $(BIN)/python -m pytest -k cuda $(ARGS)
+	$(BIN)/python -m pytest -m '' -k cuda $(ARGS)
+	OOD_CUDA_GRAPHS=1 $(BIN)/python -m pytest -m '' -k cuda $(ARGS)
 	$(BIN)/python -m scripts.bench gpu
 
 test-slurm: setup ## As root, with Slurm installed: test a real time limit and a requeue on a cluster of this machine
-	SLOW_TESTS=1 $(BIN)/python -m pytest -rs -k slurm tests/harness $(ARGS)
+	SLOW_TESTS=1 $(BIN)/python -m pytest -rs -m '' -k slurm tests/harness $(ARGS)
 
 test: setup ## Run the tests; those on real data need OOD_DATA_DIR
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+test-slow: setup ## Run the tests that are left out of those: every model on every data set, kills and time limits
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 lint: setup ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The accuracy, speed and memory of ``ood.info``, as the tables of docs/information.md.
+"""The accuracy, speed and memory of ``ood.info``, as the tables of docs/metrics.md.
 
 Usage: python scripts/information_benchmark.py [accuracy] [speed] [memory]
 """

@@ -8,21 +8,30 @@ from pathlib import Path
 
 import pytest
 
+import ood as package
 from tests.samples import ROOT, molecule_lines, write_images, write_lines
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+def section(place):
+    """A page, PAGE#HEADING for its part under that heading, or PAGE..HEADING for what comes before."""
+    page, _, start = place.partition("#")
+    page, _, end = page.partition("..")
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    return text[text.index(f"\n## {start}\n") if start else 0 : text.index(f"\n## {end}\n") if end else None]
+
+
+def blocks(place, language):
+    return re.findall(rf"```{language}\n(.*?)```", section(place), re.DOTALL)
 
 
 @pytest.mark.parametrize(
     ("page", "runs"),
-    [("docs/configuration.md", 5), ("docs/extending.md", 2), ("docs/experiments.md", 8), ("docs/own-data.md", 3)],
+    [("configuration", 5), ("extending", 3), ("experiments..Cores, GPUs and Slurm", 8), ("tables#Your own molecules and images", 3)],
 )
 def test_commands(ood, page, runs):
     write_lines(Path("assay.csv"), ["smiles,active", *molecule_lines()[1:]])
     write_images(Path("scans"))
-    for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+    for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", section(page), re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
     for line in "".join(blocks(page, "sh")).splitlines():
@@ -32,25 +41,25 @@ def test_commands(ood, page, runs):
 
 def test_the_pages_for_analysts(ood):
     names = {}
-    for page in ("quick-start", "compare", "tables"):
-        text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+    for page in ("quick-start", "compare", "tables..Your own molecules and images"):
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", section(page), re.DOTALL):
             if language == "python":
                 exec(code, names)
             for line in code.splitlines() * (language == "sh"):
                 ood(*shlex.split(line)[1:])
-    assert len(names["scores"]) == len(Path("scores.csv").read_text().splitlines()) - 1 == 50 and len(ood.folders) == 3
+    assert len(names["scores"]) == len(Path("scores.csv").read_text().splitlines()) - 1 == 50
+    assert Path("from-python/report.html").exists() and list(names["result"].ranking["method"]) == ["linear", "constant"]
 
 
 def test_the_api_examples():
     names = {}
-    exec("\n".join(blocks("docs/api.md", "python")), names)
+    exec("\n".join(blocks("api", "python")), names)
     assert names["search"].best_score_ > 0.7 and ((names["probabilities"] > 0.5).numpy() == names["y"]).mean() > 0.7
 
 
 def test_the_example_of_a_new_site():
     names = {}
-    exec("\n".join(blocks("docs/new-sites.md", "python")), names)
+    exec("\n".join(blocks("ngmm#Adapting to a new site", "python")), names)
     alone, together, adapted = (
         ((names[n] - names["y"][names["new"]]) ** 2).mean() for n in ("alone", "together", "adapted")
     )
@@ -59,14 +68,14 @@ def test_the_example_of_a_new_site():
 
 def test_the_ngmm_examples():
     names = {}
-    exec("\n".join(blocks("docs/ngmm.md", "python")), names)
+    exec("\n".join(blocks("ngmm..Adapting to a new site", "python")), names)
     assert names["glmm"].coef_ == pytest.approx([1, 0], abs=0.25)
     assert names["sigma"].grad is not None
 
 
 def test_the_information_example():
     names = {}
-    exec("\n".join(blocks("docs/information.md", "python")), names)
+    exec("\n".join(blocks("metrics#Information", "python")), names)
     assert names["found"].low > 0 and names["found"].p_value == 0.01
 
 
@@ -74,13 +83,16 @@ def test_the_information_example():
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        assert (target := page.parent / name if name else page).exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings].count(anchor) == 1, anchor
 
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in sorted((ROOT / "ood").rglob("*.py")) if ">>>" in path.read_text("utf-8")],
+    [path for path in sorted((ROOT / "ood").rglob("*.py")) if re.search("    >>>|@documented", path.read_text("utf-8"))],
     ids=lambda p: p.stem,
 )
 def test_the_examples_in_docstrings(path, ood):
@@ -88,3 +100,9 @@ def test_the_examples_in_docstrings(path, ood):
         import_module(".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"))
     )
     assert found.attempted and not found.failed
+
+
+@pytest.mark.parametrize("name", package.__all__)
+def test_an_estimators_docstring_has_every_parameter(name):
+    estimator = getattr(package, name)
+    assert set(re.findall(r"^(\w+) : .*default=", estimator.__doc__, re.MULTILINE)) == set(estimator().get_params())

@@ -20,23 +20,63 @@ _WIDE_TREE_ROWS = 30_000
 def mutual_information(x: Any, y: Any, *, k: int | None = None) -> float:
     """I(x; y) in nats.
 
-    Each argument is a vector, a matrix with a row per observation, or a data frame. Integers, booleans, strings and
-    categoricals are discrete; floats are continuous, and may have ties. ``k`` is the number of neighbours, by
-    default chosen from the number of rows.
+    Parameters
+    ----------
+    x, y : vector, matrix or data frame
+        A row per observation. Integers, booleans, strings and categoricals are discrete; floats are continuous, and
+        may have ties.
+    k : int, optional
+        The number of neighbours, by default chosen from the number of rows.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> coin = np.arange(1000) % 2
+    >>> round(mutual_information(coin, coin), 2)  # log 2
+    0.69
     """
     return information(*prepare({"x": x, "y": y}, k), k)
 
 
 def conditional_mutual_information(x: Any, y: Any, z: Any, *, k: int | None = None) -> float:
-    """I(x; y | z) in nats. The arguments are read as in ``mutual_information``."""
+    """I(x; y | z) in nats. The arguments are read as in ``mutual_information``.
+
+    Examples
+    --------
+    >>> x, y = np.arange(1000) % 2, np.arange(1000) // 2 % 2
+    >>> round(conditional_mutual_information(x, y, x ^ y), 2)
+    0.69
+    """
     return information(*prepare({"x": x, "y": y, "z": z}, k), k)
 
 
 def sufficiency(y: Any, prediction: Any, environment: Any, *, k: int | None = None) -> float:
     """The least α for which the prediction is α-predictive sufficient: I(y − ŷ; e | ŷ), which is I(y; e | ŷ).
 
-    This is Definition 4.3 of the boosting paper. For classes, ``prediction`` is a probability and not a label.
-    Environments are discrete whatever their type. With only one, sufficiency is undefined, and this raises.
+    This is Definition 4.3 of the boosting paper.
+
+    Parameters
+    ----------
+    y, prediction : vector or matrix
+        For classes, the prediction is a probability and not a label.
+    environment : vector
+        Discrete whatever its type, with two values or more.
+    k : int, optional
+        The number of neighbours.
+
+    Returns
+    -------
+    float
+        In nats.
+
+    Examples
+    --------
+    >>> site = np.arange(1000) % 2
+    >>> round(sufficiency(site, np.full(1000, 0.5), site), 2)  # the site tells all that the prediction does not
+    0.69
     """
     arguments = {"y": y, "environment": environment, "prediction": prediction}
     target, sites, given = prepare(arguments, k)
@@ -48,7 +88,13 @@ def sufficiency(y: Any, prediction: Any, environment: Any, *, k: int | None = No
 def entropy(x: Any, *, k: int | None = None) -> float:
     """H(x) in nats: Shannon's for the discrete columns, plus the differential entropy of the others given those.
 
-    Differential entropy depends on the unit, unlike the other measures, and can be negative.
+    Differential entropy depends on the unit, unlike the other measures, and can be negative. The arguments are read
+    as in ``mutual_information``.
+
+    Examples
+    --------
+    >>> round(entropy(np.arange(1000) % 4), 2)  # log 4
+    1.39
     """
     from scipy.special import digamma
 

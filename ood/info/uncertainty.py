@@ -37,6 +37,24 @@ def estimate(x: Any, y: Any, z: Any = None, *, k: int | None = None, permutation
 
     The null permutes y among rows with the same or a close z. The interval comes from disjoint halves of the rows,
     since the repeated rows of a bootstrap would be each other's neighbours.
+
+    Parameters
+    ----------
+    x, y, z, k
+        As in ``conditional_mutual_information``.
+    permutations : int
+        The size of the null.
+    seed : int
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    >>> estimate(x, x + noise, permutations=19).p_value
+    0.05
     """
     from scipy.stats import t
 

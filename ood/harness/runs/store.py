@@ -1,4 +1,4 @@
-"""Run folders: the record of every finished run. ``docs/runs.md`` gives the layout."""
+"""Run folders: the record of every finished run. ``docs/configuration.md`` gives the layout."""
 
 from __future__ import annotations
 

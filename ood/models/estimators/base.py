@@ -109,7 +109,7 @@ def names_of(groups: Any) -> np.ndarray:
 
 class Classifier(ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit to rows from two or more environments, which ``groups`` labels."""
+        """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self."""
         X, y = self._checked(X, y, groups, reset=True)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -141,7 +141,7 @@ class Regressor(RegressorMixin, Estimator):
     family: Literal["gaussian", "poisson"] = "gaussian"
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit to rows from two or more environments, which ``groups`` labels."""
+        """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self."""
         tasks = {"gaussian": Task("regression"), "poisson": Task("count")}
         if self.family not in tasks:
             raise ConfigError(f"Unknown family {self.family!r}. {choices(str(self.family), tasks)}")
@@ -159,11 +159,7 @@ class Regressor(RegressorMixin, Estimator):
 
 @dataclass(eq=False, repr=False)
 class Network(Estimator):
-    """``epochs=None`` trains for 20 epochs, or as many more as a small table needs to reach 500 steps.
-
-    ``module`` is any torch module from (rows, features) to a number per row, or per row and class if there are more
-    than two. A copy of it takes the place of the ``hidden`` layers, and is given standardised features.
-    """
+    """An estimator around a neural model."""
 
     _pooled = ERM
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ood.models.estimators.base import Classifier, Network, Regressor
+from ood.models.estimators.docstrings import documented
 from ood.models.neural import baselines
 
 
@@ -50,6 +51,7 @@ class _GroupDRO(Network):
     environments_per_batch: int | None = None
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class CLoVEClassifier(Classifier, _Penalized):
     """A network penalised for its calibration error within each group."""
@@ -60,51 +62,61 @@ class CLoVEClassifier(Classifier, _Penalized):
     root: bool = False
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class ERMClassifier(Classifier, _ERM):
     """A plain network, which ignores the groups."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class ERMRegressor(Regressor, _ERM):
     """A plain network, which ignores the groups."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class IRMClassifier(Classifier, _IRM):
     """Invariant risk minimisation."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class IRMRegressor(Regressor, _IRM):
     """Invariant risk minimisation."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class VaRExClassifier(Classifier, _VaREx):
     """A network penalised for the variance of its risk over groups."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class VaRExRegressor(Regressor, _VaREx):
     """A network penalised for the variance of its risk over groups."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class GroupDROClassifier(Classifier, _GroupDRO):
     """A network that weights the groups with the highest risk up."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class GroupDRORegressor(Regressor, _GroupDRO):
     """A network that weights the groups with the highest risk up."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class SufficientClassifier(Classifier, _Sufficient):
     """A network penalised for what the group says about y, given its prediction."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class SufficientRegressor(Regressor, _Sufficient):
     """A network penalised for what the group says about y, given its prediction."""

@@ -1,4 +1,4 @@
-"""The mixed models as estimators. ``docs/ngmm.md`` and ``docs/new-sites.md`` describe them."""
+"""The mixed models as estimators. ``docs/ngmm.md`` describes them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ood.core import ConfigError, Split
 from ood.models.estimators.base import Classifier, Estimator, Network, Regressor, names_of, site_name
+from ood.models.estimators.docstrings import documented
 from ood.models.mixed import UNNAMED, MixedModel
 from ood.models.neural.context import NGMMContext
 from ood.models.neural.ngmm import NGMM
@@ -19,13 +20,7 @@ from ood.models.trees.xgboost import XGBoost
 
 
 class _Mixed(Estimator):
-    """Given ``groups``, a known or adapted site is predicted with its own posterior, and any other as new.
-
-    Attributes:
-        sigma_: The standard deviation of the intercept; 0 after a fit without groups.
-        groups_, group_intercepts_: The training groups, and the posterior mean of each one's intercept.
-        log_likelihood_: The marginal log-likelihood of the training rows (Eq 17).
-    """
+    """Given ``groups``, a known or adapted site is predicted with its own posterior, and any other as new."""
 
     def _fit(self, X: np.ndarray, y: np.ndarray, groups: Any, task: Any) -> Self:
         super()._fit(X, y, groups, task)
@@ -110,33 +105,39 @@ class _MixedXGBoost(_Mixed):
     context: bool = True
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class NGMMClassifier(Classifier, _NGMM):
     """A network with a random intercept per group, and per class if there are more than two."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class NGMMRegressor(Regressor, _NGMM):
     """A Gaussian or Poisson network with a random intercept per group."""
 
 
+@documented
 class NGMMContextClassifier(NGMMClassifier):
     """NGMM whose effects are guessed from a site's rows; give ``groups`` to ``predict`` for that."""
 
     _kind = NGMMContext
 
 
+@documented
 class NGMMContextRegressor(NGMMRegressor):
     """NGMM whose effects are guessed from a site's rows; give ``groups`` to ``predict`` for that."""
 
     _kind = NGMMContext
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class MixedXGBoostClassifier(Classifier, _MixedXGBoost):
     """Boosted trees with a random intercept per group, guessed from its rows if ``predict`` is given ``groups``."""
 
 
+@documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class MixedXGBoostRegressor(Regressor, _MixedXGBoost):
     """Boosted trees with a random intercept per group, guessed from its rows if ``predict`` is given ``groups``."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from ood._moved import stored_name
 from ood.core import Component
 from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
 from ood.reports.report import Results, half_width
@@ -123,6 +124,7 @@ class Claim(Component):
         import pandas as pd
 
         where = {key: value if isinstance(value, list) else [value] for key, value in self.where.items()}
+        where |= {key: [stored_name(str(v)) for v in values] for key, values in where.items() if key.endswith("_target_")}
         if controls:
             where = {key: values for key, values in where.items() if key.startswith("data.")}
             where["method"] = list(self.controls)

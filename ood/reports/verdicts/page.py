@@ -110,7 +110,8 @@ def _assess(claim: Claim, evidence: Evidence) -> tuple[str, str, list[str]]:
         return "", "not run", [f"{escape_markdown(evidence.shortfall)} {how}"]
     if evidence.partial_data and not claim.subset:
         return "", "not run", [f"The stored runs are on a subset or a stand-in, not on the official data. {how}"]
-    comparisons = claim.comparisons(results)
+    if not (comparisons := claim.comparisons(results)):
+        return "", "not run", [f"No run of `{claim.experiment}` meets the claim's conditions. Check its `where`."]
     verdict, weakest = claim.judge(comparisons)
     ours = (
         f"advantage {_estimate(weakest.advantage, '+')} over {weakest.rival} ({weakest.where}); margin {claim.margin:g}"
