@@ -3,6 +3,7 @@
 import doctest
 import re
 import shlex
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -26,16 +27,23 @@ def blocks(place, language):
 
 @pytest.mark.parametrize(
     ("page", "runs"),
-    [("configuration", 5), ("extending", 3), ("experiments..Cores, GPUs and Slurm", 8), ("tables#Your own molecules and images", 3)],
+    [
+        ("configuration", 5),
+        ("extending", 3),
+        ("experiments..Cores, GPUs and Slurm", 8),
+        ("tables#Your own molecules and images", 3),
+    ],
 )
 def test_commands(ood, page, runs):
     write_lines(Path("assay.csv"), ["smiles,active", *molecule_lines()[1:]])
     write_images(Path("scans"))
+    sys.modules.pop("my_code", None)
     for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", section(page), re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
     for line in "".join(blocks(page, "sh")).splitlines():
         ood(*shlex.split(line)[1:])
+    sys.modules.pop("my_code", None)  # an earlier release's example has that name too
     assert len(ood.folders) == runs
 
 
@@ -48,7 +56,10 @@ def test_the_pages_for_analysts(ood):
             for line in code.splitlines() * (language == "sh"):
                 ood(*shlex.split(line)[1:])
     assert len(names["scores"]) == len(Path("scores.csv").read_text().splitlines()) - 1 == 50
-    assert Path("from-python/report.html").exists() and list(names["result"].ranking["method"]) == ["linear", "constant"]
+    assert Path("from-python/report.html").exists() and list(names["result"].ranking["method"]) == [
+        "linear",
+        "constant",
+    ]
 
 
 def test_the_api_examples():
@@ -84,15 +95,22 @@ def test_the_information_example():
 )
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        assert (target := page.parent / name if name else page).exists(), name
+        target = page.parent / name if name else page
+        assert target.exists(), name
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings].count(anchor) == 1, anchor
+            assert [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings].count(anchor) == 1, (
+                anchor
+            )
 
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in sorted((ROOT / "ood").rglob("*.py")) if re.search("    >>>|@documented", path.read_text("utf-8"))],
+    [
+        path
+        for path in sorted((ROOT / "ood").rglob("*.py"))
+        if re.search("    >>>|@documented", path.read_text("utf-8"))
+    ],
     ids=lambda p: p.stem,
 )
 def test_the_examples_in_docstrings(path, ood):

@@ -62,8 +62,15 @@ def test_no_training_environment_is_in_test_ood(data, seed, composer, generated_
         assert unseen and split.environments() and set(unseen).isdisjoint(split.environments())
 
 
-@pytest.mark.parametrize("data", names("data"))
-@pytest.mark.parametrize("model", names("model"))
+def pairs():
+    """In the quick tests: every model on a regression and on classes, and every data set with a network and trees."""
+    for model in names("model"):
+        for data in names("data"):
+            quick = data in ("tradeoff", "table") or model in ("ngmm", "xgboost") or (model, data) in REFUSED
+            yield pytest.param(model, data, marks=[] if quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("model", "data"), list(pairs()))
 def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generated_data, tmp_path):
     overrides = shrunk(composer, data, model, generated_data)
     if (model, data) in REFUSED:
@@ -103,7 +110,7 @@ def test_a_models_yaml_shows_every_key(model, composer):
     assert set(job.config.model) == {"_target_", *job.model.settings()}
 
 
-@pytest.mark.parametrize("profile", names("profile"))
+@pytest.mark.parametrize("profile", ["quick", pytest.param("paper", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("experiment", names("experiment"))
 def test_every_experiment_plans_in_both_profiles_with_both_references(experiment, profile, composer):
     assert profile in yaml.safe_load((CONF / "experiment" / f"{experiment}.yaml").read_text())["profiles"]

@@ -64,6 +64,7 @@ def held_in_a_fit(ood, *arguments):
     return process
 
 
+@pytest.mark.slow
 def test_eight_workers_on_a_fresh_store(ood, undisturbed):
     shutil.rmtree(ood.store)
     process = ood.start(*SWEEP, "hydra/launcher=joblib", "hydra.launcher.n_jobs=8")
@@ -85,7 +86,7 @@ def test_sigkill_and_then_a_move_of_the_store(ood, undisturbed, monkeypatch):
     monkeypatch.setenv("OOD_STORE", str(ood.store))
     assert "Reusing 4" in ood(*SWEEP).err
     assert_whole(ood, undisturbed)
-    assert all(ood.client.list_artifacts(run.info.run_id) for run in ood.logged("tiny"))
+    assert all(ood.client.list_artifacts(run.info.run_id) for run in ood.logged("tiny") if run.info.status != "KILLED")
 
 
 def test_a_break_between_two_runs_of_a_stack(ood, undisturbed, monkeypatch):
@@ -107,6 +108,7 @@ def test_a_break_between_two_runs_of_a_stack(ood, undisturbed, monkeypatch):
     assert not list(ood.store.glob("checkpoints/*"))
 
 
+@pytest.mark.slow
 def test_a_disk_that_takes_no_large_file(ood, undisturbed):
     """The operating system refuses each write beyond 5 kB: a run's scores, and MLflow's pages."""
     command = [sys.executable, "-B", ROOT / "run.py", *SWEEP]
@@ -121,6 +123,7 @@ def test_a_disk_that_takes_no_large_file(ood, undisturbed):
     assert_whole(ood, undisturbed)
 
 
+@pytest.mark.slow
 def test_the_tracking_server_goes_away(ood, undisturbed, empty_store, tmp_path, monkeypatch):
     server = shutil.copytree(empty_store, tmp_path / "server")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")

@@ -142,6 +142,7 @@ assert "torch" not in sys.modules
         (["data=colored_mnist", "model=ngmm"], "accuracy", 1),
     ],
 )
+@pytest.mark.slow
 def test_real_data_runs_beat_the_constant(ood, real_data, command, metric, sign):
     ood(*command, f"data_dir={real_data}", "out=model")
     (run,) = ood.logged()

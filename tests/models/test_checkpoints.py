@@ -80,6 +80,7 @@ def test_a_checkpoint_that_is_not_this_fits_is_not_used(fault, killed_in_epoch, 
     assert "training starts again" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_same_command_resumes_after_sigkill(ood):
     command = ["data=tradeoff", "data.rows_per_environment=100", "model=ngmm", "model.epochs=60", "device=cpu"]
     with ood.start(*command) as process:

@@ -73,7 +73,9 @@ def test_runs_on_part_of_the_data_never_settle_the_papers_claim():
 
 def test_a_claim_that_selects_no_run_says_so():
     evidence = Evidence(results(NGMM=SEEDS, ERM=SEEDS + 1), False, False, "", "make tiny")
-    assert "Check its `where`" in claims_page([Paper(title="T", claims=[claim(where={"seed": 99})])], {"tiny": evidence})
+    assert "Check its `where`" in claims_page(
+        [Paper(title="T", claims=[claim(where={"seed": 99})])], {"tiny": evidence}
+    )
 
 
 def test_the_page_follows_the_store(ood, monkeypatch):

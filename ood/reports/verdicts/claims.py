@@ -124,7 +124,9 @@ class Claim(Component):
         import pandas as pd
 
         where = {key: value if isinstance(value, list) else [value] for key, value in self.where.items()}
-        where |= {key: [stored_name(str(v)) for v in values] for key, values in where.items() if key.endswith("_target_")}
+        where |= {
+            key: [stored_name(str(v)) for v in values] for key, values in where.items() if key.endswith("_target_")
+        }
         if controls:
             where = {key: values for key, values in where.items() if key.startswith("data.")}
             where["method"] = list(self.controls)
