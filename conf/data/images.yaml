@@ -15,4 +15,5 @@ val_fraction: 0.1   # of the other sites' rows
 test_id_fraction: 0.1
 max_invalid: 0.01   # the share of rows that may be dropped for an unreadable image
 max_rows: ${by_profile:null,2000}
+# columns, sheet, decimal and missing are as in table.yaml
 provenance: real    # or subset, synthetic, stand-in: marks every output

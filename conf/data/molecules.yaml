@@ -12,6 +12,7 @@ val_fraction: 0.1
 test_fraction: 0.1
 max_invalid: 0.01  # the share of rows that may be dropped for an invalid SMILES
 max_rows: ${by_profile:null,5000}
+# columns, sheet, decimal and missing are as in table.yaml
 provenance: real   # or subset, synthetic, stand-in: marks every output
 
 model_defaults:

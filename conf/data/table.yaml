@@ -11,6 +11,7 @@ columns: []        # the names, for a file without a header
 sheet: null
 decimal: null      # point or comma, where the file does not show it
 dates: null        # dmy or mdy, likewise
+last_year: null    # the latest year that two digits can mean; null: this one
 missing: []        # further spellings of a missing value
 test_sites: []     # empty: a fifth of the sites, picked by the seed
 val_fraction: 0.1

@@ -101,6 +101,7 @@ def _format(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="the worksheet of an xlsx file")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
     add("--dates", choices=["dmy", "mdy"], help="whether the day or the month is first")
+    add("--last-year", type=int, metavar="YEAR", help="the latest year that two digits can mean (this one)")
     add("--missing", action="append", metavar="[COLUMN=]TEXT", help="a further spelling of a missing value")
 
 

@@ -24,9 +24,10 @@ from ood.harness.config.compose import Composer
 from ood.harness.output import check_writable, copy_files
 from ood.harness.runs.versions import versions
 from ood.harness.tracking.tracker import Tracker
-from ood.tables.files import files_at, frame_sheet
+from ood.tables.files import files_at
 from ood.tables.options import Format, Options
 from ood.tables.schema import read_table
+from ood.tables.typed_files import frame_sheet
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -129,7 +130,7 @@ def compare(
         Hydra's, such as ``model.epochs=50`` or ``hydra/launcher=slurm``.
     seed, jobs, device, force, store, config_dir
         How and where the jobs run.
-    task, positive, drop, keep, categorical, columns, sheet, decimal, dates, missing
+    task, positive, drop, keep, categorical, columns, sheet, decimal, dates, last_year, missing
         How the table is read.
 
     Returns

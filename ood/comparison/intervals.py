@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ood.core.scores import site_weights
+from ood.core.scores import are_stray, site_weights
 from ood.core.seeds import stream
 
 _RESAMPLES = 1000
@@ -47,9 +47,12 @@ class BySite:
 
     @cached_property
     def large(self) -> np.ndarray:
-        """The sites whose own error says something: those with 10 rows or more, if there are five such."""
+        """The sites whose own error says something: those with 10 rows or more, if there are five such.
+
+        Otherwise all but the stray ones.
+        """
         large = self.sizes >= _LARGE_ROWS
-        return np.flatnonzero(large | (large.sum() < _FEWEST_LARGE))
+        return np.flatnonzero(large if large.sum() >= _FEWEST_LARGE else ~are_stray(self.sizes))
 
     @cached_property
     def _resampled(self) -> np.ndarray:

@@ -20,15 +20,16 @@ from ood.models.mixed import MixedModel
 from ood.models.tuned import Tuned
 from ood.tables.cells import Cells
 from ood.tables.delimited import fold
-from ood.tables.files import frame_sheet
 from ood.tables.options import Format
 from ood.tables.schema import Schema, site_labels
+from ood.tables.typed_files import frame_sheet
 from ood.tables.values import label
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLE_MODEL_FORMAT = 1
+TABLE_MODEL_FORMAT = 2
+"""Format 1 kept no conventions but those that the user had stated."""
 _LOADER = stored_name(f"{__name__}._load_pyfunc").rpartition(".")[0]
 
 
@@ -71,7 +72,7 @@ class TableModel:
                         )
             return cls(
                 Tuned.load(data / "fitted", "cpu"),
-                Schema.of(record["schema"]),
+                Schema.of(_with_conventions(record)),
                 record["method"],
                 Format(**record["reading"]),
             )
@@ -79,11 +80,11 @@ class TableModel:
             raise OodError(f"The model in {folder} is damaged ({error!r}). Restore it, or compare again.") from error
 
     def read(self, paths: Sequence[Path], **stated: Any) -> Cells:
-        """New files. What the user does not state, and a file does not show, is taken to be as in training."""
+        """New files. What the user does not state is as in training, and a file that shows otherwise is refused."""
         wanted = [feature.name for feature in self.schema.features]
-        options = Format.model_validate(stated | {"missing": [*self.format.missing, *stated.get("missing", ())]})
+        options = self._options(stated)
         try:
-            cells = Cells(paths, wanted, options, self.format)
+            cells = Cells(paths, wanted, options, self.schema.conventions)
             for name in wanted:
                 cells.key(name)
         except DataError:
@@ -96,13 +97,17 @@ class TableModel:
                 return self.read(paths, **stated | {"columns": unlabelled})
         return cells
 
+    def _options(self, stated: dict[str, Any]) -> Format:
+        missing = [*self.format.missing, *stated.get("missing", ())]
+        return Format.model_validate({"last_year": self.format.last_year} | stated | {"missing": missing})
+
     def sites(self, cells: Cells, site: str | None, notes: list[str]) -> np.ndarray:
         """Each row's site; empty if it is not known."""
         column = self.schema.environment
         if site is not None:
             return np.full(len(cells), label(site), object)
         if column is None or fold(column) in cells.names:
-            return site_labels(cells, column and fold(column))[0]
+            return site_labels(cells, column and cells.key(column))[0]
         if isinstance(self.model.inner, MixedModel):
             notes.append(
                 f"There is no column {column}, so each row is scored as from a new site of its own. If all are of one "
@@ -151,7 +156,7 @@ class TableModel:
 
     def predict(self, frame: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The scores of a data frame with the training file's columns. MLflow calls this."""
-        cells = Cells([frame_sheet(frame)], (), Format(missing=self.format.missing), self.format)
+        cells = Cells([frame_sheet(frame)], (), self._options({}), self.schema.conventions)
         return self.scores(self.distribution(cells, None, [])).set_axis(frame.index)
 
 
@@ -160,6 +165,17 @@ def check_replaceable(folder: Path) -> None:
         not folder.is_dir() or (any(folder.iterdir()) and not (folder / "data" / "table").is_dir())
     ):
         raise OodError(f"{folder} holds something else than a model of ours. Move it, or choose another --out.")
+
+
+def _with_conventions(record: dict[str, Any]) -> dict[str, Any]:
+    """The schema of a ``table.json`` in any format. Format 1 read a year of two digits as 1969 to 2068."""
+    schema, reading = record["schema"], record["reading"]
+    columns = {each["key"]: each["kind"] for each in schema["features"]} | {fold(schema["target"]["name"]): "number"}
+    stated = {
+        "number": {"styles": [reading["decimal"]] * bool(reading["decimal"]), "years": []},
+        "date": {"styles": [reading["dates"]] * bool(reading["dates"]), "years": [1969, 2068]},
+    }
+    return {"conventions": {key: stated[kind] for key, kind in columns.items() if kind in stated}} | schema
 
 
 def _classes(record: dict[str, Any]) -> list[str]:

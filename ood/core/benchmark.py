@@ -16,6 +16,8 @@ TaskKind = str
 """One of ``ood.core.families.KINDS``, or the dotted path of a ``Family``."""
 InputKind = Literal["table", "images", "graphs"]
 Provenance = Literal["real", "subset", "synthetic", "stand-in"]
+LARGEST = 1.7e38
+"""Of a feature or a target: half of what single precision holds, in which trees and networks compute."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,7 @@ class Split:
                 f"{len(self.environment)} environment ids. Give one of each per row."
             )
         _check("target", target, self.task.family.valid(target), self.task.family.support)
+        _check("target", target, np.abs(target) <= LARGEST, "a number up to 1e38")
         for name, values in self.extras().items():
             setattr(self, name, values := np.asarray(values, np.float64))
             if values.shape != target.shape:

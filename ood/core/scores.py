@@ -68,6 +68,13 @@ def site_weights(sizes: np.ndarray, full: int = 30) -> np.ndarray:
     return weights / weights.sum()
 
 
+def are_stray(sizes: np.ndarray) -> np.ndarray:
+    """Which sites have under 10 rows and at most a fifth of a typical row's site, if those are few rows in all."""
+    ordered = np.sort(sizes)
+    small = (sizes < 10) & (5 * sizes <= ordered[np.searchsorted(ordered.cumsum(), sizes.sum() / 2)])
+    return np.asarray(small & (sizes[small].sum() <= 0.05 * sizes.sum()))
+
+
 def over_sites(losses: np.ndarray, environment: np.ndarray) -> float:
     """The mean of the sites' mean losses, by ``site_weights``."""
     _, site, sizes = np.unique(environment, return_inverse=True, return_counts=True)

@@ -107,7 +107,7 @@ class UserFiles(Format, Decoded):
     @field_validator("path", "positive", mode="before")
     @classmethod
     def _as_name(cls, value: Any) -> Any:
-        return as_text(value)
+        return as_text(value[0] if isinstance(value, list) and len(value) == 1 else value)  # as a table's is written
 
     def unused_settings(self) -> dict[str, str]:
         return {} if self.task == "binary" else {"positive": "data.task is not binary"}
@@ -127,7 +127,7 @@ class UserFiles(Format, Decoded):
             role: cells.key(name, f"Name the right one with data.{role}=COLUMN. ") for role, name in columns.items()
         }
         for sheet, key in product(cells.sheets, keys.values()):
-            if key not in sheet.cells:
+            if key not in sheet.columns:
                 raise DataError(f"{sheet.path} has no column {cells.names[key]}, unlike the others. Add or rename it.")
         return labelled(cells, keys, options)
 

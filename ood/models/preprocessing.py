@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ood.core import DataError, Graphs, Images
+from ood.core.benchmark import LARGEST
 
 _MAX_PIXELS = 2**29  # as a table of float32, 2 GB
 _SCALING_IMAGES = 10_000
@@ -27,9 +28,10 @@ def flatten(inputs: Inputs, dtype: Any = np.float64) -> np.ndarray:
     if inputs.ndim == 4:
         return rows / np.float32(255)
     rows = np.asarray(rows, dtype=dtype)
-    if np.isinf(rows).any():
-        row, column = np.argwhere(np.isinf(rows))[0]
-        raise DataError(f"Feature {column} is infinite in row {row}. Use a number, or NaN if it is missing.")
+    if rows.size and max(-np.fmin.reduce(rows, None), np.fmax.reduce(rows, None)) > LARGEST:
+        row, column = np.argwhere(np.abs(rows) > LARGEST)[0]
+        what = "infinite" if np.isinf(rows[row, column]) else "beyond 1e38"
+        raise DataError(f"Feature {column} is {what} in row {row}. Use a smaller number, or NaN if it is missing.")
     return rows
 
 

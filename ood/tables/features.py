@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ood.core import DataError
+from ood.core.benchmark import LARGEST
 from ood.tables.cells import Cells, Misfit, fitting
 
 Kind = Literal["number", "date", "category"]
@@ -16,7 +18,9 @@ Kind = Literal["number", "date", "category"]
 MOST_LEVELS = 30
 _RAREST_LEVEL = 0.001
 _SLIPS = 5  # so few distinct texts among many numbers are errors or codes for missing, not categories
-_MANY_NUMBERS = 10
+_MANY_NUMBERS, _MOST_ADVISED = 10, 12
+_CODE = re.compile(r"[^\W\d].*\d")  # such as the diagnosis V57, among others that look like numbers
+_SMALLEST_RANGE = 1e-30
 
 
 def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
@@ -28,14 +32,14 @@ def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
         if not misfits:
             return kind
         fits = fitting(counts, misfits)
-        if len({misfit.text for misfit in misfits}) <= _SLIPS and len(fits) > _MANY_NUMBERS:
-            flag = cells.options.flag
+        texts, is_minority = list(dict.fromkeys(m.text for m in misfits)), sum(m.rows for m in misfits) < fits.total()
+        are_slips = len(texts) <= _SLIPS or (is_minority and np.mean([bool(_CODE.match(text)) for text in texts]) < 0.5)
+        if are_slips and len(fits) > _MANY_NUMBERS:
             raise DataError(
-                f"{misfits[0].place}: {misfits[0].text!r} in the column {name} is not a {kind}, unlike most. "
-                f"Correct it; or, if it means missing, add {flag('missing', repr(misfits[0].text))}; or, if the column "
-                f"holds codes, {flag('categorical', repr(name))}."
+                f"{_misfit_message(cells, key, kind, misfits)} If the column holds codes, add "
+                f"{cells.options.flag('categorical', name)}."
             )
-        if sum(misfit.rows for misfit in misfits) < fits.total():
+        if is_minority:
             notes.append(f"{name} has {kind}s and text, such as {misfits[0].text!r}, and is read as categories.")
     return "category"
 
@@ -57,9 +61,9 @@ class Feature:
             counts = sorted(Counter(column).items(), key=lambda pair: (-pair[1], pair[0]))[:MOST_LEVELS]
             fewest = max(2, _RAREST_LEVEL * len(column))
             return cls(name, key, kind, tuple(label for label, count in counts if count >= fewest))
-        known = column[~np.isnan(column)]
-        middle = float(np.median(known))
-        origin = middle if abs(middle) > 100 * np.ptp(known) else 0.0
+        known = column[~gaps] if (gaps := np.isnan(column)).any() else column
+        middle = float(np.median(known)) if abs(known[0]) > 99 * (spread := np.ptp(known)) else 0.0
+        origin = middle if abs(middle) > 100 * spread else 0.0
         return cls(name, key, kind, origin=origin, flags_missing=len(known) < len(column))
 
     @property
@@ -76,18 +80,33 @@ class Feature:
             return (pd.Index(self.levels, object).get_indexer(column)[:, None] == np.arange(len(self.levels))).astype(
                 "f4"
             )
-        if np.abs(np.nan_to_num(column)).max() > np.finfo("f4").max / 2:
-            raise DataError(f"The column {self.name} has a number beyond 1e38. Correct it, or leave it blank.")
-        return np.column_stack([column - self.origin, np.isnan(column)][: 1 + self.flags_missing]).astype("f4")
+        encoded = np.empty((len(column), 1 + self.flags_missing), "f4")
+        np.subtract(column, self.origin, out=encoded[:, 0])
+        encoded[:, 1:] = np.isnan(column)[:, None]
+        return encoded
 
 
-def read_column(cells: Cells, key: str, kind: Kind) -> np.ndarray:
+def read_column(cells: Cells, key: str, kind: Kind, in_training: bool = False) -> np.ndarray:
     """Labels, or numbers with NaN for the missing ones."""
     if kind == "category":
         return cells.labels(key)
     if (misfits := cells.misfits(key, kind)) and (kind == "date" or not cells.is_switch(key)):
-        raise DataError(
-            f"{misfits[0].place}: {misfits[0].text!r} in the column {cells.names[key]} is not a {kind}. Correct it, "
-            f"or, if it means missing, add {cells.options.flag('missing', repr(misfits[0].text))}."
-        )
-    return cells.days(key) if kind == "date" else cells.numbers(key)
+        raise DataError(_misfit_message(cells, key, kind, misfits))
+    numbers = cells.days(key) if kind == "date" else cells.numbers(key)
+    low, high, name = np.fmin.reduce(numbers), np.fmax.reduce(numbers), cells.names[key]
+    if max(-low, high) > LARGEST:
+        place = cells.place(int(np.argmax(np.abs(numbers) > LARGEST)))
+        raise DataError(f"{place}: the column {name} has a number beyond 1e38. Correct it, or leave it blank.")
+    if in_training and 0 < high - low < _SMALLEST_RANGE:
+        raise DataError(f"The numbers in the column {name} differ by less than 1e-30. Give them in a smaller unit.")
+    return numbers
+
+
+def _misfit_message(cells: Cells, key: str, kind: Kind, misfits: list[Misfit]) -> str:
+    texts = list(dict.fromkeys(misfit.text for misfit in misfits))
+    others = f", nor are {len(texts) - 1:,} other texts there" * (len(texts) > 1)
+    missing = cells.options.flag("missing", *texts[:_MOST_ADVISED])
+    return (
+        f"{cells.place(misfits[0].row)}: {texts[0]!r} in the column {cells.names[key]} is not a {kind}{others}. "
+        f"Correct the file; or, for what means missing, add {missing}."
+    )

@@ -4,52 +4,50 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from ood.core import DataError
-from ood.tables.delimited import fold
+from ood.tables.column import Column
+from ood.tables.delimited import Row, fold
 from ood.tables.options import Format
 from ood.tables.values import is_date, readings
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-MOST_BYTES, MOST_CELLS = 500 * 10**6, 20 * 10**6
+MOST_BYTES, MOST_CELLS = 2 * 10**9, 200 * 10**6
 HEADER_WITHIN, _BLOCK = 50, 20_000
 _SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum:?")
-
-Row = tuple[int, list[str]]
-"""A line's number and its cells."""
 
 
 @dataclass(eq=False)
 class Sheet:
-    """One file's cells, as text without padding."""
+    """One file's columns."""
 
     path: Path
     names: dict[str, str]
     """Each column's name as it was written, under its folded name."""
-    cells: dict[str, tuple[np.ndarray, list[str]]]
-    """Each column as a code per row, and the text of each code."""
+    columns: dict[str, Column]
     lines: np.ndarray
     notes: list[str] = field(default_factory=list)
+    repeated: dict[str, str] = field(default_factory=dict)
+    """The columns that share a name but not their cells, with that name. All but the first are numbered."""
 
     def place(self, key: str, code: int) -> str:
         """Where a text first stands, for a message."""
-        return f"{self.path}, line {self.lines[np.argmax(self.cells[key][0] == code)]}"
+        return f"{self.path}, line {self.lines[np.argmax(self.columns[key].coded[0] == code)]}"
 
 
-def check_size(path: Path, size: int = 0, cells: int = 0) -> None:
+def check_size(source: object, size: int = 0, cells: int = 0) -> None:
+    """Refuse a table of so many bytes or cells."""
     if size > MOST_BYTES or cells > MOST_CELLS:
+        has = f"{cells:,} cells" if cells > MOST_CELLS else f"{size / 10**9:.2f} GB or more"
         raise DataError(
-            f"{path} is beyond the limit of {MOST_BYTES // 10**6} MB unpacked and {MOST_CELLS // 10**6} million "
-            "cells. Give a sample of each site's rows, or fewer columns."
+            f"{source} has {has}, beyond the limit of {MOST_CELLS:,} cells and {MOST_BYTES / 10**9:g} GB unpacked. "
+            "Give a sample of each site's rows, or fewer columns."
         )
 
 
@@ -68,10 +66,18 @@ def _width(cells: list[str]) -> int:
     return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
 
 
-def sheet_of_rows(path: Path, rows: Iterator[Row], keys: set[str], options: Format) -> Sheet:
-    """Take the titles off the top, and notes and totals off the bottom."""
-    import pandas as pd
+def sheet_of_rows(
+    path: Path,
+    rows: Iterator[Row],
+    count: int,
+    keys: set[str],
+    options: Format,
+    regular: Callable[[int, list[str]], tuple[Any, Iterator[Row]] | None] = lambda first, header: None,
+) -> Sheet:
+    """Take the titles off the top of about ``count`` rows, and notes and totals off the bottom.
 
+    ``regular`` is the quick way of ``delimited.regular_rows``.
+    """
     filled = (row for row in rows if any(row[1]))
     if not (head := list(islice(filled, HEADER_WITHIN))):
         raise DataError(f"{path} is empty. Give a file with a header and rows.")
@@ -89,13 +95,17 @@ def sheet_of_rows(path: Path, rows: Iterator[Row], keys: set[str], options: Form
         if not max(named)[1] and _holds_values(header):
             raise DataError(
                 f"{path} seems to have no header: line {head[start - 1][0]} holds values. Name its columns with "
-                f"{options.flag('columns', 'A,B,C')}."
+                f"{options.flag('columns', *'ABC')}."
             )
     folded, width = list(map(fold, header)), len(header)
-    columns: list[list[pd.Categorical]] = [[] for _ in header]
-    lines: list[int] = []
-    notes: list[str] = []
-    body = _without_footer(path, chain(head[start:], filled), width, notes)
+    check_size(path, cells=(count - start) * width)
+    columns: list[list[Column]] = [[] for _ in header]
+    lines, notes = [np.arange(0)], list[str]()
+    rest: Iterator[Row] = chain(head[start:], filled)
+    if head[start:] and (found := regular(head[start][0], header)):
+        columns, lines = [[Column(each)] for each in found[0].columns], [head[start][0] + np.arange(len(found[0]))]
+        rest = (row for row in found[1] if any(row[1]))
+    body = _without_footer(path, rest, width, notes)
     while block := list(islice(body, _BLOCK)):
         block = [row for row in block if fold(row[1][0]) != folded[0] or list(map(fold, row[1])) != folded]
         for line, cells in block:
@@ -105,11 +115,10 @@ def sheet_of_rows(path: Path, rows: Iterator[Row], keys: set[str], options: Form
                     "put quotes around a cell that holds the separator."
                 )
             cells += [""] * (width - len(cells))
-        lines += [line for line, _ in block]
-        check_size(path, cells=len(lines) * width)
+        lines.append(np.array([line for line, _ in block], int))
         for parts, texts in zip(columns, zip(*(cells for _, cells in block), strict=False), strict=False):
-            parts.append(pd.Categorical(np.array(texts, object)))
-    return sheet_of(path, header, columns, lines, notes)
+            parts.append(Column.of(texts))
+    return sheet_of(path, header, list(map(Column.joined, columns)), np.concatenate(lines), notes)
 
 
 def _holds_values(cells: list[str]) -> bool:
@@ -142,19 +151,17 @@ def _without_footer(path: Path, rows: Iterator[Row], width: int, notes: list[str
 
 
 def sheet_of(
-    path: Path, header: list[str], columns: list[list[pd.Categorical]], lines: Sequence[int], notes: list[str]
+    path: Path, header: Sequence[str], columns: Sequence[Column], lines: np.ndarray, notes: list[str]
 ) -> Sheet:
-    from pandas.api.types import union_categoricals
-
-    if not lines:
-        raise DataError(f"{path} has no rows below its header. Give a file with data.")
-    sheet = Sheet(path, {}, {}, np.array(lines), notes)
-    for place, (name, parts) in enumerate(zip(header, columns, strict=True), 1):
-        joined = union_categoricals(parts)
-        if not name and not any(joined.categories):
+    sheet = Sheet(path, {}, {}, lines, notes)
+    for place, (name, column) in enumerate(zip(header, columns, strict=True), 1):
+        if not name and not any(column.coded[1]):
             continue
         name = name or f"unnamed column {place}"
         if (key := fold(name)) in sheet.names:
-            raise DataError(f"{path} has more than one column named {name}. Rename all but one.")
-        sheet.names[key], sheet.cells[key] = name, (np.asarray(joined.codes), list(joined.categories))
+            if column.cells.equals(sheet.columns[key].cells):  # as a join leaves its key
+                continue
+            sheet.repeated |= {key: name, fold(numbered := f"{name} (column {place})"): name}
+            name, key = numbered, fold(numbered)
+        sheet.names[key], sheet.columns[key] = name, column
     return sheet

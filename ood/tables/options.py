@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +25,14 @@ def as_texts(value: Any) -> list[Any]:
     return [as_text(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
+def as_override(text: str) -> str:
+    """A name as Hydra's grammar needs it."""
+    if re.fullmatch(r"[A-Za-z]\w*|[1-9]\d*", text, re.ASCII) and text.lower() not in ("null", "inf", "nan"):
+        return text
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda match: match[1] * 2 + '\\"' * bool(match[2]), text) + '"'
+
+
 class Format(Component):
     """How the files are written."""
 
@@ -31,6 +41,8 @@ class Format(Component):
     sheet: str | None = None
     decimal: Decimal | None = None
     dates: DateOrder | None = None
+    last_year: int | None = Field(default=None, ge=1800, le=2200)
+    """The latest year that two digits can mean."""
     missing: tuple[str, ...] = ()
     """Further spellings of a missing value. COLUMN=VALUE holds for one column."""
 
@@ -46,9 +58,12 @@ class Format(Component):
     def _as_text(cls, value: Any) -> Any:
         return as_text(value)
 
-    def flag(self, name: str, value: str) -> str:
-        """A setting as this user would type it."""
-        return f"--{name} {value}"
+    def flag(self, name: str, *values: str) -> str:
+        """What this user would add to the command, in a shell."""
+        option = "--" + name.replace("_", "-")
+        if name == "columns":
+            return f"{option} {shlex.quote(','.join(values))}"
+        return " ".join(f"{option}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}" for value in values)
 
 
 class Options(Format):
@@ -73,5 +88,8 @@ class Options(Format):
 class Keys(Options):
     """The same, as keys under ``data``."""
 
-    def flag(self, name: str, value: str) -> str:
-        return f"data.{name}=[{value}]" if isinstance(getattr(self, name), tuple) else f"data.{name}={value}"
+    def flag(self, name: str, *values: str) -> str:
+        """A list replaces the earlier one, so it names that one's values too."""
+        is_list = isinstance(given := getattr(self, name), tuple)
+        listed = ",".join(map(as_override, dict.fromkeys([*(given if is_list else ()), *values])))
+        return shlex.quote(f"data.{name}=[{listed}]" if is_list else f"data.{name}={listed}")

@@ -15,13 +15,14 @@ import numpy as np
 from ood.core import DataError, Split, Task
 from ood.tables import screening, values
 from ood.tables.cells import Cells
+from ood.tables.conventions import Convention
 from ood.tables.delimited import fold
 from ood.tables.features import MOST_LEVELS, Feature, kind_of, read_column
 from ood.tables.layout import Sheet
 from ood.tables.options import Options
 from ood.tables.target import Target
 
-MOST_INPUTS = 100 * 10**6  # numbers, once categories are columns
+MOST_INPUTS = 200 * 10**6  # numbers, once categories are columns
 _FEWEST_ROWS = 20
 _SITE_CODES = ("na",)  # Namibia, North America; never a missing site
 
@@ -32,6 +33,7 @@ class Schema:
     target: Target
     environment: str | None
     """The site column. None: a file is a site."""
+    conventions: dict[str, Convention] = field(default_factory=dict)
 
     def record(self) -> dict[str, Any]:
         return asdict(self)
@@ -44,6 +46,10 @@ class Schema:
             tuple(Feature(**each | {"levels": tuple(each["levels"])}) for each in record["features"]),
             Target(target["name"], Task(**target["task"]), tuple(target["classes"]), members),
             record["environment"],
+            {
+                key: Convention(tuple(each["styles"]), tuple(each["years"]))
+                for key, each in record["conventions"].items()
+            },
         )
 
     @property
@@ -61,6 +67,7 @@ class Schema:
                     f"{feature.name} has a rare or unseen value, such as {cells.text(feature.key)[other][0]!r}, in "
                     f"{other.sum():,} of {len(other):,} rows; it counts as none of the known ones."
                 )
+        notes += [f"warning: {warning}" for warning in cells.warnings.values()]
         return np.hstack(parts)
 
 
@@ -93,34 +100,41 @@ def site_labels(cells: Cells, key: str | None) -> tuple[np.ndarray, dict[str, st
 
 
 def read_table(paths: Sequence[Path | Sheet], options: Options) -> Table:
+    import pandas as pd
+
     cells = Cells(paths, [options.target_column, options.environment or options.target_column], options)
     target_key, site_key = cells.key(options.target_column), _site_key(cells, options)
     if target_key == site_key:
         raise DataError(f"{cells.names[target_key]} is both the target and the environment. Name two columns.")
     for sheet in cells.sheets:
-        if absent := [cells.names[key] for key in (target_key, site_key) if key and key not in sheet.cells]:
+        if absent := [cells.names[key] for key in (target_key, site_key) if key and key not in sheet.columns]:
             raise DataError(f"{sheet.path} has no column {absent[0]}, unlike the other files. Add or rename it.")
     notes, (labels, spellings) = list(cells.notes), site_labels(cells, site_key)
-    target = Target.infer(cells, target_key, options, labels != "", notes)
-    y = target.read(cells, target_key, labels != "")
-    used = (labels != "") & ~np.isnan(y)
+    target = Target.infer(cells, target_key, options, has_site := labels != "", notes)
+    y = target.read(cells, target_key, has_site)
+    used = has_site & ~np.isnan(y)
     notes += filter(None, [dropped(np.isnan(y).sum(), len(y), f"no {target.name}")])
-    notes += filter(None, [dropped(((labels == "") & ~np.isnan(y)).sum(), len(y), "no site")])
-    order = sorted(set(labels[used]), key=_naturally)
-    _check_rows(order, spellings, int(used.sum()), cells, site_key)
-    places = {label: place for place, label in enumerate(order)}
-    site, y = np.array([places[label] for label in labels[used]]), y[used].astype(int if target.task.classes else float)
+    notes += filter(None, [dropped((~has_site & ~np.isnan(y)).sum(), len(y), "no site")])
+    site, found = pd.factorize(labels[used])
+    order = sorted(found, key=_naturally)
+    _check_rows(order, spellings, used, cells, site_key)
+    site, y = pd.Index(order, object).get_indexer(found)[site], y[used].astype(int if target.task.classes else float)
 
-    columns, warnings = _features(cells, options, used, site, {target_key, site_key}, notes), list[str]()
+    columns = _features(cells, options, used, site, {target_key, site_key}, notes)
+    warnings = [cells.warnings[feature.key] for feature in columns if feature.key in cells.warnings]
+    warnings += filter(None, [screening.stray_sites([spellings[label] for label in order], site)])
+    screen = screening.Screen(site, y, target.task)
     for feature, column in columns.items():
-        warnings += filter(None, [screening.warning(feature.name, feature.kind, column, site, y, target.task)])
-        if lacking := [sheet.path.name for sheet in cells.sheets if feature.key not in sheet.cells]:
+        warnings += filter(None, [screen.warning(feature.name, feature.kind, column)])
+        if lacking := [sheet.path.name for sheet in cells.sheets if feature.key not in sheet.columns]:
             warnings.append(f"{feature.name} is not in {', '.join(lacking)}, and counts as missing there.")
     if "na" in order:
         warnings.append(
             f"{spellings['na']} is read as the name of a site. If it means missing, leave those cells blank."
         )
-    schema = Schema(tuple(columns), target, cells.names[site_key] if site_key else None)
+    kept = {target_key, *(feature.key for feature in columns)}
+    conventions = {key: convention for key, convention in cells.conventions.items() if key in kept}
+    schema = Schema(tuple(columns), target, cells.names[site_key] if site_key else None, conventions)
     if len(y) * len(schema.columns) > MOST_INPUTS:
         raise DataError(
             f"{len(y):,} rows of {len(schema.columns):,} inputs are beyond the limit of {MOST_INPUTS:,} numbers. "
@@ -150,8 +164,12 @@ def _naturally(label: str) -> tuple[list[Any], str]:
     return [(0, int(part)) if part.isdecimal() else (1, part) for part in re.findall(r"\d{1,18}|\D+", label)], label
 
 
-def _check_rows(sites: list[str], spellings: dict[str, str], rows: int, cells: Cells, key: str | None) -> None:
-    where = f"The column {cells.names[key]}" if key else "These files"
+def _check_rows(sites: list[str], spellings: dict[str, str], used: np.ndarray, cells: Cells, key: str | None) -> None:
+    where, rows = f"The column {cells.names[key]}" if key else "These files", int(used.sum())
+    if len(sites) == rows < len(used) / 2:
+        raise DataError(
+            f"{where} names each site in only one of {len(used):,} rows. Fill it down to the site's others."
+        )
     if len(sites) < 2:
         raise DataError(
             f"{where} gives a single environment, {spellings[sites[0]]}. Holding one out takes two or more: name "
@@ -164,8 +182,10 @@ def _check_rows(sites: list[str], spellings: dict[str, str], rows: int, cells: C
 
 
 def _keys(cells: Cells, names: Sequence[str]) -> set[str]:
-    """A name with commas that is no column is a list."""
-    return {cells.key(part) for name in names for part in ([name] if fold(name) in cells.names else name.split(","))}
+    """A name with commas that is no column is a list. A repeated name means all of its columns."""
+    parts = [part for name in names for part in ([name] if fold(name) in cells.names else name.split(","))]
+    twins = {key for key, name in cells.repeated.items() if fold(name) in map(fold, parts)}
+    return twins | {cells.key(part) for part in parts if fold(part) not in twins}
 
 
 def _features(
@@ -181,13 +201,18 @@ def _features(
         if key in drop:
             left_out.setdefault("you asked for that", []).append(name)
             continue
+        if key in cells.repeated:
+            raise DataError(
+                f"There is more than one column named {cells.repeated[key]}. Rename all but one, or leave them out "
+                f"with {options.flag('drop', cells.repeated[key])}."
+            )
         kind = "category" if key in categorical else kind_of(cells, key, notes)
-        column = read_column(cells, key, kind)[used]
-        if len(set(column) if kind == "category" else np.unique(column)) < 2:
+        column = read_column(cells, key, kind, in_training=True)[slice(None) if used.all() else used]
+        if (column == column[0]).all() or (column != column).all():
             left_out.setdefault("empty or constant", []).append(name)
             continue
         if key not in keep | categorical and (reason := screening.why_an_id(name, kind, column, site)):
-            notes.append(f"Left out {name} as an id: {reason}. {options.flag('keep', repr(name))} keeps it.")
+            notes.append(f"Left out {name} as an id: {reason}. {options.flag('keep', name)} keeps it.")
             continue
         if kind == "number" and screening.holds_codes(name, column):
             kind, column = "category", cells.labels(key)[used]

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cache
 
 import numpy as np
 
 from ood.core import Task
+from ood.core.scores import are_stray
 from ood.tables.features import Kind
 
 _ID_NAME = re.compile(
@@ -16,7 +20,7 @@ _CODE_NAME = re.compile(r"(^|[\W_])(id|code)$")
 _FEWEST_ROWS, _MOST_CODES = 20, 50
 _FEWEST_SITES = 5  # among fewer, any attribute of a site may have a value per site
 _GIVES_AWAY = 0.9
-_BINS = 64
+_BINS, _SAMPLE = 64, 5000
 
 
 def spaced(name: str) -> str:
@@ -26,21 +30,23 @@ def spaced(name: str) -> str:
 
 def holds_codes(name: str, column: np.ndarray) -> bool:
     """Whether a column of numbers, such as admission_type_id, names categories."""
-    known = np.unique(column[~np.isnan(column)])
-    return bool(_CODE_NAME.search(spaced(name)) and 2 < len(known) <= _MOST_CODES and not (known % 1).any())
+    known = np.unique(column[~np.isnan(column)]) if _CODE_NAME.search(spaced(name)) else np.empty(0)
+    return 2 < len(known) <= _MOST_CODES and not (known % 1).any()
 
 
 def why_an_id(name: str, kind: Kind, column: np.ndarray, site: np.ndarray) -> str:
     """Empty if the column does not look like one. No label is read."""
     import pandas as pd
 
+    if kind == "date" or (kind == "number" and any((part > np.floor(part)).any() for part in (column[:100], column))):
+        return ""
     known = column != "" if kind == "category" else ~np.isnan(column)
     column, site = column[known], site[known]
-    if kind == "date" or len(column) < _FEWEST_ROWS or (kind == "number" and (column % 1).any()):
+    if len(column) < _FEWEST_ROWS:
         return ""
     codes, levels = pd.factorize(column)
-    distinct, sites = len(levels), len(np.unique(site))
-    pairs = len(np.unique(site * distinct + codes))
+    distinct, sites = len(levels), np.count_nonzero(np.bincount(site))
+    pairs = len(pd.unique(site * distinct + codes))
     if pairs == distinct == sites >= _FEWEST_SITES:
         return "it is another name for the site, and so gives the site away"
     if kind == "category":
@@ -49,6 +55,8 @@ def why_an_id(name: str, kind: Kind, column: np.ndarray, site: np.ndarray) -> st
     # An index may be a measure, such as of body mass, unless each row has its own.
     if named and distinct >= (len(column) if named[2] in ("index", "key") else min(_MOST_CODES + 1, len(column) / 2)):
         return "it is named like one, and has many values"
+    if pairs <= len(column) / 2:
+        return ""
     steps = np.diff(column)
     if distinct == len(column) and (np.ptp(column) < 2 * distinct or (steps > 0).all() or (steps < 0).all()):
         return "it numbers the rows"
@@ -65,25 +73,59 @@ def why_an_id(name: str, kind: Kind, column: np.ndarray, site: np.ndarray) -> st
     return ""
 
 
-def warning(name: str, kind: Kind, column: np.ndarray, site: np.ndarray, target: np.ndarray, task: Task) -> str:
-    """What the user should know of a feature that stays."""
+def stray_sites(names: Sequence[str], site: np.ndarray) -> str:
+    """The warning on sites with so few rows that they may be slips of the pen; empty if there are none."""
+    stray = are_stray(sizes := np.bincount(site))
+    others, shown = [name for name, own in zip(names, stray, strict=True) if not own], []
+    for index in np.flatnonzero(stray)[:5]:
+        guess = "".join(f"; did you mean {name}?" for name in get_close_matches(names[index], others, 1))
+        shown.append(f"{names[index]} ({sizes[index]} row{'s' * int(sizes[index] > 1)}{guess})")
+    more = f" and {stray.sum() - 5:,} more" * int(stray.sum() > 5)
+    return f"Sites with far fewer rows than the rest, which may be misspelt: {', '.join(shown)}{more}." * bool(shown)
+
+
+class Screen:
+    """Finds what the user should know of a feature that stays. Of many rows, it first looks at a sample."""
+
+    def __init__(self, site: np.ndarray, target: np.ndarray, task: Task) -> None:
+        self.site, self.target, self.task = site, target, task
+        self.sample = np.random.default_rng(0).choice(len(site), min(len(site), _SAMPLE), replace=False)
+        self._outcome = cache(self._outcome_of)
+
+    def _outcome_of(self, sampled: bool) -> np.ndarray:
+        import pandas as pd
+
+        target = self.target[self.sample] if sampled else self.target
+        return self.task.family.encode(target) if self.task.classes else pd.Series(target).rank().to_numpy()[:, None]
+
+    def warning(self, name: str, kind: Kind, column: np.ndarray) -> str:
+        rows = self.sample
+        if len(rows) < len(column) / 10 and not _warning(
+            name, kind, column[rows], self.site[rows], self._outcome(True)
+        ):
+            return ""
+        return _warning(name, kind, column, self.site, self._outcome(False))
+
+
+def _warning(name: str, kind: Kind, column: np.ndarray, site: np.ndarray, outcome: np.ndarray) -> str:
     import pandas as pd
 
     codes = exact = pd.factorize(column, use_na_sentinel=False)[0]
-    if kind != "category" and exact.max() >= (bins := min(_BINS, max(2, len(column) // 5))):
-        codes = np.nan_to_num(np.ceil(pd.Series(column).rank(pct=True).to_numpy() * bins)).astype(int)
-    outcome = task.family.encode(target) if task.classes else pd.Series(target).rank().to_numpy()[:, None]
+    ranks = None if kind == "category" else np.nan_to_num(pd.Series(column).rank().to_numpy())
+    if ranks is not None and exact.max() >= (bins := min(_BINS, max(2, len(column) // 5))):
+        codes = np.ceil(ranks / np.count_nonzero(ranks) * bins).astype(int)
     if (share := _explained(outcome, codes)) >= _GIVES_AWAY:
         return (
             f"{name} alone explains {share:.0%} of the target, and may give it away. If it is not known at the time "
             "of a prediction, drop it."
         )
-    sites, pairs = len(np.unique(site)), len(np.unique(site * (exact.max() + 1) + exact))
+    sites, pairs = np.count_nonzero(np.bincount(site)), len(pd.unique(site * (exact.max() + 1) + exact))
     if pairs == sites < len(site) / 2:
         what = "gives the site away" if exact.max() + 1 == sites else "is constant within each site"
         return f"{name} {what}. A model can learn its effect from {sites:,} sites only, however many rows they have."
-    ranks = np.nan_to_num(pd.Series(column).rank().to_numpy())[:, None] if kind != "category" else None
-    if pairs == exact.max() + 1 < len(site) / 2 or (ranks is not None and _explained(ranks, site) >= _GIVES_AWAY):
+    if pairs == exact.max() + 1 < len(site) / 2 or (
+        ranks is not None and _explained(ranks[:, None], site) >= _GIVES_AWAY
+    ):
         return f"{name} nearly gives the site away: sites share few of its values, and a new one may have its own."
     if kind == "number" and exact.max() > _MOST_CODES:
         zeros = pd.Series(column == 0).groupby(site).agg(["all", "size"])
@@ -96,7 +138,7 @@ def warning(name: str, kind: Kind, column: np.ndarray, site: np.ndarray, target:
 
 def _explained(values: np.ndarray, groups: np.ndarray) -> float:
     """The share of the variance that lies between groups, adjusted for their number."""
-    groups = np.unique(groups, return_inverse=True)[1]
+    groups = np.cumsum(np.bincount(groups) > 0)[groups] - 1
     sizes = np.bincount(groups)
     within = sum(((each - (np.bincount(groups, each) / sizes)[groups]) ** 2).sum() for each in values.T)
     total = values.var(axis=0).sum()

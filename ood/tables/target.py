@@ -34,8 +34,11 @@ class Target:
         cls, cells: Cells, key: str, options: Options, rows: np.ndarray, notes: list[str], most: float = MOST_CLASSES
     ) -> Target:
         name, kind, flag = cells.names[key], options.task, options.flag
+        if not options.positive and not (kind and family_of(kind).has_classes) and _has_many_numbers(cells, key, rows):
+            read_column(cells, key, "number", in_training=True)
+            return cls(name, Task(kind or "regression"))
         numeric, labels = _labels(cells, key)
-        counts = Counter(label for label in labels[rows] if label)
+        counts = Counter(labels[rows & (labels != "")])
         found = sorted(counts, key=float if numeric else str)
         if len(found) < 2:
             has = f"the one value {cells.text(key)[rows & (labels != '')][0]}" if found else "no values"
@@ -78,6 +81,8 @@ class Target:
 
     def read(self, cells: Cells, key: str, rows: np.ndarray) -> np.ndarray:
         """NaN where it is missing. Outside ``rows``, a class that is not known counts as that."""
+        import pandas as pd
+
         if not self.task.classes:
             numbers = read_column(cells, key, "number")
             if (wrong := ~(self.task.family.valid(numbers) | np.isnan(numbers))).any():
@@ -87,19 +92,27 @@ class Target:
                 )
             return numbers
         codes = {label: float(code) for code, labels in enumerate(self.members) for label in labels} | {"": np.nan}
-        own, plain = _labels(cells, key)[1], cells.labels(key)
-        labels = np.where(np.isin(own, list(codes)), own, plain)
-        if (unknown := rows & ~np.isin(labels, list(codes))).any():
+        known = pd.Index(list(codes), object)
+        if ((places := known.get_indexer(_labels(cells, key)[1])) < 0).any():
+            places = np.where(places < 0, known.get_indexer(cells.labels(key)), places)
+        if (unknown := rows & (places < 0)).any():
             text = cells.text(key)[unknown][0]
             raise DataError(f"{text} in {self.name} is no class that the model knows. {choices(text, self.classes)}")
-        return np.array([codes.get(label, np.nan) for label in labels])
+        return np.asarray(np.array([*codes.values(), np.nan])[places])
+
+
+def _has_many_numbers(cells: Cells, key: str, rows: np.ndarray) -> bool:
+    """So many that they are no classes, as the first rows already show."""
+    numbers = np.empty(0) if cells.misfits(key, "number") else cells.numbers(key)[rows][:1000]
+    return len(np.unique(numbers[~np.isnan(numbers)])) > _FEW_VALUES
 
 
 def _labels(cells: Cells, key: str) -> tuple[bool, np.ndarray]:
     """Whether the column holds numbers or switches; and its labels, in which 1, 1.0 and yes are then one."""
     if cells.misfits(key, "number") and not cells.is_switch(key):
         return False, cells.labels(key)
-    return True, np.array(["" if np.isnan(value) else f"{value + 0.0:.15g}" for value in cells.numbers(key)], object)
+    numbers, codes = np.unique(cells.numbers(key), return_inverse=True)
+    return True, np.array(["" if np.isnan(value) else f"{value + 0.0:.15g}" for value in numbers], object)[codes]
 
 
 def _members(found: list[str], options: Options, numeric: bool, name: str) -> tuple[tuple[str, ...], ...]:

@@ -10,11 +10,11 @@ from math import isinf, nan
 import numpy as np
 
 from ood.tables.delimited import fold
-from ood.tables.options import DateOrder, Decimal
 
 MISSING = frozenset(
     r"|na|n/a|n.a.|n.a|#n/a|#na|<na>|nan|nat|null|(null)|(blank)|missing|\n|?|.|..|...|-|--|---|–|—".split("|")
     + "#div/0! #value! #num! #ref! #null! #name?".split()
+    + [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz_"]  # Stata's and SAS's
 )
 ALSO_MISSING = frozenset(["none", "nil", "unknown", "not available", "not applicable", "nd", "n/d"])
 """Missing among numbers and dates. Among labels they may be one."""
@@ -37,6 +37,7 @@ _VOCABULARIES = [
 
 _DRESS = re.compile(r"^[$€£¥] ?|(?<=^[+-])[$€£¥] ?| ?[$€£¥]$")
 _SPACED = re.compile(r"[+-]?\d{1,3}([ '\u2019]\d{3})+([.,]\d*)?")
+_WHOLE = re.compile(r"-?\d+[.,]0")
 _PLAIN = re.compile(r"-?[\d.,]+")
 _WITH_POINT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?")
 _WITH_COMMA = re.compile(r"[+-]?(\d+,?\d*|,\d+)(e[+-]?\d+)?|[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?")
@@ -47,7 +48,7 @@ _ORDERED = re.compile(rf"(\d{{1,2}})([-/.]) ?(\d{{1,2}})\2 ?(\d{{4}}|\d\d)({_CLO
 _PLAIN_DATE = re.compile(
     rf"(?:\d{{4}}([-/.])\d{{1,2}}\1\d{{1,2}}|(?:[a-z]{{3,9}},? )?"
     rf"(?:{_DAY}[-/ ]?{_MONTH}[-/, ]*|{_MONTH}[- ]{_DAY}[-, ]+)"
-    rf"(?:\d{{4}}|\d\d)){_CLOCK}"
+    rf"(?:\d{{4}}|(?P<short>\d\d))){_CLOCK}"
 )
 
 
@@ -70,10 +71,10 @@ def readings(text: str) -> tuple[float, float]:
     return (nan, nan) if isinf(point) or isinf(comma) else (point / unit, comma / unit)
 
 
-def marks_shown(numbers: np.ndarray) -> set[Decimal]:
+def marks_shown(numbers: np.ndarray) -> set[str]:
     """The decimal marks of those ``readings`` that fit only one."""
     fits = ~np.isnan(numbers)
-    marks: tuple[Decimal, Decimal] = ("point", "comma")
+    marks = ("point", "comma")
     return {mark for mark, alone in zip(marks, (fits & ~fits[:, ::-1]).any(axis=0), strict=True) if alone}
 
 
@@ -87,9 +88,9 @@ def is_date(text: str) -> bool:
     return bool(_PLAIN_DATE.fullmatch(text) or _ORDERED.fullmatch(text))
 
 
-def orders_shown(texts: Iterable[str]) -> set[DateOrder]:
+def orders_shown(texts: Iterable[str]) -> set[str]:
     """The orders of those dates that fit only one. Nobody writes a month first with dots."""
-    orders: set[DateOrder] = set()
+    orders: set[str] = set()
     for match in filter(None, map(_ORDERED.fullmatch, texts)):
         if int(match[3]) > 12:
             orders.add("mdy")
@@ -102,16 +103,29 @@ def needs_order(text: str) -> bool:
     return bool((match := _ORDERED.fullmatch(text)) and int(match[1]) != int(match[3]))
 
 
-def days(texts: Sequence[str], order: DateOrder) -> np.ndarray:
-    """Days since 1970 began, in UTC if a zone is given; NaN for a text that is no date."""
+def short_year(text: str) -> tuple[int, int] | None:
+    """Where a date has a year of two digits, if it has one."""
+    if match := _ORDERED.fullmatch(text):
+        return match.span(4) if len(match[4]) == 2 else None
+    return match.span("short") if (match := _PLAIN_DATE.fullmatch(text)) and match["short"] else None
+
+
+def with_century(text: str, last_year: int) -> str:
+    """A date whose year of two digits is made the latest such year up to ``last_year``; any other text as it is."""
+    if not (span := short_year(text)):
+        return text
+    return f"{text[: span[0]]}{last_year - (last_year - int(text[slice(*span)])) % 100}{text[span[1] :]}"
+
+
+def days(texts: Sequence[str], order: str) -> np.ndarray:
+    """Days since 1970 began, in UTC if a zone is given; NaN for a text that is no date. Years have four digits."""
     import pandas as pd
 
     def year_first(text: str) -> str:
         if not (match := _ORDERED.fullmatch(text)):
             return text.upper() if is_date(text) else ""
         day, month = (match[1], match[3]) if order == "dmy" else (match[3], match[1])
-        year = int(match[4]) + (0 if len(match[4]) == 4 else 2000 if int(match[4]) < 69 else 1900)
-        return f"{year}-{int(month):02}-{int(day):02}{match[5].upper()}" if int(month) <= 12 else ""
+        return f"{match[4]}-{int(month):02}-{int(day):02}{match[5].upper()}" if int(month) <= 12 else ""
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -123,4 +137,4 @@ def days(texts: Sequence[str], order: DateOrder) -> np.ndarray:
 
 def label(text: str) -> str:
     """How labels are compared: case, spacing and a spreadsheet's ``.0`` do not count; zeros in front do."""
-    return re.sub(r"^(-?\d+)[.,]0$", r"\1", fold(text))
+    return text[:-2] if _WHOLE.fullmatch(text := fold(text)) else text

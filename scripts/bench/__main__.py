@@ -23,6 +23,7 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "speed.md"
 MODULES = {
     **dict.fromkeys(("stacks", "graphs", "images"), "networks"),
     "glmm": "estimators",
+    "reading": "tables",
     **dict.fromkeys(("start", "sweep", "scaling"), "harness"),
 }
 APART = {"gpu": "networks", "operations": "operations"}

@@ -102,7 +102,8 @@ def _how_good(found: Found) -> str:
     if line["next_site_low"] is None or math.isnan(line["next_site_low"]):
         return f"{text} Two sites are too few to say how much that varies."
     worst = f"The worst site here was {line['worst_site']}, with {error(found, line['worst'])}."
-    size = " with 10 rows or more" * (len(found["sites"]["large"]) < len(found["sites"]["names"]))
+    rows = found["sites"]["rows"]
+    size = " with 10 rows or more" * (min(rows) < 10 <= min(rows[site] for site in found["sites"]["large"]))
     return f"{text} At nine in ten such sites{size}, it should be {span(found, line, 'next_site')}. {worst}"
 
 

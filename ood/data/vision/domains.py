@@ -15,9 +15,9 @@ from ood.data.download import Locations
 from ood.data.layouts import unpacked
 from ood.data.vision.images import SiteImages
 from ood.tables.cells import Cells
-from ood.tables.files import frame_sheet
 from ood.tables.options import Keys, as_text
 from ood.tables.schema import dropped
+from ood.tables.typed_files import frame_sheet
 
 if TYPE_CHECKING:
     import pandas as pd
