@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from ood.comparison.cross_validation import CrossValidation, Effort
@@ -13,15 +12,16 @@ from ood.comparison.findings import findings
 from ood.comparison.folds import Scored
 from ood.comparison.page.report import FILES, ranking_table, write_report
 from ood.comparison.page.wording import answer
-from ood.comparison.saved import TableModel, check_replaceable
+from ood.comparison.saved import MODEL_NAMES, MODEL_OUTPUT, TableModel
 from ood.core import ConfigError, OodError
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.files import write_record
+from ood.core.ownership import RECORD, Output
 from ood.core.progress import say
 from ood.core.signals import uninterrupted
 from ood.harness.config.compose import Composer
-from ood.harness.output import check_writable, copy_files
+from ood.harness.output import check_writable
 from ood.harness.runs.versions import versions
 from ood.harness.tracking.tracker import Tracker
 from ood.tables.files import files_at
@@ -34,6 +34,15 @@ if TYPE_CHECKING:
 
 COMPARISON_FORMAT = 1
 _WRITTEN = (*FILES, "comparison.json")
+_OUTPUT = Output(
+    {
+        "comparison.json": RECORD % b"ranking",
+        r"report\.html|ranking\.(md|tex)": b"at a new site",
+        "ranking.csv": rb"\Arank,method,metric,",
+        "sites.csv": rb"\Asite,rows,",
+    },
+    "comparison.json",
+)
 
 
 @dataclass
@@ -77,12 +86,11 @@ class Comparison:
         """
         out, found = Path(out).expanduser(), self.findings
         check_out(out, self.files)
-        with TemporaryDirectory() as temporary:
-            write_report(found, Path(temporary))
-            write_record(Path(temporary, "comparison.json"), COMPARISON_FORMAT, _plain(found))
-            with uninterrupted():
-                self.model.save(out / "model")
-                copy_files(Path(temporary), out)
+        out.mkdir(parents=True, exist_ok=True)
+        with uninterrupted(), _OUTPUT.replacing(out) as scratch:
+            write_report(found, scratch)
+            write_record(scratch / "comparison.json", COMPARISON_FORMAT, _plain(found))
+            self.model.save(out / "model")
         params = {name: value for name, value in self.options.settings().items() if name not in Format.model_fields}
         params |= {name: found[name] for name in ("files", "metric", "trials", "seed", "folds", "chosen", "provenance")}
         names = ("new_site", "random_split", "worst", "sufficiency")
@@ -207,12 +215,11 @@ def compare(
 def check_out(out: Path, files: Sequence[Path]) -> None:
     """Refuse a folder in which saving would fail, or would overwrite something else than a result."""
     check_writable("--out ", out)
-    check_replaceable(out / "model")
     for path in (out / name for name in _WRITTEN):
-        if path.exists() and (any(map(path.samefile, files)) or not (out / "comparison.json").exists()):
-            raise ConfigError(
-                f"--out {out} would overwrite {path}, which is not an earlier result. Choose another folder."
-            )
+        if path.exists() and any(map(path.samefile, files)):
+            raise ConfigError(f"--out {out} would overwrite {path}, which is the table to read. Choose another folder.")
+    _OUTPUT.check(out, _WRITTEN)
+    MODEL_OUTPUT.check(out / "model", MODEL_NAMES)
 
 
 def _left_out(reasons: dict[str, str]) -> list[str]:

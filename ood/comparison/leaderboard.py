@@ -19,7 +19,7 @@ from ood.core.progress import say
 from ood.harness.config.compose import Composer
 from ood.harness.config.overrides import protect_path
 from ood.harness.experiments.results import unless_stronger
-from ood.harness.output import check_writable, copy_files
+from ood.harness.output import check_writable, put_report
 from ood.harness.runs.jobs import plan, prepare_data
 from ood.harness.tracking.tracker import Tracker
 from ood.reports.leaderboard import BASELINE, basis_of_lines, write_leaderboard, write_rows
@@ -69,7 +69,7 @@ def leaderboard(
         write_leaderboard(board.lines, board.criteria, notes, Path(temporary))
         write_rows(board.lines, board.criteria, notes, basis, Path(temporary))
         files = sorted(path.name for path in Path(temporary).iterdir())
-        copy_files(Path(temporary), out)
+        put_report(Path(temporary), out)
     scores = {f"{line['data']}/{line['method']}": line["nll"] for line in board.lines}
     tracker.log_comparison("leaderboard", out, files, {"trials": effort.trials, "seed": effort.seed}, scores)
     return out, board.failures

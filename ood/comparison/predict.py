@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from ood.core import ConfigError
 from ood.core.progress import say
 from ood.core.tables import write_csv
 from ood.harness.config.compose import add_import_path
+
+_SCORES_HEADER = re.compile(rb',prediction(,lower,upper|(,probability_[^,]*|,"probability_([^"]|"")*")+)\n')
 
 
 def predict(
@@ -40,6 +43,12 @@ def predict(
     for source in [sheet.path for sheet in cells.sheets] + ([adapt] if adapt else []):
         if out.exists() and source.exists() and out.samefile(source):
             raise ConfigError(f"--out would overwrite {source}. Name another file.")
+    if out.exists() and out.stat().st_size:
+        with out.open("rb") as earlier:
+            if not _SCORES_HEADER.search(earlier.readline(10**6)):
+                raise ConfigError(
+                    f"--out would overwrite {out}, which holds no earlier scores. Move it, or name another."
+                )
     notes = list(cells.notes)
     if adapt:
         saved.adapt(saved.read([adapt], **stated), cells, site, notes)
@@ -50,7 +59,7 @@ def predict(
     place = {"file": [cells.sheets[index].path.name for index in cells.file]} if len(cells.sheets) > 1 else {}
     table = pd.DataFrame(place | (carried or {"row": 1 + np.arange(len(cells))}))
     table = table.rename(columns=lambda name: f"{name} (input)" if name in scores else name)
-    write_csv(pd.concat([table, scores], axis=1), out)
-    for note in notes:
+    write_csv(pd.concat([table, scores], axis=1), out, read_back=False)
+    for note in dict.fromkeys(notes):
         say(note)
     return f"Scored {len(cells):,} rows with {saved.method}: {out}"

@@ -14,7 +14,9 @@ import numpy as np
 
 from ood._moved import stored_name
 from ood.core import Categorical, ConfigError, DataError, OodError, Prediction
-from ood.core.files import atomic_folder, read_record, write_record
+from ood.core.files import read_record, write_record
+from ood.core.model import MODEL_FILES
+from ood.core.ownership import RECORD, Output
 from ood.harness.tracking.database import save_pyfunc
 from ood.models.mixed import MixedModel
 from ood.models.tuned import Tuned
@@ -30,6 +32,18 @@ if TYPE_CHECKING:
 
 TABLE_MODEL_FORMAT = 2
 """Format 1 kept no conventions but those that the user had stated."""
+MODEL_OUTPUT = Output(
+    {
+        "data/table/table.json": RECORD % b"method",
+        f"data/table/fitted/{MODEL_FILES}": b"",
+        "MLmodel": b"loader_module: ood",
+        r"(conda|python_env)\.yaml": b"dependencies:",
+        "requirements.txt": b"mlflow",
+    },
+    "data/table/table.json",
+    prunes=True,
+)
+MODEL_NAMES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "data/table/table.json")
 _LOADER = stored_name(f"{__name__}._load_pyfunc").rpartition(".")[0]
 
 
@@ -42,9 +56,8 @@ class TableModel:
     """How the training files were written."""
 
     def save(self, folder: Path) -> None:
-        check_replaceable(folder)
         record = {"method": self.method, "schema": self.schema.record(), "reading": self.format.settings()}
-        with atomic_folder(folder) as scratch, TemporaryDirectory() as temporary:
+        with MODEL_OUTPUT.replacing(folder) as scratch, TemporaryDirectory() as temporary:
             data = Path(temporary, "table")
             self.model.save(data / "fitted")
             write_record(data / "table.json", TABLE_MODEL_FORMAT, record)
@@ -158,13 +171,6 @@ class TableModel:
         """The scores of a data frame with the training file's columns. MLflow calls this."""
         cells = Cells([frame_sheet(frame)], (), self._options({}), self.schema.conventions)
         return self.scores(self.distribution(cells, None, [])).set_axis(frame.index)
-
-
-def check_replaceable(folder: Path) -> None:
-    if folder.exists() and (
-        not folder.is_dir() or (any(folder.iterdir()) and not (folder / "data" / "table").is_dir())
-    ):
-        raise OodError(f"{folder} holds something else than a model of ours. Move it, or choose another --out.")
 
 
 def _with_conventions(record: dict[str, Any]) -> dict[str, Any]:

@@ -66,6 +66,21 @@ class Task:
         """How many numbers a model computes per row."""
         return self.family.outputs
 
+    def working_unit(self, target: np.ndarray) -> tuple[float, float] | None:
+        """An origin and a unit in which single precision and the boosters' fixed thresholds suit a regression's target.
+
+        None if its own do. The unit is a power of two, so dividing by it rounds nothing.
+        """
+        if not (self.family.is_gaussian and len(target) and (spread := float(target.std()))):
+            return None
+        if 2**-4 <= spread <= 2**24 and abs(target.mean()) <= 2**10 * spread:
+            return None
+        return float(target.mean()), 2.0 ** round(np.log2(spread))
+
+    def unit_mark(self, target: np.ndarray) -> list[str]:
+        """For a checksum: it keeps the fits that were made without ``working_unit`` from being reused."""
+        return ["rescaled"] if self.working_unit(target) else []
+
 
 @dataclass(frozen=True)
 class DataInfo:

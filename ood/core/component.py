@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
-import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from ood._moved import keep_method_names, stored_name
 from ood.core.errors import ConfigError, choices
+from ood.core.sources import source_hashes
 
 T = TypeVar("T")
 
@@ -60,10 +58,7 @@ class Component(BaseModel):
     @classmethod
     def code(cls) -> dict[str, Any]:
         """What stands for the class's code in a run's id: its version, and a hash of each module from outside ood."""
-        modules = {parent.__module__ for parent in cls.__mro__ if issubclass(parent, Component)}
-        files = (getattr(sys.modules.get(name), "__file__", None) for name in modules if not name.startswith("ood."))
-        hashes = sorted(hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files if file)
-        return {"version": cls.results_version, "source": hashes}
+        return {"version": cls.results_version, "source": source_hashes(cls, Component)}
 
     def settings(self) -> dict[str, Any]:
         """The validated settings as plain JSON values."""

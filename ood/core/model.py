@@ -16,11 +16,15 @@ from ood.core.benchmark import DataInfo, InputKind, Split, Task, TaskKind
 from ood.core.component import Component, locate
 from ood.core.errors import ConfigError, DataError, OodError, first_line, require
 from ood.core.families import KINDS
-from ood.core.files import atomic_folder, read_record, write_record
+from ood.core.files import read_record, write_record
 from ood.core.inputs import Images
+from ood.core.ownership import RECORD, Output
 from ood.core.prediction import Prediction
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
+"""In format 1, a booster's trees were always in the target's own unit."""
+MODEL_FILES = r"(chosen/)?(model\.json|(arrays|network)\.npz|booster\.(ubj|cbm)|backbone/\w+\.(json|safetensors))"
+_OUTPUT = Output({"model.json": RECORD % b"target", f"(?!model.json){MODEL_FILES}": b""}, "model.json", prunes=True)
 
 
 class Model(Component):
@@ -256,7 +260,7 @@ class Model(Component):
         return self._embed(self._checked(inputs))
 
     def save(self, folder: str | Path) -> None:
-        """Write settings, preprocessing and fitted values to a folder, without pickle."""
+        """Write settings, preprocessing and fitted values to a folder, without pickle. It replaces an earlier model."""
         folder = Path(folder).resolve()
         if folder.exists() and any(folder.iterdir()) and not (folder / "model.json").exists():
             raise OodError(f"{folder} holds other files. Save the model to a new or empty folder.")
@@ -269,7 +273,7 @@ class Model(Component):
             "summary": self._summary,
             "curves": self._curves,
         }
-        with atomic_folder(folder) as scratch:
+        with _OUTPUT.replacing(folder) as scratch:
             write_record(scratch / "model.json", MODEL_FORMAT, record)
             arrays: dict[str, Any] = self._arrays
             np.savez(scratch / "arrays.npz", **arrays)
@@ -280,6 +284,8 @@ class Model(Component):
         """Read what ``save`` wrote. ``Model.load`` opens a model of any class."""
         folder = Path(folder)
         record = read_record(folder / "model.json", MODEL_FORMAT)
+        if lacking := {"target", "settings", "seed", "task", "row_shape", "summary", "curves"} - record.keys():
+            raise OodError(f"The model in {folder} is damaged (model.json has no {min(lacking)}). Restore or refit it.")
         model = locate(record["target"], cls)(**record["settings"], seed=record["seed"], device=device)
         model.check_installed()
         model._task, model._row_shape = Task(**record["task"]), tuple(record["row_shape"])

@@ -12,23 +12,24 @@ from ood.core.files import atomic_file
 if TYPE_CHECKING:
     import pandas as pd
 
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-][$€£¥]? ?[.,]?\d[\d.,'\u2019 \u00a0\u202f]*([eE][+-]?\d+)? ?[%$€£¥]?|-{1,3}|\+")
 
 
-def _guard(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r'")) and not _NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+def write_csv(table: pd.DataFrame, path: Path, read_back: bool = True) -> None:
+    """Write a table atomically, with an apostrophe before any text that a spreadsheet would run as a formula.
 
+    For ``read_csv``, which takes one off, a text that begins with an apostrophe gets one too.
+    """
+    risky = tuple("=+-@\t\r" + "'" * read_back)
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table atomically."""
+    def guard(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(risky) and not _NUMBER.fullmatch(cell) else cell
+
     guarded = table.copy(deep=False)
     for name in (name for name in table.columns if table[name].dtype.kind not in "biuf"):
-        guarded[name] = table[name].map(_guard)
+        guarded[name] = table[name].map(guard)
     with atomic_file(path) as scratch:
-        guarded.rename(columns=_guard).to_csv(scratch, index=False, lineterminator="\n")
+        guarded.rename(columns=guard).to_csv(scratch, index=False, lineterminator="\n")
 
 
 def read_csv(path: Path, numeric: Sequence[str]) -> pd.DataFrame:

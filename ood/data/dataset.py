@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -17,6 +18,7 @@ from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.progress import say
 from ood.data.download import Locations
+from ood.tables.options import as_texts
 from ood.tables.values import label
 
 
@@ -29,6 +31,8 @@ class Source:
     files: dict[str, Path] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What every output must say about this data, such as the rows that were dropped."""
+    classes: tuple[str, ...] = ()
+    """The label of each class, for messages."""
 
 
 class Dataset(Component):
@@ -64,6 +68,38 @@ class HeldOutRows(Dataset):
         test_id, val, train = np.split(rng.permutation(len(rows)), ends)
         parts = {"train": (train, 1.0), "val": (val, self.val_fraction), "test_id": (test_id, self.test_id_fraction)}
         return {name: rows[np.sort(part)] for name, (part, share) in parts.items() if share}
+
+
+class HeldOutSites(HeldOutRows):
+    """And ``test_ood`` from whole sites: those in ``test_sites``, or else a share of all that the seed picks."""
+
+    test_sites: tuple[str, ...] = ()
+
+    _as_numbers: tuple[float, ...] = ()
+
+    def __init__(self, **settings: Any) -> None:
+        given = settings.get("test_sites", ())
+        settings["test_sites"] = as_texts(given)
+        super().__init__(**settings)
+        self._as_numbers = tuple(each for each in np.ravel(np.array(given, object)) if type(each) in (int, float))
+
+    def held_out_sites(self, sites: Sequence[str], share: float, rng: np.random.Generator) -> list[int]:
+        """Their positions in ``sites``."""
+        for number in self._as_numbers:
+            if len(alike := [site for site in sites if number in _numbers_of(site)]) > 1:
+                raise ConfigError(
+                    f"data.test_sites has the number {number}, which may be the site {' or '.join(alike)}. Put the "
+                    "site's name in quotes."
+                )
+        return held_out_sites(sites, self.test_sites, share, rng)
+
+
+def _numbers_of(name: str) -> list[float]:
+    """What YAML may make of a name without quotes: 1_2, 012 and 1.10 are numbers to it."""
+    try:
+        return [float(name), *([int(name, 8)] if re.fullmatch("0[0-7]+", name) else [])]
+    except ValueError:
+        return []
 
 
 def held_out_sites(sites: Sequence[str], named: Sequence[str], share: float, rng: np.random.Generator) -> list[int]:

@@ -43,6 +43,7 @@ class Index:
     parts: dict[str, np.ndarray] = field(default_factory=dict)
     """An official split, as a mask per name."""
     sampled: bool = False
+    classes: tuple[str, ...] = ()
 
     def source(self, locations: Locations, provenance: Provenance, notes: list[str]) -> Source:
         """Store the index under its checksum, which covers the decoded inputs, and say the notes."""
@@ -51,7 +52,7 @@ class Index:
         codes, names = pd.factorize(self.environment, sort=True)
         arrays = {"rows": self.rows, "target": self.target, "environment": codes, **self.parts}
         facts = {"names": list(names), "task": asdict(self.task), "parts": list(self.parts), "sampled": self.sampled}
-        described = json.dumps([self.inputs.facts()["checksum"], facts]).encode()
+        described = json.dumps([self.inputs.facts()["checksum"], facts, *self.task.unit_mark(self.target)]).encode()
         checksum = digest(np.frombuffer(described, np.uint8), *arrays.values())
 
         def fill(folder: Path) -> dict[str, Any]:
@@ -62,7 +63,7 @@ class Index:
         notes = [note for note in notes if note]
         for note in notes:
             say(note)
-        return Source(provenance, checksum, files, tuple(notes))
+        return Source(provenance, checksum, files, tuple(notes), self.classes)
 
 
 class Decoded(Dataset):
@@ -144,8 +145,10 @@ def labelled(cells: Cells, keys: Mapping[str, str], options: Options) -> tuple[p
     y = target.read(cells, keys["target"], everyone)
     table = pd.DataFrame({role: cells.text(key) for role, key in keys.items()}, dtype=object).assign(target=y)
     table.attrs["place"], used = lambda row: cells.place(row), ~np.isnan(y)  # pandas would copy a bound method's cells
+    table.attrs["classes"] = target.classes
     notes.append(dropped((~used).sum(), len(y), "no label"))
-    if (classes := [" or ".join(each) for each in target.members]) != [str(code) for code in range(len(classes))]:
+    codes, members = list(map(str, range(len(target.classes)))), [" or ".join(each) for each in target.members]
+    if (classes := list(target.classes) if members == codes else members) != codes:  # yes and no are read as 1 and 0
         notes.append(f"Classes, from 0: {', '.join(classes)}.")
     if "environment" in keys:
         labels, spellings = site_labels(cells, keys["environment"])

@@ -49,6 +49,7 @@ class Command:
         if jobs[0].config.report_only:
             raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
         check_devices(self.launcher, jobs)
+        output.check_out(jobs)
         prepare_data(jobs)
         runner = self._runner([job.config for job in jobs], _default_experiment())
         finished = runner.run(jobs)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ood.core import OodError
 from ood.core.files import atomic_file, nearest_existing
+from ood.core.ownership import RECORD, Output
 from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
@@ -21,6 +22,20 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MAY_BE_POOLED_ONLY = ("auroc", "average_precision")  # if no environment has both classes
+_RUNS = Output(
+    {
+        "metrics.csv": rb"\Asplit,environment,metric,value\n",
+        "run.json": RECORD % b"names",
+        "runs.csv": rb"\Arun,.*,split,environment,metric,value\n",
+    }
+)
+_REPORT = Output(
+    {
+        r"(\w+_)?table\.csv|(grid|selection)\.csv": rb"\A.*,notes\n",
+        r"rows/.*|(\w+_)?(table|headline|selection)\.(md|tex)|(\w+_)?figure\w*\.(png|pdf)": b"",
+    },
+    "table.csv",
+)
 _PROVENANCE_NOTES = {
     "subset": "Subset: part of the official data, so not comparable with published results.",
     "stand-in": "Stand-in data: not the data set of the paper.",
@@ -81,6 +96,13 @@ def show_sweep(jobs: Sequence[Job]) -> None:
     print(*caveats(jobs), f"Pooled over rows. Run folders: {jobs[0].config.store / 'runs'}", sep="\n")
 
 
+def check_out(planned: Sequence[Job]) -> None:
+    """Refuse, before the runs, what ``write_out`` would refuse after them."""
+    for out, count in Counter(job.config.out for job in planned).items():
+        if out is not None:
+            _RUNS.check(out, ["metrics.csv", "run.json"] if count == 1 else ["runs.csv"])
+
+
 def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
     """``metrics.csv`` for a run with an ``out`` of its own; ``runs.csv`` for runs that share one."""
     import pandas as pd
@@ -89,13 +111,14 @@ def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
         jobs = [job for job in finished if job.config.out == out]
         if out is None or not jobs:
             continue
-        if count == 1:
-            folder, path = RunFolder.of(jobs[0]), out / "metrics.csv"
-            write_csv(folder.metrics(), path)
-            (out / "run.json").write_bytes((folder.path / "run.json").read_bytes())
-        else:
-            path = out / "runs.csv"
-            write_csv(pd.DataFrame(map(_describe, jobs)).merge(scores(jobs), on="run"), path)
+        with _RUNS.replacing(out) as scratch:
+            if count == 1:
+                folder = RunFolder.of(jobs[0])
+                write_csv(folder.metrics(), scratch / "metrics.csv")
+                (scratch / "run.json").write_bytes((folder.path / "run.json").read_bytes())
+            else:
+                write_csv(pd.DataFrame(map(_describe, jobs)).merge(scores(jobs), on="run"), scratch / "runs.csv")
+        path = out / ("metrics.csv" if count == 1 else "runs.csv")
         print(f"Metrics: {path}")
 
 
@@ -114,6 +137,14 @@ def copy_files(source: Path, folder: Path) -> None:
     for path in filter(Path.is_file, source.rglob("*")):
         with atomic_file(folder / path.relative_to(source)) as scratch:
             shutil.copyfile(path, scratch)
+
+
+def put_report(source: Path, folder: Path) -> None:
+    """``copy_files``, but except in ``results/NAME/``, which is the project's own, only over an earlier report."""
+    if folder.resolve().parent.parent == Path("results").resolve():
+        return copy_files(source, folder)
+    with _REPORT.replacing(folder) as scratch:
+        copy_files(source, scratch)
 
 
 def _describe(job: Job) -> dict[str, object]:

@@ -15,8 +15,8 @@ from ood.core.errors import first_line
 from ood.core.files import atomic_file
 from ood.core.progress import say
 
-CHECKPOINT_FORMAT = 2
-"""Format 1 was written between epochs only."""
+CHECKPOINT_FORMAT = 3
+"""Format 1 was written between epochs only. Up to 2, the state of dropout was not kept."""
 SECONDS_BETWEEN_SAVES = 5.0
 _WORK_PER_SAVE = 50  # so that saving a large network takes at most a fiftieth of the time
 

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, field_validator
 
 from ood._moved import stored_name
-from ood.core import Categorical, DataInfo, Gaussian, Model, Prediction, Split, Task
+from ood.core import DataInfo, Gaussian, Model, Prediction, Split
 from ood.core.component import locate
 from ood.core.progress import quiet
 from ood.core.scores import Loss, over_sites, row_losses
+from ood.models.classes import Wrapper, own_classes
 from ood.models.references import Constant
 from ood.models.selection import Criterion, hold_out, judge, thinned
 from ood.models.tuner import Candidate, Trial, tune
 
 
-class Tuned(Model):
+class Tuned(Wrapper):
     """Fits each of ``candidates`` to most of the training environments, and the best on the others to all rows.
 
     A trial also settles its number of rounds or epochs. A regression's predictive variance is rescaled to the chosen
@@ -47,7 +47,6 @@ class Tuned(Model):
     """
 
     input_kinds = ("table",)
-    needs_every_class = False
 
     method: str
     base: dict[str, Any] = Field(default_factory=dict)
@@ -55,19 +54,12 @@ class Tuned(Model):
     loss: Loss = "nll"
     criterion: Criterion = "loss"
 
-    _inner: Any = None
     _trials: list[Trial] = PrivateAttr(default_factory=list)
 
     @field_validator("method")
     @classmethod
     def _as_stored(cls, method: str) -> str:
         return stored_name(method)
-
-    @property
-    def inner(self) -> Model:
-        """The fitted method."""
-        assert self.task  # which raises before a fit
-        return self._inner
 
     @property
     def trials(self) -> list[Trial]:
@@ -112,7 +104,7 @@ class Tuned(Model):
         return self.candidate().why_unsupported(replace(data, has_val=True)) or super().why_unsupported(data)
 
     def _fit(self, train: Split, val: Split | None) -> None:
-        rows, self._trials = self._own_classes(train), []
+        rows, self._trials = own_classes(train, train), []
         if rows is None:
             return self._fit_chosen(train, Constant(), 0.0)
         fit, held = hold_out(rows, self.seed, keep=2, least=1 + (self.criterion != "loss"))
@@ -138,50 +130,16 @@ class Tuned(Model):
         return copy
 
     def _fit_chosen(self, train: Split, chosen: Model, error: float) -> None:
-        rows = self._own_classes(train)
         with quiet():
-            self._inner = Constant().fit(replace(train, task=Task("regression"))) if rows is None else chosen.fit(rows)
-        self.summary.update(self._inner.summary, held_out_mse=error, rows=len(train))
-        if self.task.classes:
-            self.arrays["present"] = np.unique(train.target)
-        elif self.task.family.is_gaussian:
+            self._fit_inner(chosen, train)
+        self.summary["held_out_mse"] = error
+        if self.task.family.is_gaussian:
             own = self._inner.predict_split(train, new=True)
             wanted = max(error, row_losses("mse", own, train.target).mean(), 1e-12 * (train.target.var() or 1.0))
             self.summary["variance_scale"] = float(wanted / np.mean(own.variance)) if isinstance(own, Gaussian) else 1.0
 
-    @staticmethod
-    def _own_classes(train: Split) -> Split | None:
-        """The rows with only the classes that they have; None if that is one."""
-        present, target = np.unique(train.target, return_inverse=True)
-        if len(present) >= train.task.classes:
-            return train
-        task = Task.of_classes(len(present))
-        return replace(train, target=target, task=task) if len(present) > 1 else None
-
     def lift(self, prediction: Prediction) -> Prediction:
         """A prediction of the fitted method, or of a trial, as one of this model."""
-        if self.task.classes:
-            present = self.arrays["present"]
-            if len(present) == self.task.classes:
-                return prediction
-            logits = np.full((len(prediction), self.task.classes), np.log(0.5 / self.summary["rows"]))
-            logits[:, present] = prediction.log_probabilities if isinstance(prediction, Categorical) else 0.0
-            return Categorical.from_logits(logits)
-        if isinstance(prediction, Gaussian):
+        if isinstance(prediction, Gaussian) and not self.task.classes:
             return Gaussian(prediction.mean, prediction.variance * self.summary["variance_scale"])
-        return prediction
-
-    def _predict(self, inputs: Any) -> Prediction:
-        return self.lift(self.inner.predict(inputs))
-
-    def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
-        return self.lift(self.inner.predict_in(inputs, environment, new))
-
-    def _embed(self, inputs: Any) -> np.ndarray:
-        return self.inner.embed(inputs)
-
-    def _save(self, folder: Path) -> None:
-        self.inner.save(folder / "chosen")
-
-    def _load(self, folder: Path) -> None:
-        self._inner = Model.load(folder / "chosen", self.device)
+        return super().lift(prediction)

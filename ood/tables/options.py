@@ -46,9 +46,7 @@ class Format(Component):
     missing: tuple[str, ...] = ()
     """Further spellings of a missing value. COLUMN=VALUE holds for one column."""
 
-    @field_validator(
-        "columns", "missing", "drop", "keep", "categorical", "test_sites", mode="before", check_fields=False
-    )
+    @field_validator("columns", "missing", "drop", "keep", "categorical", mode="before", check_fields=False)
     @classmethod
     def _as_texts(cls, value: Any) -> Any:
         return as_texts(value)

@@ -98,6 +98,12 @@ FORMS = {
     "a path with a comma": lambda frame: saved(frame, "données, final 2.csv"),
     "xlsx": workbook,
     "Parquet": parquet,
+    "Stata's missing codes": lambda frame: saved(frame, na_rep=".c"),
+    "a column twice": lambda frame: saved(pd.concat([frame, frame.iloc[:, :2]], axis=1)),
+    "padded quotes": lambda frame: written(text_of(frame, quoting=1).replace('","', '", "')),
+    "CR alone": lambda frame: saved(frame, lineterminator="\r"),
+    "a repeated header": lambda frame: written(text_of(frame[:50]) + text_of(frame[50:])),
+    "rows of commas": lambda frame: written(text_of(frame).replace("\n", "\n" + "," * (frame.shape[1] - 1) + "\n", 3)),
     "zip": zipped,
     "gzip": gzipped,
 }

@@ -59,7 +59,9 @@ class Molecules(UserFiles):
         rows, note = drop_invalid(table, dict(facts["problems"]), self.max_invalid, "an invalid SMILES")
         target, scaffolds = table["target"].to_numpy()[rows], np.array(facts["scaffolds"], object)[rows]
         self._held_out(np.unique(scaffolds, return_inverse=True)[1], seed=0)  # too few scaffolds are refused now
-        index = Index(entry, rows, target, scaffolds, task, sampled=len(table) < len(whole))
+        index = Index(
+            entry, rows, target, scaffolds, task, sampled=len(table) < len(whole), classes=whole.attrs["classes"]
+        )
         return index.source(locations, self.provenance, [*notes, note])
 
     def split(self, rows: Split, official: dict[str, np.ndarray], seed: int) -> dict[str, Split]:

@@ -16,21 +16,20 @@ from ood.core.benchmark import Provenance
 from ood.core.progress import say
 from ood.core.seeds import stream
 from ood.data.cache import stamp
-from ood.data.dataset import HeldOutRows, Source, digest, held_out_sites
+from ood.data.dataset import HeldOutSites, Source, digest
 from ood.data.download import Locations
 from ood.tables.files import files_at
 from ood.tables.options import Keys, Options, as_text
 from ood.tables.schema import Table, read_table
 
 
-class UserTable(Keys, HeldOutRows):
+class UserTable(Keys, HeldOutSites):
     """``test_ood`` has the sites in ``test_sites``, or else a fifth of the sites, picked by the seed.
 
     ``max_rows`` takes one fixed sample of the rows.
     """
 
     path: str | tuple[str, ...]
-    test_sites: tuple[str, ...] = ()
     max_rows: int | None = Field(None, ge=100)
     provenance: Provenance = "real"
     data_dir: Path | None = Field(None, exclude=True)
@@ -58,7 +57,9 @@ class UserTable(Keys, HeldOutRows):
         for line in [*table.notes, *(f"warning: {warning}" for warning in table.warnings)]:
             say(line)
         notes = [note for note in table.notes if note.startswith(("Dropped", "Left out"))]
-        return Source(self.provenance, checksum_of(table.rows), notes=(*notes, *table.warnings))
+        return Source(
+            self.provenance, checksum_of(table.rows), {}, (*notes, *table.warnings), table.schema.target.classes
+        )
 
     def all_rows(self) -> tuple[Split, Provenance]:
         table = self.table()
@@ -74,7 +75,7 @@ class UserTable(Keys, HeldOutRows):
         return Benchmark({**self.divide(rows[~held], rng), "test_ood": rows[held]}, provenance)
 
     def _held_out(self, seed: int) -> list[int]:
-        return held_out_sites(self.table().sites, self.test_sites, 0.2, stream(seed, "split"))
+        return self.held_out_sites(self.table().sites, 0.2, stream(seed, "split"))
 
 
 @lru_cache(maxsize=2)
@@ -83,5 +84,5 @@ def _read(paths: tuple[Path, ...], state: str, settings: str) -> Table:
 
 
 def checksum_of(rows: Split) -> str:
-    described = json.dumps([repr(rows.task), rows.environment_names]).encode()
+    described = json.dumps([repr(rows.task), rows.environment_names, *rows.task.unit_mark(rows.target)]).encode()
     return digest(np.frombuffer(described, np.uint8), rows.inputs, rows.target, rows.environment)

@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from ood.core import DataError, DataInfo, Split, Task
 from ood.core.seeds import stream
-from ood.data.dataset import HeldOutRows, Source, held_out_sites
+from ood.data.dataset import HeldOutSites, Source
 from ood.data.decoded import Decoded, Index, UserFiles
 from ood.data.download import Locations
 from ood.data.vision import pixels
 from ood.tables.files import tables_in
-from ood.tables.options import as_texts
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class SiteImages(Decoded, HeldOutRows):
+class SiteImages(Decoded, HeldOutSites):
     """``test_ood`` has the sites in ``test_sites``, or else a share of the sites that the seed picks."""
 
     size: int = Field(96, ge=1, le=1024)
-    test_sites: tuple[str, ...] = ()
     test_fraction: float = Field(0.2, gt=0, lt=1)
-
-    @field_validator("test_sites", mode="before")
-    @classmethod
-    def _sites_as_text(cls, value: Any) -> Any:
-        return as_texts(value)
 
     def unused_settings(self) -> dict[str, str]:
         return {"test_fraction": "test_sites names the sites"} if self.test_sites else {}
@@ -43,7 +36,7 @@ class SiteImages(Decoded, HeldOutRows):
     def _test_sites(self, names: list[str], seed: int) -> list[int]:
         if len(names) < 2:
             raise DataError("The usable images are all of one site, so none can be held out. Add images of another.")
-        return held_out_sites(names, self.test_sites, self.test_fraction, stream(seed, "split", 0))
+        return self.held_out_sites(names, self.test_fraction, stream(seed, "split", 0))
 
     def index(self, locations: Locations, whole: pd.DataFrame, task: Task, max_invalid: float) -> tuple[Index, str]:
         """Decode the files in the column ``image``. The note is on those that cannot be read."""
@@ -51,7 +44,15 @@ class SiteImages(Decoded, HeldOutRows):
         sites, target = table["environment"].to_numpy(object), table["target"].to_numpy()
         self._test_sites(sorted(set(sites)), seed=0)  # a wrong site is refused before the long part
         entry, rows, note = pixels.decode(locations, table, self.size, max_invalid)
-        return Index(entry, rows, target[rows], sites[rows], task, sampled=len(table) < len(whole)), note
+        return Index(
+            entry,
+            rows,
+            target[rows],
+            sites[rows],
+            task,
+            sampled=len(table) < len(whole),
+            classes=whole.attrs["classes"],
+        ), note
 
 
 class ImageFolder(UserFiles, SiteImages):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -15,18 +17,35 @@ from hydra.errors import HydraException
 from ood.core import ConfigError
 
 _PATH_KEYS = ("data_dir", "store", "out")
+_NAME_KEYS = re.compile(
+    r"\+*data\.(test_sites|target|environment|positive|drop|keep|categorical|columns|sheet|missing|smiles|image)"
+)
+_ITEM = re.compile(r"""\s*("(\\.|[^"\\])*"|'(\\.|[^'\\])*'|(?P<bare>[^\[\],]+))\s*""")
+_GRAMMAR = re.compile(r"null|(range|choice|sort|shuffle|str|int|float|bool)\(.*\)|[^\"']*(\$\{|\\).*|\{.*\}")
+_SWITCH_OR_NUMBER = re.compile(r"true|false|0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d{0,3}[1-9]", re.IGNORECASE | re.ASCII)
 
 
 @cache
 def parse(text: str) -> Override:
+    """The name of a column, a site or a class is taken as it is written, where Hydra would read 1.10 as 1.1."""
+    key, equals, value = text.partition("=")
+
+    def as_written(item: re.Match[str]) -> str:
+        name = (item["bare"] or "").strip()
+        is_safe = not name or (_SWITCH_OR_NUMBER.fullmatch(name) and not key.endswith("test_sites"))
+        return item[0] if is_safe else quoted(name)
+
+    has_names = _NAME_KEYS.fullmatch(key) and equals and not _GRAMMAR.fullmatch(value)
     try:
-        return OverridesParser.create().parse_override(text)
+        return OverridesParser.create().parse_override(f"{key}={_ITEM.sub(as_written, value)}" if has_names else text)
     except HydraException as error:
-        key, equals, value = text.partition("=")
         if not equals:
             raise ConfigError(f"Cannot read {text!r}. Arguments have the form key=value; see --help.") from error
+        is_list = value.startswith("[") and value.endswith("]")
+        fixed = f"[{','.join(quoted(each.strip()) for each in value[1:-1].split(','))}]" if is_list else quoted(value)
         raise ConfigError(
-            f"Cannot read {text!r}. If the value is text with a special character, quote it twice: '{key}=\"{value}\"'"
+            f"Cannot read {text!r}. If the value is text with a special character, quote it twice: "
+            + shlex.quote(f"{key}={fixed}")
         ) from error
 
 

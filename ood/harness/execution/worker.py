@@ -23,6 +23,7 @@ from ood.harness.runs.jobs import Job
 from ood.harness.runs.journal import Journal, Outcome
 from ood.harness.runs.store import RunFolder
 from ood.harness.runs.versions import versions
+from ood.models.classes import SeenClasses
 
 _STACK_BYTES = 2**28  # of inputs; a stack holds the data of all its members, in a few forms
 
@@ -88,6 +89,7 @@ class Worker:
 
     def _run_stack(self, stack: Group) -> Iterator[Outcome]:
         jobs = [fit.job for fit in stack if _data_key(fit.job) in self._benchmarks]
+        jobs = [job for job in jobs if not SeenClasses.is_needed(job.model, self._benchmark(job)["train"])]
         checkpoint, fitted = self._checkpoint(stack[0].job, "stack-" + short_hash([job.run_id for job in jobs])), {}
         if len(jobs) > 1 and any(map(self._needs_fitting, stack)):
             started, clock = datetime.now(UTC), time.perf_counter()
@@ -151,7 +153,7 @@ class Worker:
         if refit and fitted is None:
             started, clock = datetime.now(UTC), time.perf_counter()
             trials = (self.journal.folder if job.config.force else job.config.store) / "trials"
-            alone = job.model.with_checkpoint(checkpoint, trials)
+            alone = SeenClasses.around(job.model.with_checkpoint(checkpoint, trials), benchmark["train"])
             with self.journal.fitting({job.run_id: alone}):
                 alone = alone.fit(benchmark["train"], benchmark.splits.get("val"))
             fitted = Fitted(alone, started, time.perf_counter() - clock)
@@ -218,7 +220,7 @@ def _record(job: Job, model: Model, benchmark: Benchmark, fitted: Fitted) -> dic
         "provenance": benchmark.provenance,
         "source_provenance": job.source.provenance,
         "checksum": job.source.checksum,
-        "notes": list(job.source.notes),
+        "notes": [*job.source.notes, *SeenClasses.notes(benchmark["train"], job.source.classes)],
         "rows": {name: len(split) for name, split in benchmark.splits.items()},
         "device": model.resolve_device(),
         "versions": versions(),

@@ -89,7 +89,7 @@ class PlannedExperiment:
                 rows.write(scratch, used)
             destination = unless_stronger(usual, rows.basis)
             with uninterrupted():
-                output.copy_files(scratch, destination)
+                output.put_report(scratch, destination)
             if self.config.out is None and not missing:
                 shutil.rmtree(destination.with_name(f"{self.variant}-incomplete"), ignore_errors=True)
             # In MLflow, too, a report replaces only its like.

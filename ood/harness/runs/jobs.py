@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ood.core import ConfigError, DataInfo, Model, OodError, Task
+from ood.core import ConfigError, DataInfo, Family, Model, OodError, Task
+from ood.core.sources import source_hashes
 from ood.data import Dataset, Source
 from ood.evaluation import Evaluator
 from ood.harness.config.compose import Composed, Composer, build
@@ -36,12 +37,14 @@ class Job:
     label: str = ""
     method: str = ""
     source: Source | None = None
+    task: Task | None = None
 
     @cached_property
     def setup_id(self) -> str:
         """Everything that decides the fit, but for the content of the data."""
         parts = (fingerprint(self.dataset), fingerprint(self.model), self.config.seed, self.config.profile.settings())
-        return short_hash(*parts)
+        family = source_hashes(type(self.task.family), Family) if self.task else []
+        return short_hash(*parts, *family)
 
     @property
     def run_id(self) -> str:
@@ -94,7 +97,7 @@ def plan(composer: Composer, overrides: Sequence[str]) -> Job:
     evaluator = build(Evaluator, config.eval, "eval")
     if reason := evaluator.why_unsupported(info):
         raise ConfigError(f"eval={chosen['eval']} cannot score data={chosen['data']}: {reason}. Use eval=standard.")
-    return Job(list(overrides), config, chosen, dataset, model, evaluator, composer.config_dir)
+    return Job(list(overrides), config, chosen, dataset, model, evaluator, composer.config_dir, task=info.task)
 
 
 def plan_model(composer: Composer, overrides: Sequence[str], task: Task) -> Model:

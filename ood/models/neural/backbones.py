@@ -17,7 +17,6 @@ from torch import Tensor, nn
 from ood.core.benchmark import InputKind
 from ood.core.component import locate
 from ood.core.errors import ConfigError, choices
-from ood.core.seeds import stream_seed
 
 
 class Backbone(nn.Module):
@@ -67,14 +66,6 @@ def seeded_weights(rngs: Sequence[np.random.Generator]) -> Iterator[None]:
     (rng,) = rngs
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
-        yield
-
-
-@contextmanager
-def own_randomness(seed: int) -> Iterator[None]:
-    """Make dropout and the like follow the seed, and leave torch's generators as they were."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(stream_seed(seed, "batches", 1))
         yield
 
 

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 from ood.core import ConfigError, DataInfo, Model, OodError, Split
 from ood.core.component import SettingsError, locate
 from ood.core.errors import require
+from ood.core.sources import source_hashes
 from ood.models.neural.pretrained import Pretrained, checksum, is_folder, is_pretrained
 
 if TYPE_CHECKING:
@@ -63,6 +64,10 @@ class BackboneChoice(Model):
             self.pretrained.folder(self.backbone, download)
 
     def identity(self) -> dict[str, str]:
+        if not (self.pretrained or self.backbone.startswith("ood.")):
+            from ood.models.neural.backbones import Backbone
+
+            return {"backbone": " ".join(source_hashes(locate(self.backbone, Backbone), Backbone))}
         local = self.pretrained if is_folder(self.backbone) else None
         return {"weights": checksum(local.folder(self.backbone))} if local else {}
 
@@ -108,12 +113,14 @@ class BackboneChoice(Model):
 
     def _backbone(self, outputs: int, rngs: list[np.random.Generator]) -> Backbone:
         from ood.models.neural.backbones import MLP, Backbone, Wrapped
+        from ood.models.neural.randomness import own_randomness
 
         if self._module is not None:
             return Wrapped(self._module, outputs)
         if (pretrained := self.pretrained) is None:
             kind = locate(self.backbone, Backbone)
-            return kind(self._row_shape, self.hidden, outputs, rngs, **self.backbone_settings)
+            with own_randomness(self.seed, "weights"):
+                return kind(self._row_shape, self.hidden, outputs, rngs, **self.backbone_settings)
         if pretrained.frozen:
             return MLP(self._input_shape, (), outputs, rngs)
         from ood.models.neural.encoder import FineTuned

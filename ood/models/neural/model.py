@@ -188,12 +188,12 @@ class NeuralModel(BackboneChoice):
         return unused
 
     def _fit(self, train: Split, val: Split | None) -> None:
-        from ood.models.neural.backbones import own_randomness
+        from ood.models.neural.randomness import own_randomness
         from ood.models.neural.training import Trainer
 
         self._prepare(train)
         val_rows = None if val is None else self._rows(val)
-        with own_randomness(self.seed) if self._module is not None else nullcontext():
+        with nullcontext() if self._is_built_in else own_randomness(self.seed):
             Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
         self._finish(train)
 

@@ -11,6 +11,7 @@ import torch
 from ood.core import DivergenceError
 from ood.core.progress import say
 from ood.models.checkpoint import Checkpoint
+from ood.models.neural.randomness import random_state, set_random_state
 from ood.models.neural.trainable import TrainingState
 
 
@@ -29,7 +30,7 @@ def save(checkpoint: Checkpoint, trainer: TrainingState, optimizer: torch.optim.
     errors = [[index, str(error)] for index, error in trainer.errors.items()]
     tensors = {"network": trainer.network.state_dict(), "best": trainer.best_weights, "state": trainer.state}
     tensors |= {f"adam{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
-    tensors["epoch"] = {"total": trainer.epoch_total}
+    tensors |= {"epoch": {"total": trainer.epoch_total}, "random": random_state()}
     checkpoint.write(
         {"step": trainer.step, "epoch_steps": trainer.epoch_steps, **first, "others": others, "errors": errors},
         {group: {name: t.detach().cpu().numpy() for name, t in named.items()} for group, named in tensors.items()},
@@ -45,6 +46,8 @@ def resume(checkpoint: Checkpoint, trainer: TrainingState, optimizer: torch.opti
     trainer.step, trainer.epoch_steps = values["step"], values.get("epoch_steps", 0)
     if "epoch" in tensors:
         trainer.epoch_total.copy_(tensors.pop("epoch")["total"])
+    if (state := tensors.pop("random", None)) and not trainer.model.is_replayable:  # no built-in layer draws
+        set_random_state(state)
     trainer.errors.update({index: DivergenceError(message) for index, message in values.get("errors", [])})
     for model, rng, own in zip(trainer.models, rngs, [values, *values.get("others", [])], strict=True):
         rng.bit_generator.state = own["batches"]

@@ -18,6 +18,7 @@ from ood.core.progress import progress
 from ood.core.seeds import stream
 from ood.models.neural.feeds import GraphBatch, Stream, send, take, take_each
 from ood.models.neural.objectives import Batch
+from ood.models.neural.randomness import random_state, repeating
 from ood.models.neural.replay import Replay, is_wanted
 from ood.models.neural.resuming import checkpoint_of, resume, save
 from ood.models.neural.rows import Rows as Rows
@@ -154,6 +155,7 @@ class Trainer(TrainingState):
         Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs, and to the features if
         the objective reads them. A second carries it through the network a chunk at a time. That is exact, in bounded
         memory. Batch normalisation takes its statistics from each chunk, and counts them in the second pass only.
+        Dropout draws the same in both.
         ``inputs`` is then an iterator that gives the chunks of both passes.
         """
         if not self.network.training:
@@ -165,27 +167,37 @@ class Trainer(TrainingState):
             losses = self.model.objective(self._batch(split, rows, outputs, mean_rows, embed))
             losses.sum().backward()
             return losses.detach()
-        parts, leaves = rows.split(size, dim=1), list[Tensor]()
+        parts, leaves, states = rows.split(size, dim=1), list[Tensor](), list[dict[str, Tensor]]()
         chunks = (take(feed, part) for part in parts * 2) if inputs is None else inputs
 
-        def first_pass(function: Callable[[Any], Tensor], read: Iterable[Any]) -> Tensor:
+        def drawing(chunk: Any, index: int) -> Tensor:
+            states.append(random_state())
+            return self.network(chunk)
+
+        def features(chunk: Any, index: int) -> Tensor:
+            with repeating(states[index]):
+                return self.network.embed(chunk)
+
+        def first_pass(function: Callable[[Any, int], Tensor], read: Iterable[Any]) -> Tensor:
             with torch.no_grad():
                 buffers = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
-                leaves.append(torch.cat([function(chunk) for chunk in read], dim=1))
+                leaves.append(torch.cat([function(chunk, index) for index, chunk in enumerate(read)], dim=1))
                 for buffer, before in buffers:
                     buffer.copy_(before)
             return leaves[-1].requires_grad_()
 
-        outputs = first_pass(self.network, islice(chunks, len(parts)))
-        embed = partial(first_pass, self.network.embed, (take(feed, part) for part in parts))
+        outputs = first_pass(drawing, islice(chunks, len(parts)))
+        embed = partial(first_pass, features, (take(feed, part) for part in parts))
         losses = self.model.objective(self._batch(split, rows, outputs, mean_rows, embed))
         gradients = [torch.zeros_like(leaf) for leaf in leaves]
         for leaf, gradient in zip(leaves, gradients, strict=True):
             leaf.grad = gradient
         losses.sum().backward()
-        for own in zip(*(gradient.split(size, dim=1) for gradient in gradients), strict=True):
-            outputs, embed = self.network.with_features(next(chunks))
-            torch.autograd.backward([outputs, embed()] if len(own) > 1 else [outputs], own)
+        for state, *own in zip(states, *(gradient.split(size, dim=1) for gradient in gradients), strict=True):
+            with repeating(state):
+                outputs, embed = self.network.with_features(next(chunks))
+            with repeating(state):
+                torch.autograd.backward([outputs, embed()] if len(own) > 1 else [outputs], own)
         return losses.detach()
 
     def all_rows(self, split: Rows) -> Tensor:

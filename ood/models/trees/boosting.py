@@ -117,6 +117,8 @@ class Booster(Model):
     def _fit(self, train: Split, val: Split | None) -> None:
         if self.shuffle_labels:
             train = replace(train, target=stream(self.seed, "weights", 1).permutation(train.target))
+        if unit := self.task.working_unit(train.target):
+            self.arrays["working_unit"] = np.array(unit)
         chosen: dict[str, Any] = {}
         if self.search_trials:
             chosen, self.summary["search_loss"] = self._search(train)
@@ -219,11 +221,24 @@ class Booster(Model):
     def _outputs(self, inputs: np.ndarray, rounds: int) -> np.ndarray:
         rows = table(inputs)
         parts = np.split(rows, range(_CHUNK, len(rows), _CHUNK))  # the libraries copy what they are given
-        return np.concatenate([self._margins(part, rounds) for part in parts])
+        margins = np.concatenate([self._margins(part, rounds) for part in parts])
+        return self._origin + self._unit * margins.astype(float) if "working_unit" in self.arrays else margins
+
+    @property
+    def _origin(self) -> float:
+        return float(self.arrays.get("working_unit", (0, 1))[0])
+
+    @property
+    def _unit(self) -> float:
+        """The trees are fitted to the target less ``_origin``, in this unit."""
+        return float(self.arrays.get("working_unit", (0, 1))[1])
+
+    def _labels(self, split: Split) -> np.ndarray:
+        return (split.target - self._origin) / self._unit if "working_unit" in self.arrays else split.target
 
     def _keep_curves(self, history: dict[str, dict[str, Any]], split_names: dict[str, str]) -> None:
         self._curves = {
-            f"{ours}_{metric.lower()}": list(map(float, values))
+            f"{ours}_{metric.lower()}": [self._unit * float(value) for value in values]
             for theirs, ours in split_names.items()
             for metric, values in history.get(theirs, {}).items()
         }
@@ -250,7 +265,7 @@ class Booster(Model):
 
 def digest_of(rows: Split) -> str:
     """A hash of the inputs and targets."""
-    total = hashlib.sha256(repr((rows.task, rows.inputs.shape)).encode())
+    total = hashlib.sha256(repr((rows.task, rows.inputs.shape, *rows.task.unit_mark(rows.target))).encode())
     for array in (rows.inputs, rows.target):
         total.update(np.ascontiguousarray(array).data)
     return total.hexdigest()

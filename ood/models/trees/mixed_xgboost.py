@@ -84,7 +84,7 @@ class MixedXGBoost(MixedModel, XGBoost):
 
         def terms_of(matrix: Any) -> Terms:
             sums = self._booster.predict(matrix, output_margin=True, validate_features=False)
-            return Terms(self.arrays["base"] + sums.reshape(-1, outputs))
+            return Terms(self.arrays["base"] + self._unit * sums.reshape(-1, outputs).astype(float))
 
         for done in progress(range(rounds + 1), "trees"):
             terms, is_stage = terms_of(binned), done % _STAGE == 0 or done == rounds
@@ -110,8 +110,12 @@ class MixedXGBoost(MixedModel, XGBoost):
             gradient, curvature, start = newton_terms(
                 stage.spread.response, terms, y, sites, believed, start, is_narrow
             )
-            self._booster.boost(binned, done, grad=gradient, hess=curvature)
+            self._booster.boost(binned, done, grad=gradient / self._unit, hess=curvature)
         self._use(self._stages[max(self._stages)])
+
+    @property
+    def _origin(self) -> float:
+        return 0.0  # the base holds it
 
     def _labels(self, split: Split) -> np.ndarray:
         return np.zeros((len(split), self.task.outputs))  # XGBoost reads only their shape

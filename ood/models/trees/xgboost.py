@@ -50,7 +50,8 @@ class XGBoost(Booster):
         if checkpoint and (saved := checkpoint.read()):
             self._curves, booster = saved[0], xgboost.Booster(model_file=bytearray(saved[1]["booster"]["ubj"]))
             say(f"Resuming after tree {booster.num_boosted_rounds()} of {rounds}.")
-        done, curves, patience = booster.num_boosted_rounds() if booster else 0, self.curves, self.patience
+        done = booster.num_boosted_rounds() if booster else 0
+        curves, patience, unit = self.curves, self.patience, self._unit
 
         def has_stalled() -> bool:
             return stop_early and self._grown() - self._best_round() >= patience
@@ -60,7 +61,7 @@ class XGBoost(Booster):
                 bar.update()
                 for split, metrics in evals_log.items():
                     for metric, values in metrics.items():
-                        curves.setdefault(f"{split}_{metric.lower()}", []).append(float(values[-1]))
+                        curves.setdefault(f"{split}_{metric.lower()}", []).append(unit * float(values[-1]))
                 if has_stalled():
                     return True
                 if checkpoint and checkpoint.is_due():
@@ -99,9 +100,6 @@ class XGBoost(Booster):
             )
         return own.pop("n_estimators"), own, matrices
 
-    def _labels(self, split: Split) -> np.ndarray:
-        return split.target
-
     def _cut(self, rounds: int) -> None:
         self._booster = self._booster[:rounds]
 
@@ -123,6 +121,8 @@ class XGBoost(Booster):
         import xgboost
 
         raw = bytearray((folder / "booster.ubj").read_bytes())
+        if not (raw.startswith(b"{") and raw.endswith(b"}")):  # XGBoost would end the process on an empty one
+            raise ValueError("booster.ubj is empty or cut short")
         self._booster = xgboost.Booster({"device": self.resolve_device()}, model_file=raw)
 
     def _cuda_ready(self) -> bool:

@@ -1,0 +1,116 @@
+"""Fitting a method to the classes that its training rows have, and predicting all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ood.core import Categorical, Model, Prediction, Split, Task
+from ood.models.references import Constant
+
+
+def absent_classes(train: Split) -> np.ndarray:
+    return np.setdiff1d(np.arange(train.task.classes), train.target if train.task.classes else [])
+
+
+def own_classes(rows: Split, train: Split) -> Split | None:
+    """Those rows that are of a class in ``train``, with only such classes. None if that is one class, or no row."""
+    if not len(absent_classes(train)):
+        return rows
+    present = np.unique(train.target)
+    rows = rows[np.flatnonzero(np.isin(rows.target, present))]
+    if len(present) < 2 or not len(rows):
+        return None
+    return replace(rows, target=np.searchsorted(present, rows.target), task=Task.of_classes(len(present)))
+
+
+class Wrapper(Model):
+    """A model around a fitted method. A class that training lacks gets half a row's probability."""
+
+    needs_every_class = False
+
+    _inner: Any = None
+
+    @property
+    def inner(self) -> Model:
+        """The fitted method."""
+        assert self.task  # which raises before a fit
+        return self._inner
+
+    def _fit_inner(self, method: Model, train: Split, val: Split | None = None) -> None:
+        if (rows := own_classes(train, train)) is None:
+            self._inner = Constant().fit(replace(train, task=Task("regression")))
+        else:
+            self._inner = method.fit(rows, val and own_classes(val, train))
+        self.summary.update(self._inner.summary, rows=len(train))
+        if self.task.classes:
+            self.arrays["present"] = np.unique(train.target)
+
+    def lift(self, prediction: Prediction) -> Prediction:
+        """A prediction of the fitted method as one of this model."""
+        if not self.task.classes or len(present := self.arrays["present"]) == self.task.classes:
+            return prediction
+        logits = np.full((len(prediction), self.task.classes), np.log(0.5 / self.summary["rows"]))
+        logits[:, present] = prediction.log_probabilities if isinstance(prediction, Categorical) else 0.0
+        return Categorical.from_logits(logits)
+
+    def _predict(self, inputs: Any) -> Prediction:
+        return self.lift(self.inner.predict(inputs))
+
+    def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
+        return self.lift(self.inner.predict_in(inputs, environment, new))
+
+    def _embed(self, inputs: Any) -> np.ndarray:
+        return self.inner.embed(inputs)
+
+    def _save(self, folder: Path) -> None:
+        self.inner.save(folder / "chosen")
+
+    def _load(self, folder: Path) -> None:
+        self._inner = Model.load(folder / "chosen", self.device)
+
+
+class SeenClasses(Wrapper):
+    """What the harness fits in place of a method that needs every class, if training lacks one."""
+
+    input_kinds = ("table", "images", "graphs")
+
+    @staticmethod
+    def is_needed(method: Model, train: Split) -> bool:
+        return method.needs_every_class and bool(len(absent_classes(train)))
+
+    @classmethod
+    def around(cls, method: Model, train: Split) -> Model:
+        """The unfitted method, wrapped if need be."""
+        if not cls.is_needed(method, train):
+            return method
+        wrapper = cls(seed=method.seed, device=method.device)
+        wrapper._inner = method
+        return wrapper
+
+    @staticmethod
+    def notes(train: Split, labels: Sequence[str]) -> list[str]:
+        """What to say of the absent classes, by their labels if they have some."""
+        names = ", ".join(labels[code] if labels else str(code) for code in absent_classes(train))
+        return [f"No training row has the class {names}, which gets half a row's probability."] * bool(names)
+
+    @property
+    def curves(self) -> dict[str, list[float]]:
+        return dict(self._inner.curves)
+
+    @property
+    def rounds(self) -> int:
+        return self.inner.rounds
+
+    def resolve_device(self) -> str:
+        return str(self._inner.resolve_device())
+
+    def _fit(self, train: Split, val: Split | None) -> None:
+        self._fit_inner(self._inner, train, val)
+
+    def _predict_after(self, inputs: Any, rounds: int) -> Prediction:
+        return self.lift(self.inner.predict_staged(inputs, [rounds])[0])
