@@ -158,7 +158,7 @@ def write_domains(folder, domains, classes, each=4):
 
 
 def contents(folder):
-    """Every file below a folder, by its path from there."""
+    """Every file below a folder but the hidden ones, by its path from there."""
     return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("[!.]*") if path.is_file()
     }

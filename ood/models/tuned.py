@@ -40,6 +40,7 @@ class Tuned(Wrapper):
 
     Examples
     --------
+    >>> from ood.core import Task
     >>> x = np.linspace(-1, 1, 80)
     >>> rows = Split(x[:, None], 3 * x, np.arange(80) % 8, Task("regression"))
     >>> Tuned(method="ood.models.references.Linear", candidates=[{"l2": 900}, {"l2": 1}]).fit(rows).inner.l2

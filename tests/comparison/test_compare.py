@@ -196,7 +196,7 @@ def test_a_wrong_flag_is_refused_before_any_fit(ood, more, message):
     assert message in compare(ood, *more, status=1).err and not ood.folders
 
 
-@pytest.mark.parametrize("own", ["result/model/thesis.txt", "result/sites.csv"])
+@pytest.mark.parametrize("own", ["result/model/MLmodel", "result/sites.csv"])
 def test_a_users_files_are_not_overwritten(ood, own):
     Path(own).parent.mkdir(parents=True)
     Path(own).write_text("mine")

@@ -108,7 +108,10 @@ def test_targets():
 
 def test_molecules_are_read_as_any_table_is():
     assert target(["1.250", "2.000,5", "#DIV/0!", "—", "12 %"], "regression")[0] == [1250, 2000.5, 0.12]
-    assert target(["yes", "no", "missing", "Yes"], "binary") == ([1, 0, 1], ["Dropped 1 of 4 rows: no label."])
+    assert target(["yes", "no", "missing", "Yes"], "binary") == (
+        [1, 0, 1],
+        ["Dropped 1 of 4 rows: no label.", "Classes, from 0: no, yes."],
+    )
     pd.DataFrame([line.split(",") for line in LINES[1:]], columns=["smiles", "label"]).to_excel("m.xlsx", index=False)
     assert load(Molecules(path="m.xlsx"))[0].checksum == molecules(LINES)[0].checksum
 

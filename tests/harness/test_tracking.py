@@ -87,7 +87,7 @@ def test_a_moved_store_keeps_its_artifacts(ood, tmp_path):
     ood(*LINEAR)
     old, ood.store = ood.store, Path(shutil.move(ood.store, tmp_path / "moved é"))
     ood(*LINEAR, "-m", "seed=0,1", f"store={ood.store}")
-    assert [len(ood.client.list_artifacts(run.info.run_id, "model")) for run in ood.logged()] == [2, 2]
+    assert [len(ood.client.list_artifacts(run.info.run_id, "model")) for run in ood.logged()] == [3, 3]
     assert not old.exists()
 
 
