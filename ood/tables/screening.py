@@ -16,6 +16,7 @@ from ood.tables.features import Kind
 _ID_NAME = re.compile(
     r"(^|[\W_])(u?u?id|ids|nbr|nr|mrn|key|idx|index|row ?names?|row|seqno|unnamed|identifier)($|[\W_])"
 )
+_TIME_NAME = re.compile(r"(^|[\W_])(year|yr|quarter|month|week|day|hour|time|period|wave|age)s?($|[\W_])")
 _CODE_NAME = re.compile(r"(^|[\W_])(id|code)$")
 _FEWEST_ROWS, _MOST_CODES = 20, 50
 _FEWEST_SITES = 5  # among fewer, any attribute of a site may have a value per site
@@ -67,6 +68,8 @@ def why_an_id(name: str, kind: Kind, column: np.ndarray, site: np.ndarray) -> st
         and (ranges["min"] > ranges["max"].shift()).sum() == sites - 1
     ):
         return "each site has a range of its numbers"
+    if _TIME_NAME.search(spaced(name)) or 1900 <= column.min() <= column.max() <= 2100:  # as in a panel
+        return ""
     large = ranges[ranges["size"] >= _FEWEST_ROWS]
     if pairs > 0.98 * len(column) and len(large) and ((large["max"] - large["min"]) / large["size"]).median() < 3:
         return "it numbers the rows of each site"

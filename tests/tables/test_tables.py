@@ -302,3 +302,9 @@ def test_a_slip_among_numbers_is_found_however_it_is_spelled(column, numbers):
     frame[column] = np.resize([*map(str, range(numbers)), "high", "High"], len(frame))
     with pytest.raises(DataError, match=f"in the column {column} is not a number"):
         read(saved(frame))
+
+
+def test_the_time_of_a_panel_is_no_id():
+    count = np.arange(240) // 6
+    table = read(saved(clinics().assign(year=60 + count, jahr=1980 + count, entry=1 + count)))
+    assert {"year", "jahr"} <= set(table.schema.columns) and "entry" not in table.schema.columns
