@@ -58,6 +58,8 @@ class Model(Component):
     """Which of a split's ``weights`` and ``offset`` the model honours."""
     needs_environments: ClassVar[bool] = False
     needs_every_class: ClassVar[bool] = True
+    tunes_itself: ClassVar[bool] = False
+    """Whether a fit holds out environments by itself, and so needs no trial and no rescaled variance."""
     package: ClassVar[str | None] = None
     """The optional package that fitting imports."""
 

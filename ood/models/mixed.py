@@ -63,7 +63,7 @@ class MixedModel(Model):
 
     def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
         inputs = self._checked(inputs)
-        names, sites = _sites(environment, len(inputs))
+        names, sites = named_sites(environment, len(inputs))
         places = {} if new else {name: place for place, name in enumerate(self.sites)}
         if not (self._kept(Context) or any(name in places for name in names)):
             return self._predict(inputs)
@@ -82,14 +82,16 @@ class MixedModel(Model):
         """
         inputs = self._checked(inputs)
         labels = np.full(len(inputs), UNNAMED) if environment is None else environment
-        names, sites = _sites(labels, len(inputs))
+        names, sites = named_sites(labels, len(inputs))
         target = Split(inputs, target, sites.index, self.task).target
         if not len(target):
             raise DataError("adapt has no rows. Give it one label or more, or call forget.")
         prior = self._prior_of(inputs, sites)
         if unlabelled is not None and self._kept(Context):
             more, where = (unlabelled, np.full(len(unlabelled), UNNAMED)) if environment is None else unlabelled
-            every, pooled = _sites(np.append(np.asarray(labels, str), np.asarray(where, str)), len(inputs) + len(more))
+            every, pooled = named_sites(
+                np.append(np.asarray(labels, str), np.asarray(where, str)), len(inputs) + len(more)
+            )
             features = np.concatenate([context_features(inputs), context_features(self._checked(more))])
             prior = self._prior(pooled.count, self._explained(features, pooled))[np.searchsorted(every, names)]
         self._remember(names, posterior(self._response(), self._terms(inputs), target, sites, prior))
@@ -162,7 +164,7 @@ def context_features(inputs: Inputs) -> np.ndarray:
     return np.concatenate([np.asarray(inputs[start : start + 1024]).mean(axis=(2, 3)) for start in starts])
 
 
-def _sites(environment: Any, rows: int) -> tuple[list[str], Sites]:
+def named_sites(environment: Any, rows: int) -> tuple[list[str], Sites]:
     labels = np.asarray(environment, str)
     if labels.shape != (rows,):
         raise DataError(f"There are {rows} rows, and the sites have shape {labels.shape}. Give one site per row.")
