@@ -10,7 +10,7 @@ EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help setup figures paper redraw leaderboard claims status bench test test-slow test-gpu test-slurm lint ui $(EXPERIMENTS)
+.PHONY: help setup figures paper redraw leaderboard benchmark claims status bench test test-slow test-gpu test-slurm lint ui $(EXPERIMENTS)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -35,8 +35,12 @@ paper: setup ## The same at the papers' size (many hours; it resumes if stopped)
 $(EXPERIMENTS): setup
 	$(BIN)/python run.py experiment=$@ profile=$(PROFILE) $(ARGS)
 
-leaderboard: setup ## Run every method on every real data set at hand (it resumes if stopped)
+leaderboard: benchmark ## The benchmark, then every other method on the 12 real data sets (it resumes if stopped)
 	$(BIN)/python run.py leaderboard $(ARGS)
+
+benchmark: setup ## Run the site ensemble and its peers; AUTOGLUON=PYTHON adds AutoGluon from that environment
+	$(BIN)/python -c 'import gpboost' 2>/dev/null || $(BIN)/pip install --quiet -e '.[bench]'
+	$(BIN)/python run.py benchmark $(if $(AUTOGLUON),--autogluon $(AUTOGLUON)) $(ARGS)
 
 redraw: setup ## Rebuild every figure, table and verdict from the rows in results/, without data or training
 	$(BIN)/python run.py redraw $(ARGS)

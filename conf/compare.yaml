@@ -33,8 +33,12 @@ linear:
   settings: {max_iter: 3000}
   candidates: [{l2: 1}, {l2: 30}, {l2: 1000}, {l2: 200}, {l2: 5}, {l2: 5000}]
 xgboost: {about: Boosted trees., settings: *lean, candidates: *xgboost}
+site_ensemble: {about: "Additive mixed models, kernels and trees, weighted by their error at held-out sites."}
+
+# With --methods all, these run too.
 catboost:
   about: Boosted symmetric trees.
+  by_default: false
   settings: *trees
   candidates:
     - {max_depth: 6}
@@ -43,19 +47,49 @@ catboost:
     - {max_depth: 8, l2_leaf_reg: 5}
     - {max_depth: 6, l2_leaf_reg: 1, learning_rate: 0.15}
     - {max_depth: 1, learning_rate: 0.2}
-mixed_xgboost: {about: Boosted trees with an intercept per site., settings: *lean, candidates: *xgboost}
-erm: {about: A plain neural network., settings: *network, candidates: *networks}
-ngmm: {about: A network with an intercept per site., settings: *mixed, candidates: *networks}
-ngmm_context: {about: NGMM whose intercept is guessed from the site's features., settings: *mixed, candidates: *networks}
-irm: {about: A network penalised for not being optimal at every site., settings: *network, candidates: *penalties}
-varex: {about: A network penalised for unequal errors across sites., settings: *network, candidates: *penalties}
-clove: {about: A network penalised for miscalibration within sites., settings: *network, candidates: *penalties}
+mixed_xgboost:
+  about: Boosted trees with an intercept per site.
+  by_default: false
+  settings: *lean
+  candidates: *xgboost
+erm:
+  about: A plain neural network.
+  by_default: false
+  settings: *network
+  candidates: *networks
+ngmm:
+  about: A network with an intercept per site.
+  by_default: false
+  settings: *mixed
+  candidates: *networks
+ngmm_context:
+  about: NGMM whose intercept is guessed from the site's features.
+  by_default: false
+  settings: *mixed
+  candidates: *networks
+irm:
+  about: A network penalised for not being optimal at every site.
+  by_default: false
+  settings: *network
+  candidates: *penalties
+varex:
+  about: A network penalised for unequal errors across sites.
+  by_default: false
+  settings: *network
+  candidates: *penalties
+clove:
+  about: A network penalised for miscalibration within sites.
+  by_default: false
+  settings: *network
+  candidates: *penalties
 sufficient:
   about: A network penalised for what the site still says about the target.
+  by_default: false
   settings: *network
   candidates: *penalties
 groupdro:
   about: A network that weights the hardest sites up.
+  by_default: false
   settings: *network
   candidates:
     - {step_size: 0.01}
@@ -65,7 +99,16 @@ groupdro:
     - {step_size: 0.01, hidden: [], weight_decay: 0.005, learning_rate: 0.01}
     - {step_size: 0.0001}
 
-# These run only when named with --methods, and in the leaderboard.
+# These run only when named with --methods, or by a leaderboard.
+site_ensemble_no_context:
+  about: The site ensemble, reading no unlabelled rows of a new site.
+  model: site_ensemble
+  optional: true
+  settings: {context: false}
+gpboost:
+  about: GPBoost's trees with an intercept per site.
+  optional: true
+  candidates: [{max_depth: 4}, {max_depth: 2, learning_rate: 0.1}, {max_depth: 6, reg_lambda: 10}, {max_depth: 3, learning_rate: 0.02}]
 xgboost_sufficiency:
   about: XGBoost whose rounds and settings are chosen by sufficiency.
   model: xgboost

@@ -6,6 +6,7 @@ Readmission:
   - data.target=readmitted
   - data.positive=["<30",">30"]
   - data.environment=admission_source_id
+  - data.encode_text=false
 BRFSS 2016 by state:
   - data=table
   - data.path=brfss/brfss2016_extract.csv.gz

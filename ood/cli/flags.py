@@ -13,7 +13,8 @@ _VERBS = {
     "run": "run one job, a sweep (-m) or an experiment; the word may be left out",
     "compare": "find which model holds at a new site of your table, and save it",
     "predict": "score new rows with the model that compare saved",
-    "leaderboard": "run every method on every real data set at hand",
+    "benchmark": "run the site ensemble and its peers on public tables",
+    "leaderboard": "run every other method on every real data set at hand",
     "redraw": "draw every figure, table and verdict in results/ from its rows",
     "claims": "judge the papers' claims on the stored runs",
     "status": "count each experiment's done, running, failed and missing runs",
@@ -36,7 +37,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     )
     commands, verbs = top.add_subparsers(title="commands, each with a --help", metavar="", prog="ood"), {}
     for name, about in _VERBS.items():
-        own = {"compare": _compare, "predict": _predict, "leaderboard": _leaderboard}.get(name)
+        own = {"compare": _compare, "predict": _predict, "leaderboard": _leaderboard, "benchmark": _benchmark}.get(name)
         verbs[name] = parser = commands.add_parser(
             name,
             help=about,
@@ -69,7 +70,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
         add(f"--{name}", action="extend", nargs="+", metavar=value, help=text)
     add("--metric", help="to tune and rank by: nll, brier or error for classes; mse, mae or nll for numbers")
     add("--folds", type=_between(1), help="(a site each up to 6 sites, else 5)")
-    add("--choose", metavar="METHOD", help="save this method in place of the best")
+    add("--choose", metavar="METHOD", help="save this method in place of the site ensemble or the best")
     add("--provenance", choices=["real", "subset", "synthetic", "stand-in"], help="marks every output")
     _effort(parser, trials=3)
     _format(parser)
@@ -86,13 +87,18 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     _format(parser)
 
 
-def _leaderboard(parser: argparse.ArgumentParser) -> None:
+def _benchmark(parser: argparse.ArgumentParser) -> None:
+    _leaderboard(parser, "benchmark", trials=3)
+    parser.add_argument("--autogluon", type=_path, metavar="PYTHON", help="run AutoGluon too, in that environment")
+
+
+def _leaderboard(parser: argparse.ArgumentParser, name: str = "leaderboard", trials: int = 4) -> None:
     add = parser.add_argument
     add("overrides", nargs="*", default=[], metavar="key=value", help="model.KEY=VALUE, hydra/launcher=NAME")
     add("--data", type=listed, action="extend", metavar="A,B", help="only these")
     add("--data-dir", metavar="DIR", help="($OOD_DATA_DIR)")
-    add("--out", type=_path, metavar="DIR", help="(results/leaderboard/full)")
-    _effort(parser, trials=4)
+    add("--out", type=_path, metavar="DIR", help=f"(results/{name}/full)")
+    _effort(parser, trials)
 
 
 def _format(parser: argparse.ArgumentParser) -> None:
@@ -107,7 +113,7 @@ def _format(parser: argparse.ArgumentParser) -> None:
 
 def _effort(parser: argparse.ArgumentParser, trials: int) -> None:
     add = parser.add_argument_group("the comparison").add_argument
-    add("--methods", type=listed, action="extend", metavar="A,B", help="only these")
+    add("--methods", type=listed, action="extend", metavar="A,B", help="these in place of the usual few; or all")
     add("--trials", type=_between(0), help=f"settings tried per method and fold ({trials})")
     add("--seed", type=_between(-1))
     add("--jobs", type=_between(0), help="processes (one per core)")

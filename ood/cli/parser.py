@@ -7,7 +7,8 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -36,15 +37,11 @@ def _dispatch(words: list[str]) -> int:
     if asks_for_help := verb is None and {"-h", "--help"} & set(words):
         words = [word for word in words if word not in asks_for_help]
     arguments = vars(verbs[verb or "run"].parse_intermixed_args(words))
-    if verb in ("compare", "predict", "leaderboard"):
+    if verb in ("compare", "predict", "leaderboard", "benchmark"):
         del arguments["multirun"]
         if len(columns := arguments.get("columns", ())) == 1:
             arguments["columns"] = flags.listed(columns[0])
-        return (
-            _compare(**arguments)
-            if verb == "compare"
-            else (_predict if verb == "predict" else _leaderboard)(**arguments)
-        )
+        return _board(verb, **arguments) if verb not in _FRONTS else _FRONTS[verb](**arguments)
 
     from ood.harness.commands import Command
     from ood.harness.config.compose import GROUPS, Composer
@@ -82,10 +79,11 @@ def _predict(**arguments: Any) -> int:
     return 0
 
 
-def _leaderboard(**arguments: Any) -> int:
-    from ood.comparison.leaderboard import leaderboard
+_FRONTS: dict[str, Callable[..., int]] = {"compare": _compare, "predict": _predict}
 
-    out, failures = leaderboard(**arguments)
+
+def _board(name: str, **arguments: Any) -> int:
+    out, failures = getattr(import_module(f"ood.comparison.{name}"), name)(**arguments)
     print((out / "headline.md").read_text(encoding="utf-8"), f"Report: {out}", sep="\n")
     return int(bool(failures))
 

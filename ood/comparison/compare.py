@@ -13,7 +13,7 @@ from ood.comparison.folds import Scored
 from ood.comparison.page.report import FILES, ranking_table, write_report
 from ood.comparison.page.wording import answer
 from ood.comparison.saved import MODEL_NAMES, MODEL_OUTPUT, TableModel
-from ood.core import ConfigError, OodError
+from ood.core import ConfigError, Model, OodError
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.files import write_record
@@ -24,6 +24,8 @@ from ood.harness.config.compose import Composer
 from ood.harness.output import check_writable
 from ood.harness.runs.versions import versions
 from ood.harness.tracking.tracker import Tracker
+from ood.models.ensemble.model import SiteEnsemble
+from ood.models.mixed import MixedModel
 from ood.tables.files import files_at
 from ood.tables.options import Format, Options
 from ood.tables.schema import read_table
@@ -127,18 +129,18 @@ def compare(
     folds : int, optional
         By default a site each up to 6 sites, else 5.
     choose : str, optional
-        The method to fit in place of the best.
+        The method to fit. By default the site ensemble, unless another is clearly better.
     provenance : {"real", "subset", "synthetic", "stand-in"}
         Marks every output.
     methods : list of str, optional
-        By default, those of ``compare.yaml`` that suit the data.
+        By default constant, linear, xgboost and site_ensemble. ``"all"`` adds the other methods of ``compare.yaml``.
     trials : int, default 3
         The settings that each method tries per fold.
     overrides : list of str
         Hydra's, such as ``model.epochs=50`` or ``hydra/launcher=slurm``.
     seed, jobs, device, force, store, config_dir
         How and where the jobs run.
-    task, positive, drop, keep, categorical, columns, sheet, decimal, dates, last_year, missing
+    task, positive, drop, keep, categorical, encode_text, columns, sheet, decimal, dates, last_year, missing
         How the table is read.
 
     Returns
@@ -177,7 +179,7 @@ def compare(
         if not parts or choose in failed:
             raise OodError("There is no model to save. Name other methods with --methods or --choose.")
         scored = {name: Scored.joined(own, validation.folds) for name, own in parts.items()}
-        blind = [name for name in scored if not models[name].candidate().needs_environments]
+        blind = [name for name in scored if not _sees_sites(models[name].candidate())]
         loss, shown = next(iter(models.values())).loss, replace(table.rows, environment_names=table.sites)
         found = findings(shown, scored, loss, blind, table.schema.columns, effort.seed, choose)
         say(f"Fitting {found['chosen']} to all sites.")
@@ -206,6 +208,7 @@ def compare(
         "versions": versions(),
         "left_out": left_out + [f"{name} failed: {error}" for name, error in failed.items()],
         "chosen_settings": fitted.inner.settings(),
+        "weights": fitted.inner.weights if isinstance(fitted.inner, SiteEnsemble) else {},
     }
     reading = Format(**{name: getattr(options, name) for name in Format.model_fields})
     model = TableModel(fitted, table.schema, found["chosen"], reading)
@@ -220,6 +223,10 @@ def check_out(out: Path, files: Sequence[Path]) -> None:
             raise ConfigError(f"--out {out} would overwrite {path}, which is the table to read. Choose another folder.")
     _OUTPUT.check(out, _WRITTEN)
     MODEL_OUTPUT.check(out / "model", MODEL_NAMES)
+
+
+def _sees_sites(method: Model) -> bool:
+    return method.needs_environments or isinstance(method, MixedModel)
 
 
 def _left_out(reasons: dict[str, str]) -> list[str]:

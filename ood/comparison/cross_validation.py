@@ -62,7 +62,7 @@ class Effort:
 
 
 class CrossValidation:
-    """The methods of ``effort``, by default all but the optional ones, that can run on every fold of these rows."""
+    """The methods of ``effort``, or else the default ones, that can run on every fold of these rows."""
 
     def __init__(
         self,
@@ -71,13 +71,15 @@ class CrossValidation:
         rows: Split,
         provenance: Provenance,
         loss: str | None,
-        folds: int | None = None,
+        folds: int | np.ndarray | None = None,
     ) -> None:
-        self.composer, self.effort, self.folds = composer, effort, Folds.of(rows, effort.seed, folds)
+        """``folds`` is their number, or each row's."""
+        count, given = (None, folds) if isinstance(folds, np.ndarray) else (folds, None)
+        self.composer, self.effort, self.folds = composer, effort, Folds.of(rows, effort.seed, count, given)
         self.launcher = Launcher.of(composer, effort.typed("hydra"))
         self.models, self.left_out, self._overrides = dict[str, Tuned](), dict[str, str](), dict[str, list[str]]()
         self._shared = [
-            *("data=fold", "eval=fold", f"data.rows={Fold.keep(rows, provenance, effort.store)}"),
+            *("data=fold", "eval=fold", f"data.rows={Fold.keep(rows, provenance, effort.store, given)}"),
             *(f"{name}={getattr(effort, name)}" for name in ("seed", "device", "force")),
             *(f"tuning.trials={effort.trials}", f"tuning.loss={loss or 'null'}", "data_dir=null"),
             protect_path(f"store={effort.store}"),
@@ -86,7 +88,9 @@ class CrossValidation:
         fewest = min(len(np.unique(rows.environment[self.folds.by_site != fold])) for fold in range(len(self.folds)))
         lone = "" if fewest > 1 else f"holding out one of the {len(rows.environments())} sites leaves one"
         known = composer.methods
-        for name in dict.fromkeys(effort.methods or (name for name, method in known.items() if not method.optional)):
+        every = [name for name, method in known.items() if not method.optional]
+        named = [own for name in effort.methods or () for own in (every if name == "all" else [name])]
+        for name in dict.fromkeys(named or (name for name in every if known[name].by_default)):
             model = self._model(name, rows)
             reason = model.why_unsupported(DataInfo(rows.task, no_environments=lone))
             if not reason and model.criterion != "loss" and fewest < _FEWEST_FOR_SUFFICIENCY:
@@ -94,7 +98,7 @@ class CrossValidation:
             try:
                 model.check_installed()
             except MissingPackageError as error:
-                if effort.methods and not reason:
+                if name in (effort.methods or ()) and not reason:
                     raise
                 reason = reason or str(error)
             if reason:

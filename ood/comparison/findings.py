@@ -22,6 +22,9 @@ OPTIMISM = "flattery"
 ALARM_LEVEL = 0.005
 """Five tests share 5%. Each gets half its share, since that of sufficiency rejects about twice too often."""
 
+PREFERRED = "site_ensemble"
+"""The method that is saved unless another is clearly better."""
+
 _SUFFICIENCY_ROWS = 4000
 _BINS = 10
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -64,10 +67,11 @@ def findings(
     seed: int = 0,
     chosen: str | None = None,
 ) -> Record:
-    """``blind`` names the methods that never see a site. The details are of ``chosen``, by default the best."""
+    """``blind`` names the methods that never see a site. The details are of ``chosen``, by default ``PREFERRED``."""
     sites = BySite(rows.environment, seed)
     lines = ranking(rows, scored, loss, sites)
-    chosen = chosen or lines[0]["method"]
+    tied = [line["method"] for line in lines if line["tied_with_best"]]
+    asked, chosen = bool(chosen), chosen or (PREFERRED if PREFERRED in tied else lines[0]["method"])
     plain = next((line["method"] for line in lines if line["method"] in blind), chosen)
     own, random, reference = scored[chosen].new_site, scored[chosen].random, scored[plain].random
     assert random is not None and reference is not None
@@ -85,6 +89,7 @@ def findings(
     return {
         "ranking": lines,
         "chosen": chosen,
+        "chosen_by_user": asked,
         "reference": plain,
         "clear_winner": len(lines) > 1 and not any(line["tied_with_best"] for line in lines[1:]),
         "p_values": p_values,

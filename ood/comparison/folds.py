@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from ood.core.scores import over_sites, row_losses
 from ood.core.seeds import stream
 from ood.data import Dataset, Locations, Source
 from ood.data.cache import Entry, cached, save_arrays
+from ood.data.dataset import digest
 from ood.data.tabular.user_table import checksum_of
 from ood.evaluation.evaluator import Arrays, Evaluator, Finding
 from ood.harness.runs.store import RunFolder
@@ -34,7 +35,7 @@ class Folds:
     random: np.ndarray
 
     @classmethod
-    def of(cls, rows: Split, seed: int, count: int | None = None) -> Folds:
+    def of(cls, rows: Split, seed: int, count: int | None = None, given: np.ndarray | None = None) -> Folds:
         """One site per fold if they are few. Otherwise the largest go first, each to the fold with the fewest rows."""
         _, site, sizes = np.unique(rows.environment, return_inverse=True, return_counts=True)
         if count is not None and not 2 <= count <= len(sizes):
@@ -44,6 +45,8 @@ class Folds:
         for index in np.lexsort((rng.permutation(len(sizes)), -sizes)):
             fold[index] = filled.argmin()
             filled[fold[index]] += sizes[index]
+        if given is not None:
+            return cls(given, rng.permutation(given))
         random = rng.permutation(fold[site])
         # If one site has nearly all rows, those outside the largest fold may all be its own. Then two change places.
         outside = np.flatnonzero(random != filled.argmax())
@@ -66,6 +69,7 @@ class Scored:
     """Of tuning and fitting for ``new_site``."""
     trials: list[tuple[float, float, float]] = field(default_factory=list)
     """If asked for, each trial's NLL and sufficiency on the training sites held out of it, and its NLL on the fold."""
+    cpu_seconds: float = np.nan
 
     @classmethod
     def stored(cls, run: RunFolder) -> Scored:
@@ -73,7 +77,10 @@ class Scored:
         asked = run.evaluation()["config"]
         random = Prediction.of(run.arrays("random_split")) if asked["random_split"] else None
         trials = run.arrays("trials")["scores"].tolist() if asked["trials"] else []
-        return cls(run.prediction("test_ood"), random, run.record()["summary"]["seconds"], trials)
+        record = run.record()
+        return cls(
+            run.prediction("test_ood"), random, record["summary"]["seconds"], trials, record.get("cpu_seconds", np.nan)
+        )
 
     @classmethod
     def joined(cls, parts: Sequence[Scored], folds: Folds) -> Scored:
@@ -82,7 +89,8 @@ class Scored:
 
         random = [part.random for part in parts if part.random is not None]
         new_site = in_order([part.new_site for part in parts], folds.by_site)
-        return cls(new_site, in_order(random, folds.random) if random else None, sum(part.seconds for part in parts))
+        seconds, cpu = np.sum([(part.seconds, part.cpu_seconds) for part in parts], axis=0).tolist()
+        return cls(new_site, in_order(random, folds.random) if random else None, seconds, cpu_seconds=cpu)
 
 
 @dataclass
@@ -101,14 +109,15 @@ class Fold(Dataset):
     store: Path = Field(exclude=True)
 
     @staticmethod
-    def keep(rows: Split, provenance: Provenance, store: Path) -> str:
-        """Put a table where the jobs of any machine find it, and return its name."""
-        checksum = checksum_of(rows)
+    def keep(rows: Split, provenance: Provenance, store: Path, folds: np.ndarray | None = None) -> str:
+        """Put a table where the jobs of any machine find it, and return its name. ``folds`` fixes each row's."""
+        given = {} if folds is None else {"folds": folds}
+        checksum = "".join([checksum_of(rows), *map(digest, given.values())])
 
         def fill(folder: Path) -> dict[str, Any]:
-            save_arrays(folder, inputs=rows.inputs, target=rows.target, environment=rows.environment)
-            source = {"provenance": provenance, "checksum": checksum}
-            return {"task": asdict(rows.task), "names": rows.environment_names, "source": source}
+            save_arrays(folder, inputs=rows.inputs, target=rows.target, environment=rows.environment, **given)
+            facts = {"task": asdict(rows.task), "names": rows.environment_names, "categorical": rows.categorical}
+            return facts | {"has_folds": bool(given), "source": {"provenance": provenance, "checksum": checksum}}
 
         return cached(Locations(store / "data"), "rows", [checksum, provenance], fill, rows.inputs.nbytes).path.name
 
@@ -126,10 +135,17 @@ class Fold(Dataset):
     def build(self, source: Source, seed: int) -> Benchmark:
         facts = (entry := Entry(source.files["rows"])).facts()
         inputs, target, sites = (np.array(entry.array(name)) for name in ("inputs", "target", "environment"))
-        rows = Split(inputs, target, sites, Task(**facts["task"]), tuple(facts["names"]))
+        rows = Split(
+            inputs,
+            target,
+            sites,
+            Task(**facts["task"]),
+            tuple(facts["names"]),
+            categorical=tuple(facts.get("categorical", ())),
+        )
         if self.fold is None:
             return Benchmark({"train": rows}, source.provenance)
-        folds = Folds.of(rows, seed, self.folds)
+        folds = Folds.of(rows, seed, self.folds, np.array(entry.array("folds")) if facts.get("has_folds") else None)
         held, at_random = folds.by_site == self.fold, folds.random == self.fold
         return FoldBenchmark({"train": rows[~held], "test_ood": rows[held]}, source.provenance, rows, at_random)
 
@@ -164,7 +180,7 @@ def _at_sites(loss: str, prediction: Prediction, rows: Split) -> float:
 def _trial_scores(model: Tuned, test: Split) -> Iterator[tuple[float, float, float]]:
     for trial in model.trials:
         if len(trial.held.environments()) > 1 and len(trial.held) >= _FEWEST_ROWS:
-            outer = trial.model.predict_split(test, new=True)
+            outer = trial.model.predict_split(replace(test, inputs=model.encoded(test.inputs)), new=True)
             outside = _at_sites("nll", model.lift(outer) if test.task.classes else outer, test)
             inside = _at_sites("nll", trial.prediction, trial.held)
             yield inside, held_out_sufficiency(trial.prediction, trial.held), outside

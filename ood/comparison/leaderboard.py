@@ -25,6 +25,7 @@ from ood.harness.tracking.tracker import Tracker
 from ood.reports.leaderboard import BASELINE, basis_of_lines, write_leaderboard, write_rows
 
 _TRIALS = 4
+_IN_THE_BENCHMARK = ("site_ensemble", "site_ensemble_no_context", "gpboost")
 
 
 def leaderboard(
@@ -43,20 +44,15 @@ def leaderboard(
         listed = composer.listed("leaderboard.yaml")
         if unknown := set(data or ()) - set(listed):
             raise ConfigError(f"Unknown data set {min(unknown)}. {choices(min(unknown), listed)}")
-        effort.methods = effort.methods or list(composer.listed("compare.yaml"))
+        effort.methods = effort.methods or [
+            name for name in composer.listed("compare.yaml") if name not in _IN_THE_BENCHMARK
+        ]
         tracker = Tracker(effort.store, "leaderboard")
-        places = [f"store={effort.store}", *([f"data_dir={data_dir}"] if data_dir else [])]
         for title in data or listed:
-            try:
-                prepare_data([job := plan(composer, [*listed[title], "model=constant", *map(protect_path, places)])])
-            except (MissingDataError, MissingPackageError) as error:
-                if data:
-                    raise
-                say(f"Skipped {title}. {error}")
-                board.absent.append(f"{title} was not at hand.")
+            if benchmark := at_hand(composer, listed[title], effort, data_dir, title, is_named=bool(data)):
+                board.add(title, benchmark, composer, effort)
             else:
-                assert job.source is not None
-                board.add(title, job.dataset.build(job.source, effort.seed), composer, effort)
+                board.absent.append(f"{title} was not at hand.")
     if not board.lines:
         raise MissingDataError("No data set of the leaderboard is at hand. Name your data folder with --data-dir.")
 
@@ -73,6 +69,25 @@ def leaderboard(
     scores = {f"{line['data']}/{line['method']}": line["nll"] for line in board.lines}
     tracker.log_comparison("leaderboard", out, files, {"trials": effort.trials, "seed": effort.seed}, scores)
     return out, board.failures
+
+
+def at_hand(
+    composer: Composer, overrides: Sequence[str], effort: Effort, data_dir: str | None, title: str, is_named: bool
+) -> Benchmark | None:
+    """The data set of these overrides. One that the user has not named is skipped if it cannot be had."""
+    try:
+        prepare_data([job := plan(composer, [*overrides, "model=constant", *places(effort, data_dir)])])
+    except (MissingDataError, MissingPackageError) as error:
+        if is_named:
+            raise
+        say(f"Skipped {title}. {error}")
+        return None
+    assert job.source is not None
+    return job.dataset.build(job.source, effort.seed)
+
+
+def places(effort: Effort, data_dir: str | None) -> list[str]:
+    return list(map(protect_path, [f"store={effort.store}", *([f"data_dir={data_dir}"] if data_dir else [])]))
 
 
 @dataclass
@@ -106,4 +121,4 @@ def pooled(benchmark: Benchmark) -> Split:
         raise ConfigError("The leaderboard takes tables. For molecules, set data.fingerprint.")
     sites = np.concatenate([np.array(split.environment_names)[split.environment] for split in splits])
     inputs, target = (np.concatenate([getattr(split, name) for split in splits]) for name in ("inputs", "target"))
-    return Split(inputs, target, sites, benchmark.task)
+    return Split(inputs, target, sites, benchmark.task, categorical=benchmark["train"].categorical)

@@ -133,8 +133,8 @@ class TableModel:
         inner, target = self.model.inner, self.schema.target
         if not isinstance(inner, MixedModel):
             raise ConfigError(
-                f"{self.method} has no site intercept to adapt. Compare again with --choose mixed_xgboost, ngmm or "
-                "ngmm_context."
+                f"{self.method} has no site intercept to adapt. Compare again with --choose site_ensemble, "
+                "mixed_xgboost or ngmm."
             )
         sites, theirs = self.sites(labelled, site, []), self.sites(others, site, [])
         y = target.read(labelled, labelled.key(target.name), wanted := (sites != "") & np.isin(sites, theirs))
@@ -144,7 +144,7 @@ class TableModel:
                 "one site with --site."
             )
         unlabelled = self.schema.inputs(others, []), theirs
-        inner.adapt(self.schema.inputs(labelled, [])[used], y[used], sites[used], unlabelled)
+        self.model.adapt(self.schema.inputs(labelled, [])[used], y[used], sites[used], unlabelled)
         notes.append(f"Adapted to {len(set(sites[used])):,} site(s) from {used.sum():,} labelled rows.")
 
     def distribution(self, cells: Cells, site: str | None, notes: list[str]) -> Prediction:

@@ -131,6 +131,8 @@ class Split:
     offset : array of shape (rows,), optional
         A known part of the linear predictor, such as the log of an exposure.
         A model that does not list it, or the weights, in ``Model.row_extras`` refuses the rows.
+    categorical : tuple of int, optional
+        The columns that number a category's levels from 1. The harness and ``Tuned`` give a model their effects.
 
     Examples
     --------
@@ -147,6 +149,7 @@ class Split:
     truth: Truth = field(default_factory=Truth)
     weights: np.ndarray | None = None
     offset: np.ndarray | None = None
+    categorical: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         target, self.environment = np.array(self.target, dtype=np.float64), np.asarray(self.environment)

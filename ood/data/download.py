@@ -12,7 +12,8 @@ from ood.core.files import atomic_file, file_lock
 from ood.core.progress import progress, say
 
 _TIMEOUTS = (8, 20)  # seconds to connect, and to wait for the next bytes
-_SIGNATURES = (b"\x1f\x8b", b"PK\x03\x04", b"\x93NUMPY")  # gzip, zip and npy: the kinds that come without a checksum
+_SIGNATURES = (b"\x1f\x8b", b"PK\x03\x04", b"\x93NUMPY", b"rownam")
+"""gzip, zip, npy and a CSV of Rdatasets: the kinds that come without a checksum."""
 
 
 @dataclass(frozen=True)

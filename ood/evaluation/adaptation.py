@@ -13,6 +13,7 @@ from ood.core.seeds import stream
 from ood.evaluation.evaluator import Finding, Note
 from ood.evaluation.standard import Standard
 from ood.models.mixed import MixedModel
+from ood.models.wrapper import Wrapper
 
 
 class Adaptation(Standard):
@@ -40,11 +41,17 @@ class Adaptation(Standard):
         rest = np.flatnonzero(turn >= most)
         scored = rows[rest]
         for count in self.labels:
-            adapted, given = model, np.flatnonzero(large & (turn < count))
-            if count and isinstance(model, MixedModel):
+            adapted: Model = model
+            given = np.flatnonzero(large & (turn < count))
+            if count and isinstance(model, MixedModel | Wrapper) and _can_adapt(model):
                 labelled = rows.inputs[given], rows.target[given], sites[given]
                 adapted = model.detached().adapt(*labelled, unlabelled=(scored.inputs, sites[rest]))
             prediction = adapted.predict_in(scored.inputs, sites[rest])
             yield self.split, "all", after_labels("nll", count), float(-prediction.log_prob(scored.target).mean())
             if (truth := scored.truth.conditional) is not None:
                 yield self.split, "all", after_labels("risk", count), float(truth.kl(prediction).mean())
+
+
+def _can_adapt(model: Model) -> bool:
+    inner = model.inner if isinstance(model, Wrapper) else model
+    return isinstance(inner, MixedModel) and inner.task == model.task

@@ -90,12 +90,12 @@ class Command:
 
     def redraw(self) -> int:
         """Draw the reports in ``results/``, the verdicts and the index from the rows there. It reads no store."""
-        from ood.harness.experiments.redraw import LEADERBOARD, redraw, write_pages
+        from ood.harness.experiments.redraw import BOARDS, redraw, write_pages
 
         for text in [*self.overrides, *self.hydra]:
             if key_of(text) not in ("store", "data_dir"):  # which a Makefile may pass to every command
                 raise ConfigError(f"{text} would have no effect: redraw reads results/ alone. Leave it out.")
-        everything = [*self.composer.options("experiment"), LEADERBOARD]
+        everything = [*self.composer.options("experiment"), *BOARDS]
         if unknown := set(self.experiments) - {"all", *everything}:
             raise ConfigError(f"Unknown experiment {min(unknown)!r}. {choices(min(unknown), everything)}")
         redraw(self.composer, everything if "all" in self.experiments else self.experiments or everything)

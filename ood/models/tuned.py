@@ -13,10 +13,10 @@ from ood.core import DataInfo, Gaussian, Model, Prediction, Split
 from ood.core.component import locate
 from ood.core.progress import quiet
 from ood.core.scores import Loss, over_sites, row_losses
-from ood.models.classes import Wrapper, own_classes
 from ood.models.references import Constant
 from ood.models.selection import Criterion, hold_out, judge, thinned
 from ood.models.tuner import Candidate, Trial, tune
+from ood.models.wrapper import Wrapper, own_classes
 
 
 class Tuned(Wrapper):
@@ -105,9 +105,12 @@ class Tuned(Wrapper):
         return self.candidate().why_unsupported(replace(data, has_val=True)) or super().why_unsupported(data)
 
     def _fit(self, train: Split, val: Split | None) -> None:
+        train = self._with_levels(train)
         rows, self._trials = own_classes(train, train), []
         if rows is None:
             return self._fit_chosen(train, Constant(), 0.0)
+        if len(self.candidates) == 1 and self.candidate().tunes_itself:
+            return self._fit_chosen(train, self.candidate(), 0.0)
         fit, held = hold_out(rows, self.seed, keep=2, least=1 + (self.criterion != "loss"))
         size, fit, held = len(fit), thinned(fit, self.seed), thinned(held, self.seed)
         held = replace(held, environment_names=tuple(f"held out: {name}" for name in held.environment_names))
@@ -127,14 +130,16 @@ class Tuned(Wrapper):
         """A copy with the settings that ``fit`` chose, fitted to other rows."""
         copy = self.model_copy()
         copy._begin(train, None)
-        copy._fit_chosen(train, self.inner.settled(), self.summary["held_out_mse"])
+        copy._fit_chosen(copy._with_levels(train), self.inner.settled(), self.summary["held_out_mse"])
         return copy
 
     def _fit_chosen(self, train: Split, chosen: Model, error: float) -> None:
         with quiet():
             self._fit_inner(chosen, train)
         self.summary["held_out_mse"] = error
-        if self.task.family.is_gaussian:
+        if chosen.tunes_itself:
+            self.summary["variance_scale"] = 1.0
+        elif self.task.family.is_gaussian:
             own = self._inner.predict_split(train, new=True)
             wanted = max(error, row_losses("mse", own, train.target).mean(), 1e-12 * (train.target.var() or 1.0))
             self.summary["variance_scale"] = float(wanted / np.mean(own.variance)) if isinstance(own, Gaussian) else 1.0

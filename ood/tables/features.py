@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,13 +14,14 @@ from ood.core import DataError
 from ood.core.benchmark import LARGEST
 from ood.tables.cells import Cells, Misfit, fitting
 
-Kind = Literal["number", "date", "category"]
+Kind = Literal["number", "date", "category", "text"]
 
-MOST_LEVELS = 30
+MOST_LEVELS, _MOST_WORDS = 30, 200
 _RAREST_LEVEL = 0.001
 _SLIPS = 5  # so few distinct texts among many numbers are errors or codes for missing, not categories
 _MANY_NUMBERS, _MOST_ADVISED = 10, 12
 _CODE = re.compile(r"[^\W\d].*\d")  # such as the diagnosis V57, among others that look like numbers
+_WORD = re.compile(r"[^\W\d_]{2,}")
 _SMALLEST_RANGE = 1e-30
 
 
@@ -50,17 +52,25 @@ class Feature:
     key: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    """Those with a column of their own. A rare or unseen one has zeros in all."""
+    """Those with a column of their own. A rare or unseen one has zeros in all. Of a text, its words."""
     origin: float = 0.0
     """Taken off a number whose differences single precision would lose."""
     flags_missing: bool = False
+    numbered: tuple[str, ...] = ()
+    """The levels of a category with too many for a column each. A further column numbers them from 1."""
 
     @classmethod
-    def fit(cls, name: str, key: str, kind: Kind, column: np.ndarray) -> Feature:
+    def fit(cls, name: str, key: str, kind: Kind, column: np.ndarray, numbers_levels: bool = True) -> Feature:
+        if kind == "text":
+            words = Counter(word for text in column for word in set(_WORD.findall(text)))
+            usual = [word for word, rows in _commonest(words) if max(3, 0.002 * len(column)) <= rows < len(column)]
+            return cls(name, key, kind, tuple(usual[:_MOST_WORDS]))
         if kind == "category":
-            counts = sorted(Counter(column).items(), key=lambda pair: (-pair[1], pair[0]))[:MOST_LEVELS]
-            fewest = max(2, _RAREST_LEVEL * len(column))
-            return cls(name, key, kind, tuple(label for label, count in counts if count >= fewest))
+            counts, fewest = _commonest(Counter(column)), max(2, _RAREST_LEVEL * len(column))
+            levels = tuple(label for label, count in counts[:MOST_LEVELS] if count >= fewest)
+            repeated = tuple(label for label, count in counts if count > 1)
+            is_many = numbers_levels and len(counts) > MOST_LEVELS and len(repeated) > len(levels)
+            return cls(name, key, kind, levels, numbered=repeated if is_many else ())
         known = column[~gaps] if (gaps := np.isnan(column)).any() else column
         middle = float(np.median(known)) if abs(known[0]) > 99 * (spread := np.ptp(known)) else 0.0
         origin = middle if abs(middle) > 100 * spread else 0.0
@@ -69,26 +79,48 @@ class Feature:
     @property
     def columns(self) -> list[str]:
         if self.kind == "category":
-            return [f"{self.name} = {level or 'missing'}" for level in self.levels]
+            return [f"{self.name} = {level or 'missing'}" for level in self.levels] + [self.name] * bool(self.numbered)
+        if self.kind == "text":
+            return [f"{self.name} has {word}" for word in self.levels]
         return [self.name, f"{self.name} missing"][: 1 + self.flags_missing]
 
     def encode(self, column: np.ndarray) -> np.ndarray:
         """(rows, columns) in single precision. A missing number stays NaN."""
         import pandas as pd
 
+        if self.kind == "text":
+            from sklearn.feature_extraction.text import CountVectorizer
+
+            words = CountVectorizer(analyzer=_WORD.findall, vocabulary=self.levels, binary=True, dtype=np.float32)
+            return np.asarray(words.transform(column).toarray())
         if self.kind == "category":
-            return (pd.Index(self.levels, object).get_indexer(column)[:, None] == np.arange(len(self.levels))).astype(
-                "f4"
-            )
+            places = pd.Index(self.numbered or self.levels, object).get_indexer(column)[:, None]
+            return np.hstack([places == np.arange(len(self.levels)), *[places + 1] * bool(self.numbered)], dtype="f4")
         encoded = np.empty((len(column), 1 + self.flags_missing), "f4")
         np.subtract(column, self.origin, out=encoded[:, 0])
         encoded[:, 1:] = np.isnan(column)[:, None]
         return encoded
 
 
+def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def is_free_text(labels: np.ndarray) -> bool:
+    """Whether most rows have a text of their own, of three words or more."""
+    known = labels[labels != ""][:2000]
+    return len(set(known)) > len(known) / 2 and bool(np.median([len(text.split()) for text in known] or 0) >= 3)
+
+
+def numbered_columns(features: Collection[Feature]) -> tuple[int, ...]:
+    """For ``Split.categorical``."""
+    ends = np.cumsum([len(feature.columns) for feature in features], dtype=int)
+    return tuple(int(end) - 1 for end, feature in zip(ends, features, strict=True) if feature.numbered)
+
+
 def read_column(cells: Cells, key: str, kind: Kind, in_training: bool = False) -> np.ndarray:
     """Labels, or numbers with NaN for the missing ones."""
-    if kind == "category":
+    if kind in ("category", "text"):
         return cells.labels(key)
     if (misfits := cells.misfits(key, kind)) and (kind == "date" or not cells.is_switch(key)):
         raise DataError(_misfit_message(cells, key, kind, misfits))

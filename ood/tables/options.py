@@ -76,6 +76,8 @@ class Options(Format):
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    encode_text: bool = True
+    """False: the levels beyond a category's 30 commonest count as one, and free text is left out."""
 
     @field_validator("positive", mode="before")
     @classmethod

@@ -17,7 +17,7 @@ from ood.tables import screening, values
 from ood.tables.cells import Cells
 from ood.tables.conventions import Convention
 from ood.tables.delimited import fold
-from ood.tables.features import MOST_LEVELS, Feature, kind_of, read_column
+from ood.tables.features import MOST_LEVELS, Feature, is_free_text, kind_of, numbered_columns, read_column
 from ood.tables.layout import Sheet
 from ood.tables.options import Options
 from ood.tables.target import Target
@@ -43,7 +43,10 @@ class Schema:
         target = record["target"]
         members = tuple(map(tuple, target["members"]))
         return cls(
-            tuple(Feature(**each | {"levels": tuple(each["levels"])}) for each in record["features"]),
+            tuple(
+                Feature(**each | {key: tuple(each.get(key, ())) for key in ("levels", "numbered")})
+                for each in record["features"]
+            ),
             Target(target["name"], Task(**target["task"]), tuple(target["classes"]), members),
             record["environment"],
             {
@@ -141,7 +144,7 @@ def read_table(paths: Sequence[Path | Sheet], options: Options) -> Table:
             f"Give fewer rows, or leave out columns of categories with {options.flag('drop', 'COLUMN')}."
         )
     inputs = np.hstack([feature.encode(column) for feature, column in columns.items()])
-    rows = Split(inputs, y, site, target.task, tuple(order))
+    rows = Split(inputs, y, site, target.task, tuple(order), categorical=numbered_columns(columns))
     return Table(rows, schema, tuple(map(spellings.__getitem__, order)), [*_inferred(schema, rows), *notes], warnings)
 
 
@@ -211,13 +214,17 @@ def _features(
         if (column == column[0]).all() or (column != column).all():
             left_out.setdefault("empty or constant", []).append(name)
             continue
-        if key not in keep | categorical and (reason := screening.why_an_id(name, kind, column, site)):
+        if kind == "category" and key not in categorical and options.encode_text and is_free_text(column):
+            kind = "text"
+        elif key not in keep | categorical and (reason := screening.why_an_id(name, kind, column, site)):
             notes.append(f"Left out {name} as an id: {reason}. {options.flag('keep', name)} keeps it.")
             continue
         if kind == "number" and screening.holds_codes(name, column):
             kind, column = "category", cells.labels(key)[used]
-        feature = Feature.fit(name, key, kind, column)
-        if kind == "category" and len(levels := Counter(column)) > MOST_LEVELS:
+        feature = Feature.fit(name, key, kind, column, options.encode_text)
+        if kind == "text" and not feature.columns:
+            left_out.setdefault("free text without a common word", []).append(name)
+        if kind == "category" and not feature.numbered and len(levels := Counter(column)) > MOST_LEVELS:
             notes.append(
                 f"{name} has {len(levels):,} values; all but the {len(feature.levels)} commonest count as one."
             )
@@ -238,7 +245,12 @@ def _inferred(schema: Schema, rows: Split) -> list[str]:
     lines = [
         f"{len(rows):,} rows from {sites:,} sites ({source}). The target {target.name} is {rows.task.kind}{classes}."
     ]
-    for kind, title in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
+    for kind, title in (
+        ("number", "Numbers"),
+        ("date", "Dates"),
+        ("category", "Categories"),
+        ("text", "Free text, by its words"),
+    ):
         if names := [feature.name for feature in schema.features if feature.kind == kind]:
             lines.append(f"{title}: {', '.join(names)}.")
     if gaps := [feature.name for feature in schema.features if feature.flags_missing or "" in feature.levels]:

@@ -102,6 +102,8 @@ class Screen:
         return self.task.family.encode(target) if self.task.classes else pd.Series(target).rank().to_numpy()[:, None]
 
     def warning(self, name: str, kind: Kind, column: np.ndarray) -> str:
+        if kind == "text":
+            return ""
         rows = self.sample
         if len(rows) < len(column) / 10 and not _warning(
             name, kind, column[rows], self.site[rows], self._outcome(True)

@@ -14,13 +14,14 @@ from ood.harness.runs.jobs import plan, prepare_data
 
 def names(group):
     return sorted(
-        path.stem for path in (CONF / group).glob("*.yaml") if path.stem != "fold"
-    )  # a comparison plans those
+        path.stem for path in (CONF / group).glob("*.yaml") if path.stem not in ("fold", "gpboost")
+    )  # a comparison plans the first, and the benchmark's tests fit the peer
 
 
 REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}
-TREES = ("catboost", "xgboost", "mixed_xgboost", "random_trees")
+TREES = ("catboost", "xgboost", "mixed_xgboost", "random_trees", "site_ensemble")
 REFUSED |= {(model, data) for model in TREES for data in ("molecules", "molpcba")}
+REFUSED |= {("site_ensemble", data) for data in ("camelyon", "colored_mnist", "images", "pacs")}
 NEED_SITES = ("clove", "groupdro", "irm", "mixed_xgboost", "ngmm", "ngmm_context", "sufficient", "varex")
 REFUSED |= {(model, "newsgroups") for model in NEED_SITES}
 OWN_FILES = {"molecules": ["data.path=molecules.csv"], "images": ["data.path=images", "data.size=8"]}
@@ -106,7 +107,7 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
 
 @pytest.mark.parametrize("model", names("model"))
 def test_a_models_yaml_shows_every_key(model, composer):
-    job = plan(composer, ["data=colored_mnist", f"model={model}"])
+    job = plan(composer, ["data=tradeoff" if model == "site_ensemble" else "data=colored_mnist", f"model={model}"])
     assert set(job.config.model) == {"_target_", *job.model.settings()}
 
 

@@ -17,7 +17,7 @@ from ood.models.neural.backbones import Backbone
 from ood.models.neural.baselines import ERM
 from tests.samples import SMALL, sites
 
-MODELS = sorted({path.stem for path in (CONF / "model").glob("*.yaml")} - {"clove"})  # which takes classes only
+MODELS = sorted({path.stem for path in (CONF / "model").glob("*.yaml")} - {"clove", "gpboost"})  # classes only; a peer
 BACKBONE = """
 from torch import nn
 

@@ -25,7 +25,7 @@ REGRESSION, BINARY, _, _ = TASKS
 def short(name, **more):
     kind = getattr(ood, name)
     quick = {"n_estimators": 10} if "XGBoost" in name else {"epochs": 8, "learning_rate": 0.03, "hidden": (8,)}
-    return kind(**quick | more)
+    return kind(**({"folds": 2} if "Ensemble" in name else quick) | more)
 
 
 def in_groups(kind):
@@ -43,7 +43,7 @@ def in_groups(kind):
 
 FITTED = set()
 globals().update({f"Grouped{name}": in_groups(getattr(ood, name)) for name in ood.__all__})  # for pickle to find
-EACH_PATH = ("IRMClassifier", "NGMMContextRegressor", "MixedXGBoostRegressor")
+EACH_PATH = ("IRMClassifier", "NGMMContextRegressor", "MixedXGBoostRegressor", "SiteEnsembleRegressor")
 NAMES = [pytest.param(name, marks=() if name in EACH_PATH else pytest.mark.slow) for name in ood.__all__]
 
 

@@ -75,7 +75,8 @@ def _listed(names: Sequence[str]) -> str:
 def _which(found: Found) -> str:
     best, *others = found["ranking"]
     name, tied = best["method"], [line["method"] for line in others if line["tied_with_best"]]
-    saved = f"The saved model is {found['chosen']}{', as you asked' * (name != found['chosen'])}."
+    why = ", as you asked" if found["chosen_by_user"] else ", since no method is clearly better"
+    saved = f"The saved model is {found['chosen']}{why * (name != found['chosen'])}."
     if not others:
         return f"Only {name} was tried. {saved}"
     if found["clear_winner"]:

@@ -84,5 +84,7 @@ def _read(paths: tuple[Path, ...], state: str, settings: str) -> Table:
 
 
 def checksum_of(rows: Split) -> str:
-    described = json.dumps([repr(rows.task), rows.environment_names, *rows.task.unit_mark(rows.target)]).encode()
+    described = json.dumps(
+        [repr(rows.task), rows.environment_names, *rows.task.unit_mark(rows.target), *rows.categorical]
+    ).encode()
     return digest(np.frombuffer(described, np.uint8), rows.inputs, rows.target, rows.environment)

@@ -59,6 +59,9 @@ class Method(Component):
     model: str | None = None
     """The name of its YAML file, if that is not the entry's own."""
     optional: bool = False
+    """It runs only when it is named."""
+    by_default: bool = True
+    """False: it runs when it is named, and with ``--methods all``."""
     criterion: Criterion = "loss"
     base: dict[str, Any] = Field(default_factory=dict, alias="settings")
     candidates: list[dict[str, Any]] = Field(default_factory=lambda: [dict[str, Any]()], min_length=1)

@@ -23,7 +23,7 @@ from ood.harness.runs.jobs import Job
 from ood.harness.runs.journal import Journal, Outcome
 from ood.harness.runs.store import RunFolder
 from ood.harness.runs.versions import versions
-from ood.models.classes import SeenClasses
+from ood.models.wrapper import Prepared
 
 _STACK_BYTES = 2**28  # of inputs; a stack holds the data of all its members, in a few forms
 
@@ -35,6 +35,7 @@ class Fitted:
     model: Model | Exception
     started: datetime
     seconds: float
+    cpu_seconds: float
 
 
 class Worker:
@@ -89,10 +90,10 @@ class Worker:
 
     def _run_stack(self, stack: Group) -> Iterator[Outcome]:
         jobs = [fit.job for fit in stack if _data_key(fit.job) in self._benchmarks]
-        jobs = [job for job in jobs if not SeenClasses.is_needed(job.model, self._benchmark(job)["train"])]
+        jobs = [job for job in jobs if not Prepared.is_needed(job.model, self._benchmark(job)["train"])]
         checkpoint, fitted = self._checkpoint(stack[0].job, "stack-" + short_hash([job.run_id for job in jobs])), {}
         if len(jobs) > 1 and any(map(self._needs_fitting, stack)):
-            started, clock = datetime.now(UTC), time.perf_counter()
+            started, clock, cpu = datetime.now(UTC), time.perf_counter(), time.process_time()
             models = {job.run_id: job.model.model_copy() for job in jobs}
             splits = [(b["train"], b.splits.get("val")) for b in map(self._benchmark, jobs)]
             try:
@@ -102,8 +103,8 @@ class Worker:
                 raise_if_stopped()
                 say(f"warning: {len(jobs)} runs cannot train as a stack ({first_line(error)}); each is fitted alone.")
             else:
-                seconds = (time.perf_counter() - clock) / len(jobs)
-                fitted = {job.run_id: Fitted(r, started, seconds) for job, r in zip(jobs, results, strict=True) if r}
+                seconds = (time.perf_counter() - clock) / len(jobs), (time.process_time() - cpu) / len(jobs)
+                fitted = {job.run_id: Fitted(r, started, *seconds) for job, r in zip(jobs, results, strict=True) if r}
         stored = True
         for fit in stack:
             for outcome in self._run_fit(fit, fitted.get(fit.job.run_id)):
@@ -151,12 +152,12 @@ class Worker:
     def _complete(self, job: Job, folder: RunFolder, refit: bool, fitted: Fitted | None) -> None:
         benchmark, checkpoint = self._benchmark(job), self._checkpoint(job, job.run_id)
         if refit and fitted is None:
-            started, clock = datetime.now(UTC), time.perf_counter()
+            started, clock, cpu = datetime.now(UTC), time.perf_counter(), time.process_time()
             trials = (self.journal.folder if job.config.force else job.config.store) / "trials"
-            alone = SeenClasses.around(job.model.with_checkpoint(checkpoint, trials), benchmark["train"])
+            alone = Prepared.around(job.model.with_checkpoint(checkpoint, trials), benchmark["train"])
             with self.journal.fitting({job.run_id: alone}):
                 alone = alone.fit(benchmark["train"], benchmark.splits.get("val"))
-            fitted = Fitted(alone, started, time.perf_counter() - clock)
+            fitted = Fitted(alone, started, time.perf_counter() - clock, time.process_time() - cpu)
         model = fitted.model if fitted and refit else Model.load(folder.path / "model", job.config.device)
         if isinstance(model, Exception):
             raise model
@@ -220,10 +221,11 @@ def _record(job: Job, model: Model, benchmark: Benchmark, fitted: Fitted) -> dic
         "provenance": benchmark.provenance,
         "source_provenance": job.source.provenance,
         "checksum": job.source.checksum,
-        "notes": [*job.source.notes, *SeenClasses.notes(benchmark["train"], job.source.classes)],
+        "notes": [*job.source.notes, *Prepared.notes(benchmark["train"], job.source.classes)],
         "rows": {name: len(split) for name, split in benchmark.splits.items()},
         "device": model.resolve_device(),
         "versions": versions(),
         "started": fitted.started.isoformat(timespec="milliseconds"),
+        "cpu_seconds": fitted.cpu_seconds,
         "summary": {**model.summary, "seconds": fitted.seconds},
     }

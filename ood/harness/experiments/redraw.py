@@ -20,11 +20,16 @@ from ood.harness.experiments.results import results_folder, standing
 from ood.harness.output import copy_files
 from ood.harness.tracking.tracker import Tracker
 from ood.reports import Report
+from ood.reports.benchmark import redraw_benchmark
 from ood.reports.leaderboard import redraw_leaderboard
 from ood.reports.rows import Rows, has_rows
 from ood.reports.verdicts.index import MARK, Shelf, index_page
 
-LEADERBOARD = "leaderboard"
+BOARDS = {
+    "benchmark": ("The site ensemble and its peers", redraw_benchmark),
+    "leaderboard": ("Every other method on 12 real data sets", redraw_leaderboard),
+}
+"""The reports that no experiment makes, with their titles and what draws them."""
 
 
 def redraw(composer: Composer, names: Sequence[str]) -> None:
@@ -35,9 +40,9 @@ def redraw(composer: Composer, names: Sequence[str]) -> None:
             f"{results_folder()} has no report to draw again. Run this in the project's folder, or run an experiment."
         )
     for name, report in reports:
-        if name == LEADERBOARD and has_rows(report):
-            _replace(report, partial(redraw_leaderboard, report))
-        elif name != LEADERBOARD and (rows := _rows(composer, name, report)):
+        if name in BOARDS and has_rows(report):
+            _replace(report, partial(BOARDS[name][1], report))
+        elif name not in BOARDS and (rows := _rows(composer, name, report)):
             spec = read_spec(composer, name, rows.profile)
             _replace(report, partial(build(Report, spec.report, "experiment.report").draw, results_of(spec, rows)))
         else:
@@ -72,8 +77,8 @@ def write_pages(composer: Composer, overrides: Sequence[str] | None = None) -> P
     papers = claims.read_papers()
     names = dict.fromkeys([*composer.options("experiment"), *(i.experiment for paper in papers for i in paper.items)])
     shelves = {name: _shelf(composer, name) for name in names}
-    title = "Every method on every real data set"
-    shelves[LEADERBOARD] = Shelf(title, "make leaderboard", "several tables", "", standing(LEADERBOARD))
+    for name, (title, _) in BOARDS.items():
+        shelves[name] = Shelf(title, "make leaderboard", "several tables", "", standing(name))
     with atomic_file(path) as scratch:
         scratch.write_text(index_page(papers, shelves, verdicts), encoding="utf-8")
     return path
@@ -93,7 +98,7 @@ def log_index(composer: Composer, tracker: Tracker, profile: Profile) -> None:
         (copy := Path(scratch, "index")).mkdir()
         for page in ("README.md", "claims.md"):
             shutil.copyfile(results_folder() / page, copy / page)
-        for name in [*composer.options("experiment"), LEADERBOARD]:
+        for name in [*composer.options("experiment"), *BOARDS]:
             for report in standing(name):
                 shutil.copytree(report, copy / name / report.name)
         tracker.log_report(copy, profile)

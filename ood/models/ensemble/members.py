@@ -55,7 +55,13 @@ def members_for(context: bool, long_tail: bool, rows: int) -> list[Member]:
     usual = {"max_depth": 4 + 2 * (rows > LARGE), "eta": 0.08 * rate, "colsample_bynode": 0.4, "subsample": 0.7}
     usual |= {"min_child_weight": 3, "reg_lambda": 5}
     residual = usual | {"eta": 0.06 * rate, "min_child_weight": 5, "reg_lambda": 10}
-    forest: dict[str, Any] = {"num_parallel_tree": 12, "eta": 1, "max_depth": 10, "min_child_weight": 4, "reg_lambda": 1}
+    forest: dict[str, Any] = {
+        "num_parallel_tree": 12,
+        "eta": 1,
+        "max_depth": 10,
+        "min_child_weight": 4,
+        "reg_lambda": 1,
+    }
     forest |= {"subsample": 0.6, "colsample_bynode": 0.3}
     found += [
         Member(f"trees{mark}", settings=usual, logged=long_tail),

@@ -12,7 +12,7 @@ from ood.core.scores import site_weights
 from ood.core.seeds import stream
 from ood.mixed import Prior, Response, Sites, Spread, Terms, posterior
 from ood.models.ensemble.members import LARGE, Members
-from ood.models.ensemble.stacking import fit_spread, spread_features, stacking_weights
+from ood.models.ensemble.stacking import calibration_line, fit_spread, spread_features, stacking_weights
 from ood.models.mixed import UNNAMED, MixedModel, named_sites, sites_of
 from ood.models.preprocessing import table
 
@@ -105,12 +105,14 @@ class SiteEnsemble(MixedModel):
     ) -> dict[str, Any]:
         """The variance of the sites' intercepts and the spread within them, from the held-out predictions."""
         family, mean = self.task.family, np.tensordot(shares, means, 1)
+        line = calibration_line(mean[:, 0], self._members.outcome(y)[:, 0], weights) if family.is_gaussian else (0, 1)
+        mean = line[0] + line[1] * mean
         noise = float(self.arrays["unit"][0, 1]) if family.is_gaussian else 1.0
         sample = np.arange(0, len(y), 1 + len(y) // LARGE)
         present, index = np.unique(real.index[sample], return_inverse=True)
         terms = Terms(self._linked(mean[sample]))
         spread = Spread.fit(Response(self.task, noise), terms, y[sample], Sites(index, len(present)))[0]
-        found = {"site_variance": spread.variance[0], "noise": spread.response.noise}
+        found = {"site_variance": spread.variance[0], "noise": spread.response.noise, "line": line}
         if family.is_gaussian:
             errors = self._members.outcome(y)[:, 0] - mean[:, 0]
             found["spread"] = fit_spread(_spread_features(means, shares), errors, weights, sites.count)
@@ -135,7 +137,7 @@ class SiteEnsemble(MixedModel):
             eta, spread = np.empty(means.shape[1:]), np.zeros(len(which))
             for kind, shares in enumerate(self.arrays["shares"]):
                 own, variance = means[:, which == kind], self.arrays["site_variance"][kind]
-                found = self._linked(np.tensordot(shares, own, 1))
+                found = self._linked(np.polyval(self.arrays["line"][kind][::-1], np.tensordot(shares, own, 1)))
                 if family.is_gaussian:
                     deviation = np.exp(_spread_features(own, shares) @ self.arrays["spread"][kind])
                     total = variance + self.arrays["noise"][kind] ** 2

@@ -49,6 +49,14 @@ def stacking_weights(
     return np.asarray(np.sum(found, axis=0) / np.sum(found))
 
 
+def calibration_line(mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """An intercept and a slope for the mean, halfway to those of the held-out rows: an average is often too timid."""
+    centre = np.average(mean, weights=weights)
+    excess = (weights @ ((mean - centre) * (y - mean))) / ((weights @ (mean - centre) ** 2) or 1.0)
+    excess = float(np.clip(excess / 2, -0.5, 0.25))
+    return np.array([-excess * centre, 1 + excess])
+
+
 def spread_features(mean: np.ndarray, disagreement: np.ndarray) -> np.ndarray:
     """What a row's error may depend on: its standardised prediction, and how far apart the members are."""
     return np.column_stack([np.ones(len(mean)), np.tanh(mean / 2), np.tanh(mean / 2) ** 2, np.log(disagreement + 0.02)])

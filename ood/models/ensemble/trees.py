@@ -11,7 +11,7 @@ from ood.core import Family
 from ood.core.threads import available_threads
 
 _STRIDE, _PATIENCE, _MOST_ROUNDS, _LEAST_GAIN = 10, 20, 600, 5e-4
-_BINS, _CELLS_PER_THREAD = 64, 200_000
+_BINS, _CELLS_PER_THREAD = 128, 200_000
 
 
 class Bags:

@@ -20,6 +20,8 @@ from ood.models.estimators.mixed import (
     NGMMContextClassifier,
     NGMMContextRegressor,
     NGMMRegressor,
+    SiteEnsembleClassifier,
+    SiteEnsembleRegressor,
 )
 
 __all__ = [
@@ -36,6 +38,8 @@ __all__ = [
     "NGMMContextClassifier",
     "NGMMContextRegressor",
     "NGMMRegressor",
+    "SiteEnsembleClassifier",
+    "SiteEnsembleRegressor",
     "SufficientClassifier",
     "SufficientRegressor",
     "VaRExClassifier",

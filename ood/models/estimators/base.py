@@ -14,13 +14,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from ood.core import Categorical, ConfigError, DataError, Model, Prediction, Split, Task
 from ood.core.device import Device
 from ood.core.errors import choices
+from ood.models.estimators.frames import encode, features_of
+from ood.models.levels import learn_levels, with_effects
 from ood.models.neural.baselines import ERM
 from ood.models.neural.model import NeuralModel
+from ood.tables.features import numbered_columns
 
 _MIN_EPOCHS, _MIN_STEPS = 20, 500
 
@@ -54,6 +57,12 @@ class Estimator(BaseEstimator):
 
     def _checked(self, X: Any, y: Any = "no_validation", groups: Any = None, reset: bool = False, **more: Any) -> Any:
         """With groups, a model may have an intercept and no feature."""
+        if reset:
+            self.features_ = features_of(X, self._kind.tunes_itself)
+        if features := getattr(self, "features_", None):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            X = encode(X, features) if reset else with_effects(encode(X, features), self.levels_)
+            return X if isinstance(y, str) else check_X_y(X, y, ensure_all_finite="allow-nan", **more)
         fewest = int(reset and groups is None)
         checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_features": fewest}
         return validate_data(self, X, y, reset=reset, **checks, **more)
@@ -63,15 +72,16 @@ class Estimator(BaseEstimator):
         if kind is not self._kind:
             warnings.warn(
                 f"{type(self).__name__} needs each row's environment, and without it is plain {kind.__name__}. "
-                "Call fit(X, y, groups=site).",
+                "Call fit(X, y, groups=site); in scikit-learn's searches, enable metadata routing.",
                 NoGroupsWarning,
                 stacklevel=3,
             )
         codes, labels = codes_of(np.zeros(len(X), int) if groups is None else groups)
-        train = Split(X, y, codes, task, tuple(map(site_name, labels)))
+        train = Split(X, y, codes, task, tuple(map(site_name, labels)), categorical=numbered_columns(self.features_))
         settings = {name: value for name, value in self.get_params(deep=False).items() if name in kind.model_fields}
         seed = self.random_state
         settings["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
+        train, self.levels_ = learn_levels(train, int(settings["seed"]))
         self.model_, self.groups_ = (
             self._unfitted(kind, settings, train).fit(train),
             labels[: len(labels) * (groups is not None)],

@@ -37,7 +37,8 @@ _PARAMETERS = {
     "min_child_weight": ("float", "The least sum of second derivatives in a leaf."),
     "stopping": ('{"loss", "sufficiency", "both"}', "Choose the number of rounds by this, on held-out groups."),
     "patience": ("int", "The rounds without a gain after which ``stopping`` ends."),
-    "context": ("bool", "Guess a new group's intercept from its unlabelled rows."),
+    "context": ("bool", "Also read a new group's unlabelled rows together."),
+    "folds": ("int", "The folds of whole groups on which the members are fitted and weighted."),
     "device": ('{"auto", "cpu", "cuda"}', "Where to train."),
     "random_state": ("int or RandomState", "Seeds all that is random in a fit."),
 }
@@ -70,7 +71,7 @@ Examples
 >>> rng = np.random.default_rng(0)
 >>> X, site = rng.normal(size=(200, 2)), np.arange(200) % 4
 >>> y = X[:, 0] + rng.normal(0, 0.2, 200){classes}
->>> {name}({effort}, random_state=0).fit(X, y, groups=site).score(X, y) > 0.7
+>>> {name}({effort}random_state=0).fit(X, y, groups=site).score(X, y) > 0.7
 True
 """
 
@@ -88,6 +89,6 @@ def documented(cls: Class) -> Class:
         attributes=_MIXED * hasattr(cls, "adapt"),
         name=cls.__name__,
         classes=" > 0" * hasattr(cls, "predict_proba"),
-        effort="epochs=40" if "epochs" in own else "n_estimators=40",
+        effort="".join(f"{name}=40, " for name in ("epochs", "n_estimators") if name in own),
     )
     return cls

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -9,7 +10,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ood.core import ConfigError, Split
-from ood.models.estimators.base import Classifier, Estimator, Network, Regressor, names_of, site_name
+from ood.models.ensemble.model import SiteEnsemble
+from ood.models.estimators.base import Classifier, Estimator, Network, NoGroupsWarning, Regressor, names_of, site_name
 from ood.models.estimators.docstrings import documented
 from ood.models.mixed import UNNAMED, MixedModel
 from ood.models.neural.context import NGMMContext
@@ -25,7 +27,7 @@ class _Mixed(Estimator):
     def _fit(self, X: np.ndarray, y: np.ndarray, groups: Any, task: Any) -> Self:
         super()._fit(X, y, groups, task)
         self.sigma_ = self.model_.summary.get("sigma", 0.0)
-        if groups is not None:
+        if groups is not None and self.model_.sites:
             intercepts = self.model_.known_effects().mean[:, : task.outputs]
             self.group_intercepts_ = intercepts if task.outputs > 1 else intercepts[:, 0]
             self.log_likelihood_ = self.model_.summary["log_likelihood"]
@@ -141,3 +143,39 @@ class MixedXGBoostClassifier(Classifier, _MixedXGBoost):
 @dataclass(eq=False, repr=False, kw_only=True)
 class MixedXGBoostRegressor(Regressor, _MixedXGBoost):
     """Boosted trees with a random intercept per group, guessed from its rows if ``predict`` is given ``groups``."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _SiteEnsemble(_Mixed):
+    _kind = _pooled = SiteEnsemble
+
+    context: bool = True
+    folds: int = 5
+
+    @property
+    def weights_(self) -> dict[str, float]:
+        """Each member's share."""
+        check_is_fitted(self, "model_")
+        return dict(self.model_.weights)
+
+    def _unfitted(self, kind: Any, settings: dict[str, Any], train: Split) -> Any:
+        if len(train.environments()) < 2:
+            warnings.warn(
+                f"Without groups, {type(self).__name__} holds out random rows, and learns nothing of new sites. Call "
+                "fit(X, y, groups=site); in scikit-learn's searches, enable metadata routing.",
+                NoGroupsWarning,
+                stacklevel=5,
+            )
+        return kind(**settings, known_sites=len(train.environments()) > 1)
+
+
+@documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class SiteEnsembleClassifier(Classifier, _SiteEnsemble):
+    """Additive mixed models, kernels and trees, weighted at held-out groups. Give ``groups`` to ``predict`` too."""
+
+
+@documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class SiteEnsembleRegressor(Regressor, _SiteEnsemble):
+    """Additive mixed models, kernels and trees, weighted at held-out groups. Give ``groups`` to ``predict`` too."""

@@ -1,15 +1,16 @@
-"""Fitting a method to the classes that its training rows have, and predicting all."""
+"""What any method may need around it: classes that its training rows lack, and categories with many levels."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ood.core import Categorical, Model, Prediction, Split, Task
+from ood.models.levels import learn_levels, with_effects
 from ood.models.references import Constant
 
 
@@ -41,6 +42,25 @@ class Wrapper(Model):
         assert self.task  # which raises before a fit
         return self._inner
 
+    def encoded(self, inputs: Any) -> Any:
+        """Inputs as the method takes them."""
+        return with_effects(self._checked(inputs), self.arrays)
+
+    def _with_levels(self, train: Split) -> Split:
+        train, learned = learn_levels(train, self.seed)
+        self.arrays.update(learned)
+        return train
+
+    def adapt(self, inputs: Any, target: Any, environment: Any, unlabelled: tuple[Any, Any]) -> Self:
+        """That of a mixed ``inner``, which was fitted to every class."""
+        self._inner.adapt(self.encoded(inputs), target, environment, (self.encoded(unlabelled[0]), unlabelled[1]))
+        return self
+
+    def detached(self) -> Self:
+        copy = self.model_copy()
+        copy._inner = self._inner.detached()
+        return copy
+
     def _fit_inner(self, method: Model, train: Split, val: Split | None = None) -> None:
         if (rows := own_classes(train, train)) is None:
             self._inner = Constant().fit(replace(train, task=Task("regression")))
@@ -59,13 +79,13 @@ class Wrapper(Model):
         return Categorical.from_logits(logits)
 
     def _predict(self, inputs: Any) -> Prediction:
-        return self.lift(self.inner.predict(inputs))
+        return self.lift(self.inner.predict(self.encoded(inputs)))
 
     def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
-        return self.lift(self.inner.predict_in(inputs, environment, new))
+        return self.lift(self.inner.predict_in(self.encoded(inputs), environment, new))
 
     def _embed(self, inputs: Any) -> np.ndarray:
-        return self.inner.embed(inputs)
+        return self.inner.embed(self.encoded(inputs))
 
     def _save(self, folder: Path) -> None:
         self.inner.save(folder / "chosen")
@@ -74,14 +94,15 @@ class Wrapper(Model):
         self._inner = Model.load(folder / "chosen", self.device)
 
 
-class SeenClasses(Wrapper):
-    """What the harness fits in place of a method that needs every class, if training lacks one."""
+class Prepared(Wrapper):
+    """What the harness fits in place of a method, if the training rows call for a wrapper."""
 
     input_kinds = ("table", "images", "graphs")
 
     @staticmethod
     def is_needed(method: Model, train: Split) -> bool:
-        return method.needs_every_class and bool(len(absent_classes(train)))
+        lacks_a_class = method.needs_every_class and len(absent_classes(train))
+        return bool(lacks_a_class or train.categorical) and not isinstance(method, Wrapper)
 
     @classmethod
     def around(cls, method: Model, train: Split) -> Model:
@@ -110,7 +131,8 @@ class SeenClasses(Wrapper):
         return str(self._inner.resolve_device())
 
     def _fit(self, train: Split, val: Split | None) -> None:
-        self._fit_inner(self._inner, train, val)
+        train = self._with_levels(train)
+        self._fit_inner(self._inner, train, val and replace(val, inputs=self.encoded(val.inputs), categorical=()))
 
     def _predict_after(self, inputs: Any, rounds: int) -> Prediction:
-        return self.lift(self.inner.predict_staged(inputs, [rounds])[0])
+        return self.lift(self.inner.predict_staged(self.encoded(inputs), [rounds])[0])

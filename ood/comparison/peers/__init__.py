@@ -1,0 +1,1 @@
+"""Peers that cannot share our environment."""

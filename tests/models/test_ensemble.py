@@ -1,0 +1,192 @@
+"""The site ensemble, its parts against their oracles, and data frames in the estimators."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+
+import ood
+from ood.core import DataError, Model, Split, Task
+from ood.mixed import Sites
+from ood.models.ensemble import smooth, stacking
+from ood.models.ensemble.design import LINE, Term
+from ood.models.ensemble.members import Members
+from ood.models.ensemble.model import SiteEnsemble
+from ood.models.estimators.base import NoGroupsWarning
+from ood.models.references import Constant
+from ood.models.tuned import Tuned
+from tests.samples import TASKS, sites
+
+REGRESSION = Task("regression")
+
+
+def panel(seed, count=30, rows=30, confounded=0.0):
+    """A curve, a site effect that may show in the first feature, and noise that grows with the mean."""
+    rng, site = np.random.default_rng(seed), np.repeat(np.arange(count), rows)
+    level = rng.normal(size=count)[site]
+    x = rng.normal(size=(len(site), 2)) + level[:, None] * [confounded, 0]
+    mean = 2 * np.tanh(2 * x[:, 1])
+    return Split(x, mean + (0.5 + confounded) * level + rng.normal(0, 0.8 + 0.3 * mean), site + 1000 * seed, REGRESSION)
+
+
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.kind)
+@pytest.mark.parametrize("count", [2, 8])
+def test_it_beats_the_constant_is_saved_whole_and_gains_from_labels(task, count):
+    rows = sites(task, sizes=(90,) * (count + 6), sigma=1.0)
+    train, test = rows[rows.environment < count], rows[rows.environment >= count]
+    model = SiteEnsemble(folds=3).fit(train)
+    model.save("model")
+    scores = model.predict_split(test).log_prob(test.target)
+    assert np.array_equal(Model.load("model").predict_split(test).log_prob(test.target), scores)
+    assert sum(model.weights.values()) == pytest.approx(1) and min(model.weights.values()) >= 0
+    if count > 2:
+        assert scores.mean() > Constant().fit(train).predict(test.inputs).log_prob(test.target).mean()
+        given, rest, names = test[::2], test[1::2], np.array(test.environment_names)[test.environment]
+        model.adapt(given.inputs, given.target, names[::2], (rest.inputs, names[1::2]))
+        assert model.predict_split(rest).log_prob(rest.target).mean() > scores[1::2].mean()
+
+
+def test_no_label_of_a_held_out_site_affects_its_prediction(ood):
+    frame = pd.DataFrame(panel(0, 6).inputs).add_prefix("x").assign(site=np.arange(180) // 30, y=panel(0, 6).target)
+    frame["code"], found = np.resize([f"k{number}" for number in range(45)], 180), []
+    for own in (frame["y"], frame["y"].where(frame["site"] != 2, 100 - frame["y"])):
+        frame.assign(y=own).to_csv("t.csv", index=False)
+        before = set(ood.folders)
+        ood(
+            "data=table",
+            "data.path=t.csv",
+            "data.target=y",
+            "data.environment=site",
+            "data.test_sites=[2]",
+            "model=site_ensemble",
+        )
+        with np.load(*(folder / "predictions" / "test_ood.npz" for folder in set(ood.folders) - before)) as saved:
+            found.append(dict(saved))
+    assert all(np.array_equal(found[0][key], found[1][key]) for key in ("mean", "variance"))
+    assert not np.array_equal(found[0]["target"], found[1]["target"])
+
+
+def test_a_folds_coefficients_do_not_depend_on_its_labels_and_agree_with_generalised_least_squares():
+    rng, site = np.random.default_rng(0), np.arange(3000) % 60
+    x = rng.normal(size=(3000, 2)) + rng.normal(size=(60, 2))[site]
+    y, folds = x @ [0.6, -0.4] + rng.normal(0, 0.7, 60)[site] + rng.normal(0, 0.5, 3000), np.arange(60) % 3
+    terms = [Term(LINE, x[:, [place]], np.array([place])) for place in range(2)]
+    design = smooth.matrix(terms, 3000)
+
+    def fit(y):
+        return smooth.Moments.of(terms, design, y, np.ones(3000), Sites(site, 60), folds).fit([LINE], None, True)
+
+    found, changed = fit(y), fit(y + 5 * (folds[site] == 1) * x[:, 0])
+    assert changed[1] == pytest.approx(found[1], abs=1e-9) and abs(changed[0, 1] - found[0, 1]) > 1
+    whitened = np.linalg.solve(0.25 * np.eye(3000) + 0.49 * (site[:, None] == site), design)
+    assert found[-1] == pytest.approx(np.linalg.solve(whitened.T @ design, whitened.T @ y), abs=1e-3)
+
+
+def test_one_newton_step_from_the_pilot_is_close_to_logistic_regression():
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(4000), rng.normal(size=(4000, 2))])
+    y = (rng.random(4000) < expit(design @ [-1, 1, 0.5])).astype(float)
+    response, weights = smooth.working_response(design, y, Task("binary").family)
+    step = np.linalg.solve((design.T * weights) @ design, design.T @ (weights * response))
+    exact = LogisticRegression(C=1e9, fit_intercept=False, tol=1e-9).fit(design, y).coef_[0]
+    assert step == pytest.approx(exact, abs=0.005)
+
+
+def test_the_weights_find_the_best_mix_among_many_sites_and_stay_near_equal_among_few():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(6000, 1))
+    means = y + rng.normal(size=(3, 6000, 1)) * np.array([1, 1.5, 4])[:, None, None]
+
+    def weights(count):
+        return stacking.stacking_weights(
+            means, y, REGRESSION.family, np.ones(6000), Sites(np.arange(6000) % count, count), np.full(3, 1 / 3), rng
+        )
+
+    def loss(shares):
+        return np.mean((np.tensordot(shares, means, 1) - y) ** 2)
+
+    best = minimize(
+        loss, np.full(3, 1 / 3), bounds=[(0, 1)] * 3, constraints={"type": "eq", "fun": lambda a: a.sum() - 1}
+    ).x
+    assert weights(300) == pytest.approx(best, abs=0.01) and weights(3).max() < best.max() - 0.05
+
+
+def test_intervals_hold_at_new_sites_and_are_wider_where_the_noise_is():
+    model, test = SiteEnsemble().fit(panel(1, 60)), panel(2, 300, 10)
+    low, high = model.predict_split(test).interval(0.9)
+    inside, upper = (low <= test.target) & (test.target <= high), test.inputs[:, 1] > 0
+    assert [inside[upper].mean(), inside[~upper].mean()] == pytest.approx([0.9, 0.9], abs=0.045)
+    assert (high - low)[upper].mean() > 1.5 * (high - low)[~upper].mean()
+
+
+def test_context_helps_where_the_features_show_the_site_and_without_it_each_row_stands_alone():
+    train, test = panel(1, confounded=1.0), panel(2, confounded=1.0)
+    with_it, without = (SiteEnsemble(context=context, folds=3).fit(train) for context in (True, False))
+    alone, together, blind = with_it.predict(test.inputs), with_it.predict_split(test), without.predict_split(test)
+    errors = [np.mean((each.point() - test.target) ** 2) for each in (alone, together, blind)]
+    assert errors[1] < 0.7 * errors[2] and errors[0] == pytest.approx(errors[2], rel=0.1)
+    assert without.predict_split(test[:3]).point() == pytest.approx(blind.point()[:3]) and not without.reads_context
+
+
+def test_a_long_tailed_target_gets_members_on_the_log_scale_and_tuning_leaves_the_fit_as_it_is():
+    rows = panel(0, 8)
+    rows = replace(rows, target=np.exp(rows.target))
+    model, tuned = SiteEnsemble().fit(rows), Tuned(method=SiteEnsemble.target()).fit(rows)
+    assert any(member.logged for member in Members(model.task, model.arrays).all) and not tuned.trials
+    assert np.array_equal(*(each.predict_split(rows, True).log_prob(rows.target) for each in (model, tuned)))
+
+
+def visits(seed, rows=1500):
+    """The target rests on a category of 150 levels, a word in a note, and a date."""
+    rng, effects = np.random.default_rng(seed), np.random.default_rng(99).normal(size=150)
+    level, fever, day = rng.integers(150, size=rows), rng.random(rows) < 0.4, rng.integers(700, size=rows)
+    filler = [
+        " ".join(rng.choice(["seen", "today", "with", "family", "calm", "tired", "again"], 6)) for _ in range(rows)
+    ]
+    X = pd.DataFrame(
+        {
+            "drug": [f"d{each}" for each in level],
+            "note": np.char.add(filler, np.where(fever, ", high Fever.", "")),
+            "seen": pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D"),
+            "dose": np.where(rng.random(rows) < 0.2, np.nan, rng.normal(size=rows)),
+            "ward": pd.Categorical(rng.choice([1, 2, None], rows)),
+        }
+    )
+    return X, effects[level] + 2 * fever + day / 200 + rng.normal(0, 0.3, rows), rng.integers(10, size=rows) + 10 * seed
+
+
+@pytest.mark.parametrize("name", ["SiteEnsembleRegressor", "MixedXGBoostRegressor", "ERMRegressor"])
+def test_every_kind_of_estimator_takes_a_data_frame_as_it_is(name):
+    (X, y, site), (new, truth, where) = visits(0), visits(1)
+    model = pickle.loads(pickle.dumps(getattr(ood, name)(random_state=0).fit(X, y, groups=site)))
+    assert model.score(new, truth, groups=where) > 0.8  # the 30 commonest levels alone allow 0.72
+    assert list(model.feature_names_in_) == list(X) and np.isfinite(model.predict(new[:2].assign(drug="new"))).all()
+    with pytest.raises(DataError, match="Give it such a frame"), pytest.warns(UserWarning):
+        model.predict(np.zeros((2, 5)))
+
+
+def test_compare_and_its_saved_model_use_every_level_and_the_words(ood):
+    (X, y, site), (new, truth, _) = visits(0), visits(1)
+    X.assign(y=y, site=site).to_csv("t.csv", index=False)
+    new.to_csv("new.csv", index=False)
+    said = ood(
+        "compare", "t.csv", "--target", "y", "--environment", "site", "--out", "result", "--methods", "linear"
+    ).err
+    ood("predict", "result/model", "new.csv", "--out", "scores.csv")
+    assert "Free text, by its words: note." in said
+    assert np.mean((pd.read_csv("scores.csv")["prediction"] - truth) ** 2) < 0.2 * truth.var()
+
+
+def test_the_classifier_keeps_labels_and_warns_without_groups():
+    X, y, site = visits(0, 400)
+    labels = np.array(["low", "mid", "high"])[np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))]
+    model = ood.SiteEnsembleClassifier(folds=2, random_state=0).fit(X, labels, groups=site)
+    assert model.score(X, labels, groups=site) > 0.6 and "additive" in model.weights_
+    with pytest.warns(NoGroupsWarning, match="metadata routing"):
+        model.fit(X, labels == "low")
