@@ -7,8 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from ood.core import Split
-from ood.core.seeds import stream_seed
+from ood.core.seeds import stream
+from ood.mixed import Sites
 from ood.models.mixed import sites_of
+
+_FOLDS, _PRIOR_ROWS = 5, 10
 
 Arrays = dict[str, np.ndarray]
 
@@ -16,12 +19,9 @@ Arrays = dict[str, np.ndarray]
 def learn_levels(train: Split, seed: int) -> tuple[Split, Arrays]:
     """The rows with effects in place of their ``categorical`` columns, and what ``with_effects`` needs for others.
 
-    scikit-learn's target encoder shrinks rare levels. Each training row gets the effect from the other folds.
-    Sites' means are taken off the target first, so that a level does not stand for the site where it is common.
+    An effect is the level's mean, shrunk as if by ten more rows at zero. Each training row gets that of the other
+    folds. Sites' means are taken off the target first, so that a level does not stand for the site where it is common.
     """
-    from sklearn.model_selection import KFold
-    from sklearn.preprocessing import TargetEncoder
-
     if not train.categorical:
         return train, {}
     columns, sites = np.array(train.categorical), sites_of(train)
@@ -34,17 +34,15 @@ def learn_levels(train: Split, seed: int) -> tuple[Split, Arrays]:
     outcome = outcome - (share * sites.sum(outcome) / sites.sizes[:, None])[sites.index]
 
     def effects(rows: np.ndarray) -> np.ndarray:
-        table = np.zeros((codes.max() + 1, len(columns), outcome.shape[1]), np.float32)
-        for output, y in enumerate(outcome[rows].T):
-            encoder = TargetEncoder(target_type="continuous", smooth=10.0).fit(codes[rows], y)
-            for place, (levels, own) in enumerate(zip(encoder.categories_, encoder.encodings_, strict=True)):
-                table[levels, place, output] = own - encoder.target_mean_
+        levels = [Sites(own, codes.max() + 1) for own in codes[rows].T]
+        table = np.stack([each.sum(outcome[rows]) / (each.sizes[:, None] + _PRIOR_ROWS) for each in levels], axis=1)
         table[0] = 0  # the rare and the unseen
-        return table
+        return table.astype(np.float32)
 
-    inputs = with_effects(train.inputs, learned := {"level_columns": columns, "levels": effects(np.arange(len(train)))})
-    for fit, held in KFold(min(5, len(train)), shuffle=True, random_state=stream_seed(seed, "split", 2)).split(codes):
-        inputs[held] = with_effects(train.inputs[held], learned | {"levels": effects(fit)})
+    learned = {"level_columns": columns, "levels": effects(np.arange(len(train)))}
+    inputs, folds = with_effects(train.inputs, learned), stream(seed, "split", 2).permutation(len(train)) % _FOLDS
+    for held in (folds == fold for fold in np.unique(folds)):
+        inputs[held] = with_effects(train.inputs[held], learned | {"levels": effects(~held)})
     return replace(train, inputs=inputs, categorical=()), learned
 
 
@@ -55,4 +53,4 @@ def with_effects(inputs: np.ndarray, arrays: Arrays) -> np.ndarray:
     columns, table = arrays["level_columns"], arrays["levels"]
     codes = inputs[:, columns].astype(int)
     effects = table[np.where(codes < len(table), codes, 0), np.arange(len(columns))]
-    return np.hstack([np.delete(inputs, columns, axis=1), effects.reshape(len(inputs), -1)])
+    return np.hstack([np.delete(inputs, columns, axis=1), effects.reshape(len(inputs), table[0].size)])

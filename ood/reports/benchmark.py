@@ -54,7 +54,10 @@ def write_benchmark(lines: Lines, notes: list[str], folder: Path) -> None:
     )
     covered = table[table["method"] == _ENSEMBLE].set_index(["group", "data", "rows", "sites"])["coverage"]
     wide = (
-        wide.assign(**{"ensemble's 90% coverage": covered.dropna().map("{:.0%}".format)}).fillna("").replace("nan", "")
+        wide.assign(**{"ensemble's 90% coverage": covered.dropna().map("{:.0%}".format)})
+        .astype(object)
+        .fillna("")
+        .replace("nan", "")
     )
     write_table(folder / "table", "Each loss over CatBoost's", notes, wide.reset_index(), table.drop(columns="label"))
     if table["ratio"].notna().any():

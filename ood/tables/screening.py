@@ -81,7 +81,9 @@ def stray_sites(names: Sequence[str], site: np.ndarray) -> str:
     stray = are_stray(sizes := np.bincount(site))
     others, shown = [name for name, own in zip(names, stray, strict=True) if not own], []
     for index in np.flatnonzero(stray)[:5]:
-        guess = "".join(f"; did you mean {name}?" for name in get_close_matches(names[index], others, 1))
+        guess = "".join(
+            f"; did you mean {name}?" for name in get_close_matches(names[index], others, 1) if not name.isdecimal()
+        )
         shown.append(f"{names[index]} ({sizes[index]} row{'s' * int(sizes[index] > 1)}{guess})")
     more = f" and {stray.sum() - 5:,} more" * int(stray.sum() > 5)
     return f"Sites with far fewer rows than the rest, which may be misspelt: {', '.join(shown)}{more}." * bool(shown)

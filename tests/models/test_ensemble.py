@@ -12,7 +12,7 @@ from scipy.special import expit
 import ood
 from ood.core import DataError, Model, Split, Task
 from ood.mixed import Sites
-from ood.models.ensemble import smooth, stacking
+from ood.models.ensemble import members, smooth, stacking
 from ood.models.ensemble.design import LINE, Term
 from ood.models.ensemble.members import Members
 from ood.models.ensemble.model import SiteEnsemble
@@ -190,3 +190,12 @@ def test_the_classifier_keeps_labels_and_warns_without_groups():
     assert model.score(X, labels, groups=site) > 0.6 and "additive" in model.weights_
     with pytest.warns(NoGroupsWarning, match="metadata routing"):
         model.fit(X, labels == "low")
+
+
+def test_a_large_table_gets_fewer_members_and_is_still_learnt(monkeypatch):
+    monkeypatch.setattr(members, "LARGE", 100)
+    model, test = SiteEnsemble().fit(panel(1, confounded=1.0)), panel(2, confounded=1.0)
+    assert (
+        len(model.weights) == 4
+        and np.mean((model.predict_split(test).point() - test.target) ** 2) < 0.3 * test.target.var()
+    )

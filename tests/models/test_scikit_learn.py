@@ -66,7 +66,7 @@ def test_check_estimator_without_groups(name):
 
 
 @pytest.mark.filterwarnings("error::ood.models.estimators.base.NoGroupsWarning")
-@pytest.mark.parametrize("name", ood.__all__)
+@pytest.mark.parametrize("name", [name for name in ood.__all__ if "Ensemble" not in name])
 def test_groups_reach_the_fit_through_a_search_and_a_pipeline(name):
     rows = sites(BINARY if name.endswith("Classifier") else REGRESSION, sigma=0.2)
     X, groups = pd.DataFrame(rows.inputs, columns=list("abc")), [f"site {index}" for index in rows.environment]

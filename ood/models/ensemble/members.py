@@ -13,7 +13,7 @@ from ood.models.ensemble import smooth, trees
 from ood.models.ensemble.design import CONTEXT, CURVE, INDICATORS, KERNEL, LINE, Design, has_long_tail
 
 LARGE = 20_000
-"""The rows from which there are fewer folds and fewer trees."""
+"""The rows from which there are fewer folds and fewer members."""
 _LINEAR = (LINE, INDICATORS)
 _TEMPERED = 0.01  # a variance of the intercepts so small that differences between sites still count as evidence
 
@@ -49,7 +49,7 @@ def members_for(context: bool, long_tail: bool, rows: int) -> list[Member]:
                 ("linear with context", (*_LINEAR, CONTEXT), None),
                 ("kernel", (*_LINEAR, KERNEL), _TEMPERED),
                 ("kernel with context", (*_LINEAR, KERNEL, CONTEXT), _TEMPERED),
-            )
+            )[: None if rows <= LARGE else 2]
         ]
     rate, mark = float(np.clip(rows / 15_000, 1, 3)), " (log)" * long_tail
     usual = {"max_depth": 4 + 2 * (rows > LARGE), "eta": 0.08 * rate, "colsample_bynode": 0.4, "subsample": 0.7}
@@ -117,7 +117,7 @@ class Members:
         around, fold = design.site_context(inputs, sites)[sites.index], folds[sites.index]
 
         etas, working = dict[str, np.ndarray](), dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]()
-        for with_kernel in (False, True):
+        for with_kernel in sorted({KERNEL in member.kinds for member in self.all}):
             terms = self._terms(design, inputs, around, with_kernel)
             matrix = smooth.matrix(terms, len(y))
             for logged, outcome in enumerate(outcomes):
@@ -129,10 +129,13 @@ class Members:
                         working[logged, output] = smooth.working_response(pilot, column, self._one)
                     fits.append(self._fit_smooth(own, terms, matrix, *working[logged, output], weights, sites, folds))
                 for member, coefficients in zip(own, np.moveaxis(np.array(fits), 0, -1), strict=True):
-                    self.arrays[f"member {member.name}"], etas[member.name] = coefficients[-1], np.empty(outcome.shape)
+                    self.arrays[f"member {member.name}"], etas[member.name] = (
+                        coefficients[-1].copy(),
+                        np.empty(outcome.shape),
+                    )
                     for index, without in enumerate(coefficients[:-1]):
                         etas[member.name][fold == index] = (matrix @ without)[fold == index]
-            if not with_kernel:
+            if not with_kernel and len(y) <= LARGE:
                 design = design.with_kernel(inputs, self._effects(design, terms, matrix), rng)
         self.arrays.update({f"design_{each.name}": getattr(design, each.name) for each in fields(Design)})
         del terms, matrix
@@ -161,7 +164,8 @@ class Members:
     def predict(self, inputs: np.ndarray, context: np.ndarray) -> np.ndarray:
         """(members, rows, outputs). ``context`` has a row per row."""
         terms, etas, rows = self.design.terms(inputs, context), dict[str, np.ndarray](), dict[bool, Any]()
-        matrices = [smooth.matrix([t for t in terms if t.kind != lacking], len(inputs)) for lacking in (KERNEL, CURVE)]
+        lacking = (KERNEL, CURVE)[: 1 + any(term.kind == KERNEL for term in terms)]
+        matrices = [smooth.matrix([term for term in terms if term.kind != kind], len(inputs)) for kind in lacking]
         for member in self.all:
             if member.kinds:
                 etas[member.name] = matrices[KERNEL in member.kinds] @ self.arrays[f"member {member.name}"]

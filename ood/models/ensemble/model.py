@@ -108,7 +108,7 @@ class SiteEnsemble(MixedModel):
         line = calibration_line(mean[:, 0], self._members.outcome(y)[:, 0], weights) if family.is_gaussian else (0, 1)
         mean = line[0] + line[1] * mean
         noise = float(self.arrays["unit"][0, 1]) if family.is_gaussian else 1.0
-        sample = np.arange(0, len(y), 1 + len(y) // LARGE)
+        sample = np.arange(0, len(y), 1 + len(y) * self.task.outputs // LARGE)
         present, index = np.unique(real.index[sample], return_inverse=True)
         terms = Terms(self._linked(mean[sample]))
         spread = Spread.fit(Response(self.task, noise), terms, y[sample], Sites(index, len(present)))[0]
