@@ -32,6 +32,7 @@ linear:
   about: Linear or logistic regression with a ridge penalty.
   settings: {max_iter: 3000}
   candidates: [{l2: 1}, {l2: 30}, {l2: 1000}, {l2: 200}, {l2: 5}, {l2: 5000}]
+glmm: {about: "Linear, logistic or Poisson regression with an intercept per site."}
 xgboost: {about: Boosted trees., settings: *lean, candidates: *xgboost}
 site_ensemble: {about: "Additive mixed models, kernels and trees, weighted by their error at held-out sites."}
 

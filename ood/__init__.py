@@ -1,12 +1,14 @@
 """A workbench for learning under environment shift."""
 
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ood._moved import Forwarder
 
 if TYPE_CHECKING:
     from ood.comparison.compare import compare as compare
+    from ood.comparison.validate import validate as validate
     from ood.models.estimators import (
         CLoVEClassifier,
         ERMClassifier,
@@ -56,10 +58,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "compare":  # not in __all__, since it loads Hydra
-        from ood.comparison.compare import compare
-
-        return compare
+    if name in ("compare", "validate"):  # not in __all__, since they load Hydra
+        return getattr(import_module(f"ood.comparison.{name}"), name)
     if name in __all__:
         from ood.models import estimators
 

@@ -12,6 +12,7 @@ import ood
 _VERBS = {
     "run": "run one job, a sweep (-m) or an experiment; the word may be left out",
     "compare": "find which model holds at a new site of your table, and save it",
+    "validate": "report how a model that you already have does at each site",
     "predict": "score new rows with the model that compare saved",
     "benchmark": "run the site ensemble and its peers on public tables",
     "leaderboard": "run every other method on every real data set at hand",
@@ -37,7 +38,13 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     )
     commands, verbs = top.add_subparsers(title="commands, each with a --help", metavar="", prog="ood"), {}
     for name, about in _VERBS.items():
-        own = {"compare": _compare, "predict": _predict, "leaderboard": _leaderboard, "benchmark": _benchmark}.get(name)
+        own = {
+            "compare": _compare,
+            "validate": _validate,
+            "predict": _predict,
+            "leaderboard": _leaderboard,
+            "benchmark": _benchmark,
+        }.get(name)
         verbs[name] = parser = commands.add_parser(
             name,
             help=about,
@@ -57,22 +64,40 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
 def _compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="+", metavar="FILE", help="tables; and Hydra overrides: model.KEY=VALUE, hydra/launcher=NAME")
+    _roles(parser)
+    for name, text in (
+        ("drop", "leave this column out"),
+        ("keep", "use this column although it looks like an id"),
+        ("categorical", "this column's numbers are codes"),
+    ):
+        add(f"--{name}", action="extend", nargs="+", metavar="COLUMN", help=text)
+    add("--exposure", metavar="COLUMN", help="what a count is proportional to, such as the years observed")
+    add("--time", metavar="COLUMN", help="test only on rows that are later than all that was trained on")
+    add("--metric", help="to tune and rank by: nll, auroc, brier or error for classes; mse, mae, deviance or nll")
+    add("--folds", type=_between(1), help="(a site each up to 6 sites, else 5)")
+    add("--choose", metavar="METHOD", help="save this method in place of the site ensemble or the best")
+    _effort(parser, trials=3)
+    _format(parser)
+
+
+def _roles(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--target", required=True, metavar="COLUMN", help="what to predict")
     add("--environment", metavar="COLUMN", help="the site; leave it out if each file is one")
     add("--out", type=_path, required=True, metavar="DIR")
     add("--task", metavar="KIND", help="regression, binary, multiclass or count; inferred if left out")
-    for name, value, text in (
-        ("positive", "VALUE", "a value of the target that makes class 1; all others make class 0"),
-        ("drop", "COLUMN", "leave this column out"),
-        ("keep", "COLUMN", "use this column although it looks like an id"),
-        ("categorical", "COLUMN", "this column's numbers are codes"),
-    ):
-        add(f"--{name}", action="extend", nargs="+", metavar=value, help=text)
-    add("--metric", help="to tune and rank by: nll, brier or error for classes; mse, mae or nll for numbers")
-    add("--folds", type=_between(1), help="(a site each up to 6 sites, else 5)")
-    add("--choose", metavar="METHOD", help="save this method in place of the site ensemble or the best")
+    add("--positive", action="extend", nargs="+", metavar="VALUE", help="the target's values that make class 1")
+    add("--weight", metavar="COLUMN", help="how many rows each stands for")
+    add("--person", metavar="COLUMN", help="whose row it is, if some have several")
     add("--provenance", choices=["real", "subset", "synthetic", "stand-in"], help="marks every output")
-    _effort(parser, trials=3)
+
+
+def _validate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=_path, nargs="+", metavar="FILE")
+    parser.add_argument(
+        "--score", required=True, metavar="COLUMN", help="the probability of class 1, or the expected value"
+    )
+    _roles(parser)
     _format(parser)
 
 

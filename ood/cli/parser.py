@@ -37,7 +37,7 @@ def _dispatch(words: list[str]) -> int:
     if asks_for_help := verb is None and {"-h", "--help"} & set(words):
         words = [word for word in words if word not in asks_for_help]
     arguments = vars(verbs[verb or "run"].parse_intermixed_args(words))
-    if verb in ("compare", "predict", "leaderboard", "benchmark"):
+    if verb in (*_FRONTS, "leaderboard", "benchmark"):
         del arguments["multirun"]
         if len(columns := arguments.get("columns", ())) == 1:
             arguments["columns"] = flags.listed(columns[0])
@@ -72,6 +72,14 @@ def _compare(data: list[str], out: Path, **arguments: Any) -> int:
     return int(bool(result.failed))
 
 
+def _validate(out: Path, config_dir: Path | None = None, **arguments: Any) -> int:
+    from ood.comparison.validate import validate
+
+    (result := validate(**arguments)).save(out)
+    print(result, f"\nReport: {out / 'report.html'}", sep="\n")
+    return 0
+
+
 def _predict(**arguments: Any) -> int:
     from ood.comparison.predict import predict
 
@@ -79,7 +87,7 @@ def _predict(**arguments: Any) -> int:
     return 0
 
 
-_FRONTS: dict[str, Callable[..., int]] = {"compare": _compare, "predict": _predict}
+_FRONTS: dict[str, Callable[..., int]] = {"compare": _compare, "validate": _validate, "predict": _predict}
 
 
 def _board(name: str, **arguments: Any) -> int:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ood.comparison import drivers, own_estimators
 from ood.comparison.cross_validation import CrossValidation, Effort
 from ood.comparison.findings import findings
-from ood.comparison.folds import Scored
-from ood.comparison.page.report import FILES, ranking_table, write_report
+from ood.comparison.folds import Folds, Scored
+from ood.comparison.held_out import plain, prediction_table, skill, sources_of
+from ood.comparison.page.report import FILES, in_a_notebook, pooled_table, ranking_table, site_table, write_report
 from ood.comparison.page.wording import answer
 from ood.comparison.saved import MODEL_NAMES, MODEL_OUTPUT, TableModel
-from ood.core import ConfigError, Model, OodError
+from ood.core import ConfigError, DataError, Model, OodError, Prediction, Split
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.files import write_record
@@ -26,15 +30,18 @@ from ood.harness.runs.versions import versions
 from ood.harness.tracking.tracker import Tracker
 from ood.models.ensemble.model import SiteEnsemble
 from ood.models.mixed import MixedModel
-from ood.tables.files import files_at
-from ood.tables.options import Format, Options
-from ood.tables.schema import read_table
-from ood.tables.typed_files import frame_sheet
+from ood.models.references import Constant
+from ood.models.wrapper import Prepared
+from ood.tables.delimited import fold
+from ood.tables.options import Format, Options, Study
+from ood.tables.schema import Table, read_table
+from ood.tables.study import ROLES
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COMPARISON_FORMAT = 1
+_EARLY = 0.7
 _WRITTEN = (*FILES, "comparison.json")
 _OUTPUT = Output(
     {
@@ -42,6 +49,8 @@ _OUTPUT = Output(
         r"report\.html|ranking\.(md|tex)": b"at a new site",
         "ranking.csv": rb"\Arank,method,metric,",
         "sites.csv": rb"\Asite,rows,",
+        "pooled.csv": rb"\Ameasure,estimate,",
+        "predictions.csv": rb"\Afile,line,site,fold,",
     },
     "comparison.json",
 )
@@ -59,6 +68,8 @@ class Comparison:
         Everything that the report says, as in ``comparison.json``.
     model : TableModel
         The chosen method, fitted to all sites.
+    sites, pooled, predictions : pandas.DataFrame
+        The chosen method's measures by site and over sites, and its held-out predictions, as in the CSV files.
     failed : dict
         The error of each method that failed.
     """
@@ -69,6 +80,7 @@ class Comparison:
     options: Options = field(repr=False)
     files: list[Path]
     store: Path
+    predictions: pd.DataFrame = field(repr=False)
 
     def __str__(self) -> str:
         return "\n".join(answer(self.findings))
@@ -76,6 +88,17 @@ class Comparison:
     @property
     def ranking(self) -> pd.DataFrame:
         return ranking_table(self.findings)
+
+    @property
+    def sites(self) -> pd.DataFrame:
+        return site_table(self.findings)
+
+    @property
+    def pooled(self) -> pd.DataFrame:
+        return pooled_table(self.findings)
+
+    def _repr_html_(self) -> str:
+        return in_a_notebook(self.findings)
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """For each row, the ``prediction``, and each class's probability or the ends of a 90% interval."""
@@ -90,8 +113,8 @@ class Comparison:
         check_out(out, self.files)
         out.mkdir(parents=True, exist_ok=True)
         with uninterrupted(), _OUTPUT.replacing(out) as scratch:
-            write_report(found, scratch)
-            write_record(scratch / "comparison.json", COMPARISON_FORMAT, _plain(found))
+            write_report(found, self.predictions, scratch)
+            write_record(scratch / "comparison.json", COMPARISON_FORMAT, plain(found))
             self.model.save(out / "model")
         params = {name: value for name, value in self.options.settings().items() if name not in Format.model_fields}
         params |= {name: found[name] for name in ("files", "metric", "trials", "seed", "folds", "chosen", "provenance")}
@@ -110,6 +133,7 @@ def compare(
     metric: str | None = None,
     folds: int | None = None,
     choose: str | None = None,
+    estimators: Mapping[str, Any] | None = None,
     provenance: Provenance = "real",
     **settings: Any,
 ) -> Comparison:
@@ -124,16 +148,20 @@ def compare(
         The column to predict.
     environment : str, optional
         The column of sites. Without it, each file is a site.
-    metric : {"nll", "mse", "mae", "brier", "error"}, optional
-        To tune and rank by: nll for classes, else mse.
+    metric : {"nll", "auroc", "brier", "error", "mse", "mae", "deviance"}, optional
+        To tune and rank by: nll for classes, deviance for counts, else mse.
     folds : int, optional
         By default a site each up to 6 sites, else 5.
     choose : str, optional
         The method to fit. By default the site ensemble, unless another is clearly better.
+    estimators : dict, optional
+        scikit-learn estimators by name, to rank beside the methods. Each gets the frame's features as they are.
+    weight, exposure, time, person : str, optional
+        The columns of the study's design.
     provenance : {"real", "subset", "synthetic", "stand-in"}
         Marks every output.
     methods : list of str, optional
-        By default constant, linear, xgboost and site_ensemble. ``"all"`` adds the other methods of ``compare.yaml``.
+        By default constant, linear, glmm, xgboost and site_ensemble. ``"all"`` adds the others.
     trials : int, default 3
         The settings that each method tries per fold.
     overrides : list of str
@@ -159,14 +187,19 @@ def compare(
     ['False', 'True']
     """
     effort = Effort(**{each.name: settings.pop(each.name) for each in fields(Effort) if each.name in settings})
-    options = Options(target=target, environment=environment, **settings)
-    is_frame = hasattr(data, "columns")
-    files = (
-        [] if is_frame else files_at(Path(p).expanduser() for p in ([data] if isinstance(data, str | Path) else data))
-    )
-    table = read_table([frame_sheet(data)] if is_frame else files, options)
+    options, estimators = Study(target=target, environment=environment, **settings), estimators or {}
+    sources, files = sources_of(data)
+    if estimators and files:
+        raise ConfigError(
+            "Your estimators take the columns as pandas has them. Give a data frame in place of the path."
+        )
+    table = read_table(sources, options)
     with Composer.open(effort.config_dir) as composer:
-        validation = CrossValidation(composer, effort, table.rows, provenance, metric, folds)
+        validation = CrossValidation(composer, effort, table.rows, provenance, metric, folds, _latest(table))
+        for name, estimator in estimators.items():
+            if name in composer.methods:
+                raise ConfigError(f"{name} is the name of a method. Give your estimator another.")
+            validation.left_out |= {name: why} if (why := own_estimators.why_left_out(estimator, table.rows)) else {}
         models, left_out = validation.models, _left_out(validation.left_out)
         if choose and choose not in models:
             raise ConfigError(f"--choose {choose} is not among the methods compared. {choices(choose, models)}")
@@ -179,12 +212,25 @@ def compare(
         if not parts or choose in failed:
             raise OodError("There is no model to save. Name other methods with --methods or --choose.")
         scored = {name: Scored.joined(own, validation.folds) for name, own in parts.items()}
-        blind = [name for name in scored if not _sees_sites(models[name].candidate())]
-        loss, shown = next(iter(models.values())).loss, replace(table.rows, environment_names=table.sites)
-        found = findings(shown, scored, loss, blind, table.schema.columns, effort.seed, choose)
+        for name in (name for name in estimators if name not in validation.left_out):
+            frame = _features_as_given(data, options)[table.used]
+            scored[name] = own_estimators.cross_validated(estimators[name], frame, table.rows, validation.folds)
+        blind = [name for name in parts if not _sees_sites(models[name].candidate())]
+        loss, tested = next(iter(models.values())).loss, validation.folds.tested
+        shown = replace(table.rows, environment_names=table.sites)[tested]
+        found = findings(shown, scored, loss, blind, table.schema.columns, effort.seed, choose, estimators)
         say(f"Fitting {found['chosen']} to all sites.")
-        fitted = validation.fit(found["chosen"])
+        fitted, held_out = validation.fit(found["chosen"]), scored[found["chosen"]].new_site
+        features = table.schema.features
+        found["glmm"] = drivers.coefficients(validation.fit("glmm"), features) if "glmm" in parts else None
+        fold_models = validation.fold_models(found["chosen"])
+    found["importance"] = drivers.importance(table.rows, features, fold_models, validation.folds, effort.seed)
+    leading = [line["feature"] for line in found["importance"]] or [feature.name for feature in features]
+    found |= skill(shown, held_out, _constant(table.rows, validation.folds))
     found |= {
+        "effects": drivers.effect_curves(table.rows, features, leading, fitted, effort.seed),
+        "described": drivers.described(shown, features, leading),
+        "exposure": table.schema.exposure,
         "files": [path.name for path in files] or ["a data frame"],
         "target": table.schema.target.name,
         "task": table.rows.task.kind,
@@ -198,9 +244,9 @@ def compare(
         "warnings": table.warnings,
         "methods": {
             name: {
-                "about": composer.methods[name].about,
-                "reads_context": models[name].reads_context,
-                "trials": len(models[name].candidates),
+                "about": composer.methods[name].about if name in models else "Your own estimator.",
+                "reads_context": name in models and models[name].reads_context,
+                "trials": len(models[name].candidates) if name in models else 1,
                 "seconds": each.seconds,
             }
             for name, each in scored.items()
@@ -211,8 +257,37 @@ def compare(
         "weights": fitted.inner.weights if isinstance(fitted.inner, SiteEnsemble) else {},
     }
     reading = Format(**{name: getattr(options, name) for name in Format.model_fields})
-    model = TableModel(fitted, table.schema, found["chosen"], reading)
-    return Comparison(found, model, failed, options, files, effort.store)
+    model = TableModel(fitted, table.schema, found["chosen"], reading, found["intercepts"]["sd"] ** 2)
+    predictions = prediction_table(table, tested, validation.folds.by_site, model.scores(held_out))
+    return Comparison(found, model, failed, options, files, effort.store, predictions)
+
+
+def _latest(table: Table) -> np.ndarray | None:
+    """Which rows are after the time by which 70% were seen."""
+    if table.time is None:
+        return None
+    if not np.ptp(table.time):
+        raise DataError("All rows have the same time. Leave --time out, or name another column.")
+    late = table.time > min(np.quantile(table.time, _EARLY), table.time[table.time < table.time.max()].max())
+    table.notes.append(
+        f"Each held-out site is tested on its part of the latest {late.sum():,} rows, by models of earlier ones."
+    )
+    return np.asarray(late)
+
+
+def _features_as_given(frame: Any, options: Study) -> pd.DataFrame:
+    others = [options.target_column, options.environment, *options.drop, *(getattr(options, role) for role in ROLES)]
+    return frame.loc[:, [fold(str(name)) not in map(fold, filter(None, others)) for name in frame.columns]]
+
+
+def _constant(rows: Split, folds: Folds) -> Prediction:
+    """What ignoring the features predicts for each tested row."""
+    rows, parts = replace(rows, inputs=rows.inputs[:, :1], categorical=()), []
+    for train, test in map(folds.split, range(len(folds))):
+        parts.append(
+            Scored(Prepared.around(Constant(), rows[train]).fit(rows[train]).predict_split(rows[test]), None, 0)
+        )
+    return Scored.joined(parts, folds).new_site
 
 
 def check_out(out: Path, files: Sequence[Path]) -> None:
@@ -237,12 +312,3 @@ def _left_out(reasons: dict[str, str]) -> list[str]:
         f"Not compared: {', '.join(names)}. The reason{' for each' * (len(names) > 1)}: {reason}."
         for reason, names in alike.items()
     ]
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    return None if value != value else value

@@ -11,7 +11,7 @@ import numpy as np
 
 from ood.comparison.earlier_folds import earlier_fold
 from ood.comparison.folds import Fold, Folds, Scored
-from ood.core import ConfigError, DataInfo, OodError, Split
+from ood.core import ConfigError, DataError, DataInfo, OodError, Split
 from ood.core.benchmark import Provenance
 from ood.core.device import Device
 from ood.core.errors import MissingPackageError, choices
@@ -72,27 +72,37 @@ class CrossValidation:
         provenance: Provenance,
         loss: str | None,
         folds: int | np.ndarray | None = None,
+        late: np.ndarray | None = None,
     ) -> None:
-        """``folds`` is their number, or each row's."""
+        """``folds`` is their number, or each row's. ``late`` is that of ``Folds``."""
         count, given = (None, folds) if isinstance(folds, np.ndarray) else (folds, None)
-        self.composer, self.effort, self.folds = composer, effort, Folds.of(rows, effort.seed, count, given)
+        self.composer, self.effort, self.folds = composer, effort, Folds.of(rows, effort.seed, count, given, late)
         self.launcher = Launcher.of(composer, effort.typed("hydra"))
         self.models, self.left_out, self._overrides = dict[str, Tuned](), dict[str, str](), dict[str, list[str]]()
         self._shared = [
-            *("data=fold", "eval=fold", f"data.rows={Fold.keep(rows, provenance, effort.store, given)}"),
+            *(
+                "data=fold",
+                "eval=fold",
+                f"data.rows={Fold.keep(rows, provenance, effort.store, given=given, late=late)}",
+            ),
             *(f"{name}={getattr(effort, name)}" for name in ("seed", "device", "force")),
             *(f"tuning.trials={effort.trials}", f"tuning.loss={loss or 'null'}", "data_dir=null"),
             protect_path(f"store={effort.store}"),
             *effort.typed("tuning."),
         ]
-        fewest = min(len(np.unique(rows.environment[self.folds.by_site != fold])) for fold in range(len(self.folds)))
+        fewest = min(len(np.unique(rows.environment[self.folds.split(fold)[0]])) for fold in range(len(self.folds)))
+        if not fewest:
+            raise DataError(
+                "A fold has no training rows that are earlier, and of other persons. Leave --time or --person out."
+            )
+        self._jobs: list[Job] = []
         lone = "" if fewest > 1 else f"holding out one of the {len(rows.environments())} sites leaves one"
         known = composer.methods
         every = [name for name, method in known.items() if not method.optional]
         named = [own for name in effort.methods or () for own in (every if name == "all" else [name])]
         for name in dict.fromkeys(named or (name for name in every if known[name].by_default)):
             model = self._model(name, rows)
-            reason = model.why_unsupported(DataInfo(rows.task, no_environments=lone))
+            reason = model.why_unsupported(DataInfo(rows.task, no_environments=lone, extras=tuple(rows.extras())))
             if not reason and model.criterion != "loss" and fewest < _FEWEST_FOR_SUFFICIENCY:
                 reason = f"it needs {_FEWEST_FOR_SUFFICIENCY} training environments, and a fold leaves {fewest}"
             try:
@@ -135,12 +145,18 @@ class CrossValidation:
             for name in self.models
         ]
         prepare_data(jobs)
+        self._jobs = jobs
         found = {job: earlier_fold(job, self.composer.methods[job.method], self.folds) for job in jobs}
         failed = self._run([job for job in jobs if not found[job]])
         parts: dict[str, list[Scored]] = {name: [] for name in self.models if name not in failed}
         for job in (job for job in jobs if job.method in parts):
             parts[job.method].append(found[job] or Scored.stored(RunFolder.of(job)))
         return parts, failed
+
+    def fold_models(self, name: str) -> list[Tuned]:
+        """The method's fit for each fold, after ``run``; none if the store has only their predictions."""
+        folders = [RunFolder.of(job).path / "model" for job in self._jobs if job.method == name]
+        return [Tuned.load(folder, "cpu") for folder in folders] if all(map(Path.is_dir, folders)) else []
 
     def fit(self, name: str) -> Tuned:
         """The method, tuned and fitted on all rows."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from ood.comparison import shifts
 from ood.comparison.folds import Scored
 from ood.comparison.intervals import BySite, Mean
-from ood.core import Categorical, Prediction, Split, metrics
+from ood.comparison.performance.record import performance
+from ood.core import Categorical, DataError, Prediction, Split, metrics
 from ood.core.prediction import summarize
-from ood.core.scores import SCORES, Loss, row_losses
+from ood.core.scores import Loss, row_losses
 from ood.core.seeds import stream
 from ood.info import estimate
 from ood.mixed import Response, Sites, Spread, Terms
@@ -25,6 +26,7 @@ ALARM_LEVEL = 0.005
 PREFERRED = "site_ensemble"
 """The method that is saved unless another is clearly better."""
 
+_SIMPLEST_FIRST = ("linear", "glmm", "xgboost", "catboost", "mixed_xgboost", "erm", "ngmm", "ngmm_context")
 _SUFFICIENCY_ROWS = 4000
 _BINS = 10
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -34,7 +36,7 @@ Record = dict[str, Any]
 
 def ranking(rows: Split, scored: Mapping[str, Scored], loss: Loss, sites: BySite) -> list[Record]:
     """The methods from the best down, by their loss at new sites."""
-    losses = {name: row_losses(loss, each.new_site, rows.target) for name, each in scored.items()}
+    losses = {name: _losses(loss, each.new_site, rows) for name, each in scored.items()}
     order = sorted(losses, key=lambda name: sites.weights @ sites.means(losses[name]))
     found = []
     for rank, name in enumerate(order, 1):
@@ -47,12 +49,12 @@ def ranking(rows: Split, scored: Mapping[str, Scored], loss: Loss, sites: BySite
         line["new_site_low"] = max(line["new_site_low"], 0.0 if (own >= 0).all() else -np.inf)
         line["tied_with_best"] = bool(line["behind_best_low"] <= 0)
         line["next_site_low"], line["next_site_high"] = sites.next_site(own)
-        if loss == "error":
+        if loss in ("error", "auroc"):
             line |= {key: min(line[key], 1.0) for key in ("new_site_high", "next_site_high")}
-        line |= {"pooled": float(own.mean()), "worst": float(means[worst])}
+        line |= {"pooled": float(np.average(own, weights=rows.weights)), "worst": float(means[worst])}
         line["worst_site"] = rows.environment_names[sites.present[worst]]
         if (random := scored[name].random) is not None:
-            at_random = row_losses(loss, random, rows.target)
+            at_random = _losses(loss, random, rows)
             line |= {"random_split": sites.mean(at_random).value} | _with_interval(OPTIMISM, sites.gap(own, at_random))
         found.append(line | _other_scores(scored[name].new_site, rows, sites))
     return found
@@ -66,23 +68,33 @@ def findings(
     columns: Sequence[str],
     seed: int = 0,
     chosen: str | None = None,
+    unsaved: Collection[str] = (),
 ) -> Record:
-    """``blind`` names the methods that never see a site. The details are of ``chosen``, by default ``PREFERRED``."""
-    sites = BySite(rows.environment, seed)
+    """``blind`` names the methods that never see a site, and ``unsaved`` those that cannot be chosen.
+
+    The details are of ``chosen``. By default that is, of those that tie with the best, ``PREFERRED`` or the simplest.
+    """
+    sites = BySite(rows.environment, seed, rows.weights)
     lines = ranking(rows, scored, loss, sites)
-    tied = [line["method"] for line in lines if line["tied_with_best"]]
-    asked, chosen = bool(chosen), chosen or (PREFERRED if PREFERRED in tied else lines[0]["method"])
+    ours = [line for line in lines if line["method"] not in unsaved]
+    tied = [line["method"] for line in lines if line["tied_with_best"] and line["method"] != "constant"]
+    simplest = min(tied, key=lambda name: [*_SIMPLEST_FIRST, name].index(name), default=lines[0]["method"])
+    candidates = [name for name in (PREFERRED, simplest, *tied) if name in tied and name not in unsaved]
+    asked, chosen = bool(chosen), chosen or next(iter(candidates), ours[0]["method"])
+    single = one_row_each(rows, seed)
     plain = next((line["method"] for line in lines if line["method"] in blind), chosen)
     own, random, reference = scored[chosen].new_site, scored[chosen].random, scored[plain].random
     assert random is not None and reference is not None
     for line in lines:
-        line |= _sufficiency(scored[line["method"]].new_site, rows, 199 if line["method"] == chosen else 19, seed)
+        line |= _sufficiency(
+            scored[line["method"]].new_site[single], rows[single], 199 if line["method"] == chosen else 19, seed
+        )
     tests = {
-        "features": shifts.feature_shift(rows, seed),
-        "target": shifts.label_shift(rows, seed),
-        "relation": shifts.concept_shift(rows, reference, seed),
+        "features": shifts.feature_shift(rows[single], seed),
+        "target": shifts.label_shift(rows[single], seed),
+        "relation": shifts.concept_shift(rows[single], reference[single], seed),
     }
-    gap = sites.gap(row_losses(loss, own, rows.target), row_losses(loss, random, rows.target))
+    gap = sites.gap(_losses(loss, own, rows), _losses(loss, random, rows))
     p_values = {name: test.p_value for name, test in tests.items()} | {OPTIMISM: gap.p_value}
     p_values["sufficiency"] = next(line["sufficiency_p"] for line in lines if line["method"] == chosen)
     shares = tests["features"].shares
@@ -90,6 +102,8 @@ def findings(
         "ranking": lines,
         "chosen": chosen,
         "chosen_by_user": asked,
+        "simplest": simplest,
+        "performance": performance(rows, own),
         "reference": plain,
         "clear_winner": len(lines) > 1 and not any(line["tied_with_best"] for line in lines[1:]),
         "p_values": p_values,
@@ -98,18 +112,39 @@ def findings(
         "shifted_features": [
             [columns[i], float(shares[i])] for i in np.argsort(-shares, kind="stable")[:5] if shares[i]
         ],
-        "sites": {
-            "names": [rows.environment_names[index] for index in sites.present],
-            "rows": sites.sizes.tolist(),
-            "large": sites.large.tolist(),
-            "target": sites.means(rows.target).tolist() if rows.task.classes <= 2 else [],
-            "errors": {
-                name: sites.means(row_losses(loss, s.new_site, rows.target)).tolist() for name, s in scored.items()
-            },
+        "sites": site_facts(rows, sites)
+        | {
+            "errors": {name: sites.means(_losses(loss, s.new_site, rows)).tolist() for name, s in scored.items()},
         },
         "calibration": {"new sites": _calibration(own, rows), "random split": _calibration(random, rows)},
         "intercepts": _intercepts(scored[plain].new_site, rows, sites),
     }
+
+
+def site_facts(rows: Split, sites: BySite) -> Record:
+    return {
+        "names": [rows.environment_names[index] for index in sites.present],
+        "rows": sites.rows.tolist(),
+        "large": sites.large.tolist(),
+        "target": sites.means(rows.target).tolist() if rows.task.classes <= 2 else [],
+    }
+
+
+def one_row_each(rows: Split, seed: int) -> np.ndarray | slice:
+    """A random row of each person, for the tests that take rows as independent."""
+    if rows.person is None:
+        return slice(None)
+    order = stream(seed, "scoring", 6).permutation(len(rows))
+    chosen = np.sort(order[np.unique(rows.person[order], return_index=True)[1]])
+    if len(chosen) < 20 or len(np.unique(rows.environment[chosen])) in (1, len(chosen)):
+        raise DataError(
+            f"There are {len(chosen)} persons, which is too few, or one per site. Name another --person column."
+        )
+    return chosen
+
+
+def _losses(name: str, prediction: Prediction, rows: Split) -> np.ndarray:
+    return row_losses(name, prediction, rows.target, rows.environment, rows.weights)
 
 
 def _with_interval(name: str, mean: Mean) -> Record:
@@ -118,14 +153,11 @@ def _with_interval(name: str, mean: Mean) -> Record:
 
 def _other_scores(prediction: Prediction, rows: Split, sites: BySite) -> Record:
     def over_sites(name: Loss) -> float:
-        return float(sites.weights @ sites.means(row_losses(name, prediction, rows.target)))
+        return float(sites.weights @ sites.means(_losses(name, prediction, rows)))
 
     if isinstance(prediction, Categorical):
-        pooled = np.zeros(len(rows), int)
-        found = {
-            "accuracy": 1 - over_sites("error"),
-        }
-        found |= {name: SCORES[name](prediction, rows.target, pooled)[0] for name in ("auroc", "ece")}
+        found = {"accuracy": 1 - over_sites("error"), "auroc": 1 - over_sites("auroc")}
+        found["ece"] = sites.weights @ metrics.ece(prediction, rows.target, sites.index)
     else:
         low, high = prediction.interval(0.9)
         inside = (low <= rows.target) & (rows.target <= high)
@@ -162,7 +194,7 @@ def _intercepts(prediction: Prediction, rows: Split, sites: BySite) -> Record:
     fixed = rows.task.family.linear_predictor(prediction)
     noise = float(rows.target.std()) if rows.task.family.is_gaussian else 1.0
     spread, found = Spread.fit(
-        Response(rows.task, noise), Terms(fixed), rows.target, Sites(sites.index, len(sites.sizes))
+        Response(rows.task, noise), Terms(fixed), rows.target, Sites(sites.index, len(sites.sizes), rows.weights)
     )
     means = found.mean - spread.mean
     output = int(means.var(axis=0).argmax())

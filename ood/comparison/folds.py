@@ -12,7 +12,7 @@ from pydantic import Field
 
 from ood.core import Benchmark, ConfigError, DataInfo, MissingDataError, Model, Prediction, Split, Task
 from ood.core.benchmark import Provenance
-from ood.core.scores import over_sites, row_losses
+from ood.core.scores import loss_over_sites
 from ood.core.seeds import stream
 from ood.data import Dataset, Locations, Source
 from ood.data.cache import Entry, cached, save_arrays
@@ -29,34 +29,69 @@ _FEWEST_ROWS = 20
 
 @dataclass(frozen=True)
 class Folds:
-    """Each row's fold. ``random`` has folds of the same sizes, so that only the grouping differs."""
+    """Each row's fold. ``random`` has folds of the same sizes, so that only the grouping differs.
+
+    With ``late``, only those rows are tested, and a fold of whole sites is trained on the others alone.
+    """
 
     by_site: np.ndarray
     random: np.ndarray
+    late: np.ndarray | None = None
+    person: np.ndarray | None = None
 
     @classmethod
-    def of(cls, rows: Split, seed: int, count: int | None = None, given: np.ndarray | None = None) -> Folds:
+    def of(
+        cls,
+        rows: Split,
+        seed: int,
+        count: int | None = None,
+        given: np.ndarray | None = None,
+        late: np.ndarray | None = None,
+    ) -> Folds:
         """One site per fold if they are few. Otherwise the largest go first, each to the fold with the fewest rows."""
-        _, site, sizes = np.unique(rows.environment, return_inverse=True, return_counts=True)
-        if count is not None and not 2 <= count <= len(sizes):
-            raise ConfigError(f"There cannot be {count} folds of {len(sizes)} sites. Ask for 2 to {len(sizes)}.")
-        rng, fold = stream(seed, "split"), np.empty(len(sizes), int)
-        filled = np.zeros(count or (len(sizes) if len(sizes) <= _MOST_ALONE else _FOLDS))
-        for index in np.lexsort((rng.permutation(len(sizes)), -sizes)):
+        rng, tested = stream(seed, "split"), np.ones(len(rows), bool) if late is None else late
+        site = np.unique(rows.environment, return_inverse=True)[1]
+        sizes = np.bincount(site, tested if rows.weights is None else tested * rows.weights)
+        if not 2 <= (count or 2) <= (sites := np.count_nonzero(sizes)):
+            which = "sites" if late is None else "sites with rows in the latest period"
+            raise ConfigError(f"There cannot be {count or 2} folds of {sites} {which}. Ask for 2 to {max(sites, 2)}.")
+        fold, filled = np.full(len(sizes), -1), np.zeros(count or (sites if sites <= _MOST_ALONE else _FOLDS))
+        for index in np.lexsort((rng.permutation(len(sizes)), -sizes))[:sites]:
             fold[index] = filled.argmin()
             filled[fold[index]] += sizes[index]
         if given is not None:
             return cls(given, rng.permutation(given))
-        random = rng.permutation(fold[site])
+        random = np.full(len(rows), -1)
+        if rows.person is not None:
+            persons, first, person = np.unique(rows.person[tested], return_index=True, return_inverse=True)
+            drawn = rng.permutation(fold[site][tested][first])
+            drawn = drawn if len(np.unique(drawn)) == len(filled) else rng.permutation(len(persons)) % len(filled)
+            random[tested] = drawn[person]
+            return cls(fold[site], random, late, rows.person)
+        random[tested] = rng.permutation(fold[site][tested])
         # If one site has nearly all rows, those outside the largest fold may all be its own. Then two change places.
         outside = np.flatnonzero(random != filled.argmax())
-        if len(outside) > 1 and not np.ptp(site[outside]):
+        if late is None and len(outside) > 1 and not np.ptp(site[outside]):
             pair = [outside[0], int(np.argmax(site != site[outside[0]]))]
             random[pair] = random[pair[::-1]]
-        return cls(fold[site], random)
+        return cls(fold[site], random, late)
 
     def __len__(self) -> int:
         return int(self.by_site.max()) + 1
+
+    @property
+    def tested(self) -> np.ndarray:
+        return np.ones(len(self.by_site), bool) if self.late is None else self.late
+
+    def split(self, fold: int, at_random: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Which rows are for training, and which for the test. No person has rows in both."""
+        test = ((self.random if at_random else self.by_site) == fold) & self.tested
+        train = ~test if at_random else (self.by_site != fold) & (self.late is None or ~self.late)
+        if self.person is not None:
+            train &= ~np.isin(self.person, self.person[test])
+        if at_random and self.late is not None:
+            train[stream(fold, "split", 3).permutation(np.flatnonzero(train))[self.split(fold)[0].sum() :]] = False
+        return train, test
 
 
 @dataclass(frozen=True)
@@ -85,7 +120,7 @@ class Scored:
     @classmethod
     def joined(cls, parts: Sequence[Scored], folds: Folds) -> Scored:
         def in_order(pieces: list[Prediction], fold: np.ndarray) -> Prediction:
-            return Prediction.joined(pieces)[fold.argsort(kind="stable").argsort()]
+            return Prediction.joined(pieces)[fold[folds.tested].argsort(kind="stable").argsort()]
 
         random = [part.random for part in parts if part.random is not None]
         new_site = in_order([part.new_site for part in parts], folds.by_site)
@@ -96,8 +131,8 @@ class Scored:
 @dataclass
 class FoldBenchmark(Benchmark):
     rows: Split
-    at_random: np.ndarray
-    """Which of all ``rows`` the random split holds out."""
+    at_random: tuple[np.ndarray, np.ndarray]
+    """Which of all ``rows`` the random split trains on, and which it holds out."""
 
 
 class Fold(Dataset):
@@ -109,15 +144,17 @@ class Fold(Dataset):
     store: Path = Field(exclude=True)
 
     @staticmethod
-    def keep(rows: Split, provenance: Provenance, store: Path, folds: np.ndarray | None = None) -> str:
-        """Put a table where the jobs of any machine find it, and return its name. ``folds`` fixes each row's."""
-        given = {} if folds is None else {"folds": folds}
-        checksum = "".join([checksum_of(rows), *map(digest, given.values())])
+    def keep(rows: Split, provenance: Provenance, store: Path, **design: np.ndarray | None) -> str:
+        """Put a table where the jobs of any machine find it, and return its name. ``design`` goes to ``Folds.of``."""
+        more = {
+            name: own for name, own in (rows.extras() | {"person": rows.person} | design).items() if own is not None
+        }
+        checksum = checksum_of(rows) + "".join(f"{name}{digest(own)}" for name, own in more.items())
 
         def fill(folder: Path) -> dict[str, Any]:
-            save_arrays(folder, inputs=rows.inputs, target=rows.target, environment=rows.environment, **given)
+            save_arrays(folder, inputs=rows.inputs, target=rows.target, environment=rows.environment, **more)
             facts = {"task": asdict(rows.task), "names": rows.environment_names, "categorical": rows.categorical}
-            return facts | {"has_folds": bool(given), "source": {"provenance": provenance, "checksum": checksum}}
+            return facts | {"more": list(more), "source": {"provenance": provenance, "checksum": checksum}}
 
         return cached(Locations(store / "data"), "rows", [checksum, provenance], fill, rows.inputs.nbytes).path.name
 
@@ -134,20 +171,20 @@ class Fold(Dataset):
 
     def build(self, source: Source, seed: int) -> Benchmark:
         facts = (entry := Entry(source.files["rows"])).facts()
-        inputs, target, sites = (np.array(entry.array(name)) for name in ("inputs", "target", "environment"))
-        rows = Split(
-            inputs,
-            target,
-            sites,
-            Task(**facts["task"]),
-            tuple(facts["names"]),
-            categorical=tuple(facts.get("categorical", ())),
-        )
+        arrays: dict[str, Any] = {
+            name: np.array(entry.array(name)) for name in ("inputs", "target", "environment", *facts.get("more", ()))
+        }
+        given, late = arrays.pop("given", None), arrays.pop("late", None)
+        about: dict[str, Any] = {
+            "environment_names": tuple(facts["names"]),
+            "categorical": tuple(facts.get("categorical", ())),
+        }
+        rows = Split(task=Task(**facts["task"]), **arrays | about)
         if self.fold is None:
             return Benchmark({"train": rows}, source.provenance)
-        folds = Folds.of(rows, seed, self.folds, np.array(entry.array("folds")) if facts.get("has_folds") else None)
-        held, at_random = folds.by_site == self.fold, folds.random == self.fold
-        return FoldBenchmark({"train": rows[~held], "test_ood": rows[held]}, source.provenance, rows, at_random)
+        folds = Folds.of(rows, seed, self.folds, given, late)
+        train, test = (rows[mask] for mask in folds.split(self.fold))
+        return FoldBenchmark({"train": train, "test_ood": test}, source.provenance, rows, folds.split(self.fold, True))
 
 
 class FoldScores(Evaluator):
@@ -163,24 +200,21 @@ class FoldScores(Evaluator):
             raise ConfigError("eval=fold scores a tuned model on data=fold. Use eval=standard.")
         scored = {"test_ood": (predictions["test_ood"], benchmark["test_ood"])}
         if self.random_split:
-            held = benchmark.rows[benchmark.at_random]
-            scored["random_split"] = model.refit(benchmark.rows[~benchmark.at_random]).predict_split(held), held
+            train, held = (benchmark.rows[mask] for mask in benchmark.at_random)
+            scored["random_split"] = model.refit(train).predict_split(held), held
             yield Arrays("random_split", scored["random_split"][0].record())
         if self.trials:
             fresh = model if model.trials else model.changed().fit(benchmark["train"])  # a stored model has none
             yield Arrays("trials", {"scores": np.array(list(_trial_scores(fresh, benchmark["test_ood"])))})
         for name, (prediction, rows) in scored.items():
-            yield from ((name, "mean", loss, _at_sites(loss, prediction, rows)) for loss in rows.task.family.losses)
-
-
-def _at_sites(loss: str, prediction: Prediction, rows: Split) -> float:
-    return over_sites(row_losses(loss, prediction, rows.target), rows.environment)
+            own = {loss: loss_over_sites(loss, prediction, rows) for loss in rows.task.family.losses}
+            yield from ((name, "mean", loss, 1 - value if loss == "auroc" else value) for loss, value in own.items())
 
 
 def _trial_scores(model: Tuned, test: Split) -> Iterator[tuple[float, float, float]]:
     for trial in model.trials:
         if len(trial.held.environments()) > 1 and len(trial.held) >= _FEWEST_ROWS:
             outer = trial.model.predict_split(replace(test, inputs=model.encoded(test.inputs)), new=True)
-            outside = _at_sites("nll", model.lift(outer) if test.task.classes else outer, test)
-            inside = _at_sites("nll", trial.prediction, trial.held)
+            outside = loss_over_sites("nll", model.lift(outer) if test.task.classes else outer, test)
+            inside = loss_over_sites("nll", trial.prediction, trial.held)
             yield inside, held_out_sufficiency(trial.prediction, trial.held), outside

@@ -38,12 +38,14 @@ class Mean:
 class BySite:
     """Means of a value per row: within each site, and over sites."""
 
-    def __init__(self, environment: np.ndarray, seed: int = 0) -> None:
-        self.present, self.index, self.sizes = np.unique(environment, return_inverse=True, return_counts=True)
+    def __init__(self, environment: np.ndarray, seed: int = 0, times: np.ndarray | None = None) -> None:
+        """Each row counts so many ``times``, also in ``sizes``."""
+        self.present, self.index, self.rows = np.unique(environment, return_inverse=True, return_counts=True)
+        self.times, self.sizes = times, np.bincount(self.index, times)
         self.weights, self.seed = site_weights(self.sizes), seed
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.index, values) / self.sizes
+        return np.bincount(self.index, values if self.times is None else values * self.times) / self.sizes
 
     @cached_property
     def large(self) -> np.ndarray:

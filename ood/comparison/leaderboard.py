@@ -25,7 +25,7 @@ from ood.harness.tracking.tracker import Tracker
 from ood.reports.leaderboard import BASELINE, basis_of_lines, write_leaderboard, write_rows
 
 _TRIALS = 4
-_IN_THE_BENCHMARK = ("site_ensemble", "site_ensemble_no_context", "gpboost")
+_LEFT_OUT = ("glmm", "site_ensemble", "site_ensemble_no_context", "gpboost")
 
 
 def leaderboard(
@@ -44,9 +44,7 @@ def leaderboard(
         listed = composer.listed("leaderboard.yaml")
         if unknown := set(data or ()) - set(listed):
             raise ConfigError(f"Unknown data set {min(unknown)}. {choices(min(unknown), listed)}")
-        effort.methods = effort.methods or [
-            name for name in composer.listed("compare.yaml") if name not in _IN_THE_BENCHMARK
-        ]
+        effort.methods = effort.methods or [name for name in composer.listed("compare.yaml") if name not in _LEFT_OUT]
         tracker = Tracker(effort.store, "leaderboard")
         for title in data or listed:
             if benchmark := at_hand(composer, listed[title], effort, data_dir, title, is_named=bool(data)):

@@ -9,13 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from ood.comparison.page.wording import number, pair
+from ood.comparison.performance.record import performance
 from ood.comparison.saved import TableModel
-from ood.core import ConfigError
+from ood.core import ConfigError, DataError, Prediction, Split
 from ood.core.progress import say
 from ood.core.tables import write_csv
 from ood.harness.config.compose import add_import_path
+from ood.tables.cells import Cells
+from ood.tables.delimited import fold
 
-_SCORES_HEADER = re.compile(rb',prediction(,lower,upper|(,probability_[^,]*|,"probability_([^"]|"")*")+)\n')
+_MOST_LISTED = 10
+_SCORES_HEADER = re.compile(
+    rb',prediction(,lower,upper|(,probability_[^,]*|,"probability_([^"]|"")*")+)(,outside_training)?\n'
+)
 
 
 def predict(
@@ -52,7 +59,8 @@ def predict(
     notes = list(cells.notes)
     if adapt:
         saved.adapt(saved.read([adapt], **stated), cells, site, notes)
-    scores = saved.scores(saved.distribution(cells, site, notes), level or 0.9)
+    prediction = saved.distribution(cells, site, notes)
+    scores = saved.flagged(saved.scores(prediction, level or 0.9), cells, site, notes)
 
     features = {feature.key for feature in saved.schema.features}
     carried = {name: cells.text(key) for key, name in cells.names.items() if key not in features}
@@ -62,4 +70,35 @@ def predict(
     write_csv(pd.concat([table, scores], axis=1), out, read_back=False)
     for note in dict.fromkeys(notes):
         say(note)
-    return f"Scored {len(cells):,} rows with {saved.method}: {out}"
+    return "\n".join(
+        [f"Scored {len(cells):,} rows with {saved.method}: {out}", *_how_it_did(saved, cells, prediction, site)]
+    )
+
+
+def _how_it_did(saved: TableModel, cells: Cells, prediction: Prediction, site: str | None) -> list[str]:
+    """Each site's measures, if the file has the target. Beyond a few sites, the pooled ones."""
+    target, sites = saved.schema.target, saved.sites(cells, site, [])
+    if fold(target.name) not in cells.names:
+        return []
+    try:
+        known = ~np.isnan(y := target.read(cells, cells.key(target.name), np.ones(len(cells), bool)))
+    except DataError as error:
+        return [f"The scores are not compared with {target.name}. {error}"]
+    if not known.any():
+        return []
+    rows = Split(y[known], y[known], sites[known], target.task)
+    measures, names = performance(rows, prediction[known])["measures"].values(), rows.environment_names
+    lines = [
+        f"Against {target.name} in {known.sum():,} rows, with 95% intervals. Rows of training or of --adapt flatter it."
+    ]
+    if len(names) > _MOST_LISTED:
+        own = (
+            f"{each['label']} {number(each['pooled']['estimate'])} ({pair(each['pooled'], 'lower', 'upper')})"
+            for each in measures
+        )
+        return [*lines, f"  pooled over sites by meta-analysis: {'; '.join(own)}"]
+    for place, name in enumerate(names):
+        parts = [(each["label"], {key: each[key][place] for key in ("sites", "lower", "upper")}) for each in measures]
+        text = "; ".join(f"{label} {number(own['sites'])} ({pair(own, 'lower', 'upper')})" for label, own in parts)
+        lines.append(f"  {name or 'all rows'}: {text}")
+    return lines

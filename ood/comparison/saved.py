@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ood._moved import stored_name
-from ood.core import Categorical, ConfigError, DataError, OodError, Prediction
+from ood.core import Categorical, ConfigError, DataError, Gaussian, OodError, Prediction
 from ood.core.files import read_record, write_record
 from ood.core.model import MODEL_FILES
 from ood.core.ownership import RECORD, Output
 from ood.harness.tracking.database import save_pyfunc
+from ood.mixed import Prior, Response, Sites, Terms, posterior
 from ood.models.mixed import MixedModel
 from ood.models.tuned import Tuned
 from ood.tables.cells import Cells
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 TABLE_MODEL_FORMAT = 2
 """Format 1 kept no conventions but those that the user had stated."""
+OUTSIDE = "outside_training"
 MODEL_OUTPUT = Output(
     {
         "data/table/table.json": RECORD % b"method",
@@ -54,14 +57,30 @@ class TableModel:
     method: str
     format: Format
     """How the training files were written."""
+    site_variance: float | None = None
+    """That of the sites' intercepts around a model that has none."""
+    shifts: dict[str, np.ndarray] = field(default_factory=dict)
+    """What ``adapt`` has found to add to such a model's linear predictor, by site."""
 
     def save(self, folder: Path) -> None:
-        record = {"method": self.method, "schema": self.schema.record(), "reading": self.format.settings()}
+        record: dict[str, Any] = {
+            "method": self.method,
+            "schema": self.schema.record(),
+            "reading": self.format.settings(),
+        }
+        record |= {"site_variance": self.site_variance}
         with MODEL_OUTPUT.replacing(folder) as scratch, TemporaryDirectory() as temporary:
             data = Path(temporary, "table")
             self.model.save(data / "fitted")
             write_record(data / "table.json", TABLE_MODEL_FORMAT, record)
-            save_pyfunc(scratch, _LOADER, data, self._needs())
+            save_pyfunc(scratch, _LOADER, data, self._needs(), *self._signature())
+
+    def _signature(self) -> tuple[list[str], dict[str, str], dict[str, float]]:
+        """The columns that come in, those that go out with their types, and the parameters with their defaults."""
+        classes, names = self.schema.target.classes, [feature.name for feature in self.schema.features]
+        outputs = dict.fromkeys([f"probability_{name}" for name in classes] or ["lower", "upper"], "double")
+        outputs = {"prediction": "string" if classes else "double", **outputs, OUTSIDE: "string"}
+        return [*names, *filter(None, [self.schema.environment, self.schema.exposure])], outputs, {"level": 0.9}
 
     def _needs(self) -> list[str]:
         """Not ood itself: its name on the package index is not ours."""
@@ -88,6 +107,7 @@ class TableModel:
                 Schema.of(_with_conventions(record)),
                 record["method"],
                 Format(**record["reading"]),
+                record.get("site_variance"),
             )
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
             raise OodError(f"The model in {folder} is damaged ({error!r}). Restore it, or compare again.") from error
@@ -130,12 +150,7 @@ class TableModel:
 
     def adapt(self, labelled: Cells, others: Cells, site: str | None, notes: list[str]) -> None:
         """Learn the sites' intercepts from a few labelled rows. ``others`` adds to their context."""
-        inner, target = self.model.inner, self.schema.target
-        if not isinstance(inner, MixedModel):
-            raise ConfigError(
-                f"{self.method} has no site intercept to adapt. Compare again with --choose site_ensemble, "
-                "mixed_xgboost or ngmm."
-            )
+        target = self.schema.target
         sites, theirs = self.sites(labelled, site, []), self.sites(others, site, [])
         y = target.read(labelled, labelled.key(target.name), wanted := (sites != "") & np.isin(sites, theirs))
         if not (used := wanted & ~np.isnan(y)).any():
@@ -143,18 +158,43 @@ class TableModel:
                 "No labelled row is from a site of the rows to score. Give both files the site column, or name their "
                 "one site with --site."
             )
-        unlabelled = self.schema.inputs(others, []), theirs
-        self.model.adapt(self.schema.inputs(labelled, [])[used], y[used], sites[used], unlabelled)
-        notes.append(f"Adapted to {len(set(sites[used])):,} site(s) from {used.sum():,} labelled rows.")
+        inputs, y, sites = self.schema.inputs(labelled, [])[used], y[used], sites[used]
+        if isinstance(self.model.inner, MixedModel) and self.schema.exposure is None:
+            self.model.adapt(inputs, y, sites, (self.schema.inputs(others, []), theirs))
+        else:
+            self._recalibrate(
+                self.model.predict_in(inputs, sites).shifted(self.schema.offset(labelled)[used]), y, sites
+            )
+        notes.append(f"Adapted to {len(set(sites)):,} site(s) from {used.sum():,} labelled rows.")
+
+    def _recalibrate(self, prediction: Prediction, y: np.ndarray, sites: np.ndarray) -> None:
+        """The posterior mean of an intercept per site. A model that has no variance for it gets a half's square."""
+        task, (names, index) = self.schema.target.task, np.unique(sites, return_inverse=True)
+        total = float(np.mean(prediction.variance)) if isinstance(prediction, Gaussian) else 1.0
+        variance = total / 4 if self.site_variance is None else self.site_variance
+        noise = max(total - variance, total / 4) ** 0.5 if task.family.is_gaussian else 1.0
+        prior = Prior(zeros := np.zeros((len(names), task.outputs)), zeros + variance)
+        terms, y = Terms(task.family.linear_predictor(prediction)), y.astype(int if task.classes else float)
+        found = posterior(Response(task, noise), terms, y, Sites(index, len(names)), prior)
+        self.shifts.update(zip(names, found.mean, strict=True))
 
     def distribution(self, cells: Cells, site: str | None, notes: list[str]) -> Prediction:
         inputs, sites = self.schema.inputs(cells, notes), self.sites(cells, site, notes)
         if isinstance(inner := self.model.inner, MixedModel) and (named := set(sites) - {""}):
             known = len(named.intersection(inner.sites))
             notes.append(f"Sites: {known:,} with an intercept of their own, and {len(named) - known:,} new.")
+        shift = np.zeros((len(cells), self.schema.target.task.outputs)) + self.schema.offset(cells)
+        for name, own in self.shifts.items():
+            shift[sites == name] += own
         nameless = np.flatnonzero(sites == "")
         sites[nameless] = [f"\n{row}" for row in nameless]  # no label holds a line break
-        return self.model.predict_in(inputs, sites)
+        found = self.model.predict_in(inputs, sites)
+        return found.shifted(shift) if shift.any() else found
+
+    def flagged(self, scores: pd.DataFrame, cells: Cells, site: str | None, notes: list[str]) -> pd.DataFrame:
+        """With the features in which each row lies outside training, if the model has kept that."""
+        sites = np.unique(self.sites(cells, site, []), return_inverse=True)[1]
+        return scores.assign(**{OUTSIDE: self.schema.outside(cells, sites, notes)}) if self.schema.supports else scores
 
     def scores(self, prediction: Prediction, level: float = 0.9) -> pd.DataFrame:
         import pandas as pd
@@ -167,10 +207,22 @@ class TableModel:
         table.insert(0, "prediction", np.array(classes, object)[prediction.point()])
         return table
 
-    def predict(self, frame: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """The scores of a data frame with the training file's columns. MLflow calls this."""
-        cells = Cells([frame_sheet(frame)], (), self._options({}), self.schema.conventions)
-        return self.scores(self.distribution(cells, None, [])).set_axis(frame.index)
+    def predict(self, frame: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """The scores of a data frame or of records with the training file's columns. MLflow calls this."""
+        import pandas as pd
+
+        if not 0 < (level := (params or {}).get("level", 0.9)) < 1:
+            raise ConfigError(f"level={level} is not allowed. Give a number between 0 and 1.")
+        frame = frame if isinstance(frame, pd.DataFrame) else pd.DataFrame([frame] if _is_record(frame) else frame)
+        cells, notes = Cells([frame_sheet(frame)], (), self._options({}), self.schema.conventions), list[str]()
+        scores = self.flagged(self.scores(self.distribution(cells, None, notes), level), cells, None, notes)
+        for note in (note for note in notes if note.startswith("warning: ") or "unseen value" in note):
+            warnings.warn(note.removeprefix("warning: "), stacklevel=2)
+        return scores.set_axis(frame.index)
+
+
+def _is_record(given: Any) -> bool:
+    return isinstance(given, dict) and not any(map(np.ndim, given.values()))
 
 
 def _with_conventions(record: dict[str, Any]) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def feature_shift(rows: Split, seed: int) -> Shift:
 
 
 def label_shift(rows: Split, seed: int) -> Shift:
-    return between_sites(rows.task.family.encode(rows.target), rows.environment, seed)
+    return between_sites(rows.task.family.encode(rows.without_offset().target), rows.environment, seed)
 
 
 def concept_shift(rows: Split, blind: Prediction, seed: int) -> Shift:

@@ -93,6 +93,8 @@ class DataInfo:
     has_val: bool = True
     may_have_truth: bool = True
     """False for data that is not simulated."""
+    extras: tuple[str, ...] = ()
+    """Which of ``weights`` and ``offset`` the rows have."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,9 @@ class Split:
         How much each row counts in a fit.
     offset : array of shape (rows,), optional
         A known part of the linear predictor, such as the log of an exposure.
-        A model that does not list it, or the weights, in ``Model.row_extras`` refuses the rows.
+        A model that cannot honour it, or the weights, refuses the rows.
+    person : array of shape (rows,), optional
+        A code from 0 for each row's person. One person's rows stay together when rows are held out.
     categorical : tuple of int, optional
         The columns that number a category's levels from 1. The harness and ``Tuned`` give a model their effects.
 
@@ -150,6 +154,7 @@ class Split:
     weights: np.ndarray | None = None
     offset: np.ndarray | None = None
     categorical: tuple[int, ...] = ()
+    person: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         target, self.environment = np.array(self.target, dtype=np.float64), np.asarray(self.environment)
@@ -158,7 +163,7 @@ class Split:
                 f"There are {len(self.inputs)} input rows, {len(target)} targets and "
                 f"{len(self.environment)} environment ids. Give one of each per row."
             )
-        _check("target", target, self.task.family.valid(target), self.task.family.support)
+        _check("target", target, self._is_valid(target), self.task.family.support)
         _check("target", target, np.abs(target) <= LARGEST, "a number up to 1e38")
         for name, values in self.extras().items():
             setattr(self, name, values := np.asarray(values, np.float64))
@@ -183,8 +188,22 @@ class Split:
             target=self.target[rows],
             environment=self.environment[rows],
             truth=self.truth[rows],
+            person=None if self.person is None else self.person[rows],
             **{name: values[rows] for name, values in self.extras().items()},
         )
+
+    def _is_valid(self, target: np.ndarray) -> Any:
+        return self.task.family.valid(target)
+
+    def without_offset(self) -> Split:
+        """Rows with the same likelihood and no offset: a number less it, or a count as a rate weighted by exposure."""
+        if self.offset is None:
+            return self
+        if self.task.family.is_gaussian:
+            return replace(self, target=self.target - self.offset, offset=None)
+        exposure, own = np.exp(self.offset), 1.0 if self.weights is None else self.weights
+        changed: dict[str, Any] = {"target": self.target / exposure, "weights": own * exposure, "offset": None}
+        return _Rates(**vars(self) | changed)
 
     def extras(self) -> dict[str, Any]:
         """The weights and the offset by name, if there are any."""
@@ -202,6 +221,11 @@ class Split:
 
     def without_truth(self) -> Split:
         return replace(self, truth=Truth())
+
+
+class _Rates(Split):
+    def _is_valid(self, target: np.ndarray) -> Any:
+        return target >= 0
 
 
 def _check(name: str, values: np.ndarray, valid: Any, expected: str) -> None:

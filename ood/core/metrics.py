@@ -22,23 +22,31 @@ def ece(prediction: Categorical, y: np.ndarray, groups: np.ndarray, bins: int = 
     return np.abs(gaps).reshape(-1, bins).sum(axis=1) / sizes
 
 
-def auroc(prediction: Categorical, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def auroc(prediction: Categorical, y: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Area under the ROC curve; beyond two classes, the mean of one against the rest over those present."""
     scores = prediction.log_probabilities
     if scores.shape[1] == 2:
-        return _binary_auroc(scores[:, 1] - scores[:, 0], y == 1, groups)
-    areas = [_binary_auroc(scores[:, label], y == label, groups) for label in range(scores.shape[1])]
+        return _binary_auroc(scores[:, 1] - scores[:, 0], y == 1, groups, weights)
+    areas = [_binary_auroc(scores[:, label], y == label, groups, weights) for label in range(scores.shape[1])]
     return np.ma.masked_invalid(areas).mean(axis=0).filled(np.nan)
 
 
-def _binary_auroc(score: np.ndarray, positive: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    import pandas as pd
+def outranked(score: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each row, the weight of its group's rows with a lower score, and half that of those with the same."""
+    order = np.lexsort((score, groups))
+    is_new = np.append(True, (score[order][1:] != score[order][:-1]) | (np.diff(groups[order]) != 0))
+    tie, totals, found = is_new.cumsum() - 1, np.bincount(groups, weights), np.empty(len(score))
+    tied = np.bincount(tie, weights[order])
+    found[order] = (tied.cumsum() - tied / 2)[tie]
+    return np.asarray(found - (totals.cumsum() - totals)[groups])
 
-    ranks = pd.Series(score).groupby(groups).rank().to_numpy()
-    positives = np.bincount(groups, positive)
-    pairs = positives * (np.bincount(groups) - positives)
-    wins = np.bincount(groups, ranks * positive) - positives * (positives + 1) / 2
-    return wins / np.where(pairs > 0, pairs, np.nan)
+
+def _binary_auroc(
+    score: np.ndarray, positive: np.ndarray, groups: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    ones, zeros = (side * (1.0 if weights is None else weights) for side in (positive, ~positive))
+    pairs = np.bincount(groups, ones) * np.bincount(groups, zeros)
+    return np.bincount(groups, ones * outranked(score, groups, zeros)) / np.where(pairs > 0, pairs, np.nan)
 
 
 def average_precision(prediction: Categorical, y: np.ndarray, groups: np.ndarray) -> np.ndarray:

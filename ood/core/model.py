@@ -55,7 +55,7 @@ class Model(Component):
     """Left as it is, any kind of outcome."""
     input_kinds: ClassVar[tuple[InputKind, ...]] = ("table", "images")
     row_extras: ClassVar[tuple[str, ...]] = ()
-    """Which of a split's ``weights`` and ``offset`` the model honours."""
+    """Which of a split's ``weights`` and ``offset`` the model reads. The first serves for both, but with classes."""
     needs_environments: ClassVar[bool] = False
     needs_every_class: ClassVar[bool] = True
     tunes_itself: ClassVar[bool] = False
@@ -151,7 +151,12 @@ class Model(Component):
             return f"it takes {' or '.join(self.input_kinds)} as inputs, and these are {data.inputs}"
         if self.needs_environments and data.no_environments:
             return f"it needs at least two training environments, and {data.no_environments}"
-        return None
+        honoured = {*self.row_extras, *["offset"] * ("weights" in self.row_extras and not data.task.classes)}
+        return next((f"it would ignore the {name} of these rows" for name in data.extras if name not in honoured), None)
+
+    def _as_read(self, rows: Split) -> Split:
+        rows = rows.without_truth()
+        return rows if "offset" in self.row_extras else rows.without_offset()
 
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         """Like ``unused_settings``, with the settings that such data makes idle."""
@@ -188,7 +193,7 @@ class Model(Component):
         """
         self._begin(train, val)
         try:
-            self._fit(train.without_truth(), None if val is None else val.without_truth())
+            self._fit(self._as_read(train), None if val is None else self._as_read(val))
         except BaseException:
             self._task = None
             raise
@@ -211,10 +216,9 @@ class Model(Component):
     def _begin(self, train: Split, val: Split | None) -> None:
         self.check_installed()
         lone = "" if len(train.environments()) > 1 else "these rows have one"
-        if reason := self.why_unsupported(DataInfo(train.task, train.input_kind, lone, val is not None)):
+        info = DataInfo(train.task, train.input_kind, lone, val is not None, extras=tuple(train.extras()))
+        if reason := self.why_unsupported(info):
             raise ConfigError(f"{type(self).__name__} cannot be fitted: {reason}.")
-        for name in train.extras().keys() - set(self.row_extras):
-            raise ConfigError(f"{type(self).__name__} would ignore the {name} of these rows. Fit it to rows without.")
         if train.task.classes and self.needs_every_class:
             absent = np.setdiff1d(np.arange(train.task.classes), train.target)
             if absent.size:
@@ -245,8 +249,9 @@ class Model(Component):
         return self.predict(inputs)
 
     def predict_split(self, split: Split, new: bool = False) -> Prediction:
-        """``predict_in`` on a split's inputs and environments. Its labels are not read."""
-        return self.predict_in(split.inputs, np.array(split.environment_names)[split.environment], new)
+        """``predict_in`` on a split's inputs and environments, with its offset. Its labels are not read."""
+        found = self.predict_in(split.inputs, np.array(split.environment_names)[split.environment], new)
+        return found if split.offset is None else found.shifted(split.offset[:, None])
 
     def predict_staged(self, inputs: Any, rounds: Sequence[int]) -> list[Prediction]:
         """The prediction after each of these numbers of rounds, from the one fit. A variance stays the final one."""

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from statistics import NormalDist
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -84,6 +84,11 @@ class Prediction(ABC):
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """The ends of a central interval that holds each row's target with at least this probability."""
         raise NotImplementedError(f"{type(self).__name__} has no intervals")
+
+    def shifted(self, eta: np.ndarray) -> Self:
+        """With this added to the linear predictor, which is the first field. ``eta`` is (rows, outputs)."""
+        name, values = next(iter(self.arrays().items()))
+        return type(self)(**self.arrays() | {name: values + (eta if values.ndim == 2 else eta[:, 0])})
 
     def kl(self, other: Prediction) -> np.ndarray:
         """KL(self ‖ other) per row, in nats."""
@@ -167,6 +172,9 @@ class Categorical(Prediction):
         if logits.ndim == 1 or logits.shape[1] == 1:
             logits = np.column_stack([np.zeros(len(logits)), logits])
         return cls(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+    def shifted(self, eta: np.ndarray) -> Any:
+        return self.from_logits(self.log_probabilities + (eta if eta.shape[1] > 1 else eta * [0, 1]))
 
     @property
     def probabilities(self) -> np.ndarray:

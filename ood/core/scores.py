@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ood.core import metrics
-from ood.core.prediction import Categorical, Prediction
+from ood.core.benchmark import Split
+from ood.core.prediction import Categorical, Poisson, Prediction
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,18 @@ def _brier(prediction: Categorical, y: np.ndarray) -> np.ndarray:
     return errors[:, 1] if errors.shape[1] == 2 else errors.sum(axis=1)
 
 
+def _deviance(prediction: Prediction, y: np.ndarray) -> np.ndarray:
+    """Twice the log loss for classes; Poisson's for a count; the squared error for another number."""
+    if isinstance(prediction, Categorical):
+        return -2 * prediction.log_prob(y)
+    mean = prediction.point()
+    if not isinstance(prediction, Poisson):
+        return (mean - y) ** 2
+    return np.asarray(2 * (y * np.log(np.where(y > 0, y, 1) / mean) - y + mean))
+
+
 SCORES = {
+    "deviance": Score("deviance", _deviance),
     "nll": Score("log loss", lambda prediction, y: -prediction.log_prob(y)),
     "mse": Score("mean squared error", lambda prediction, y: (prediction.point() - y) ** 2),
     "mae": Score("mean absolute error", lambda prediction, y: np.abs(prediction.point() - y)),
@@ -46,8 +58,8 @@ SCORES = {
     "average_precision": Score("average precision", of_groups=metrics.average_precision, higher_is_better=True),
     "ece": Score("expected calibration error", of_groups=metrics.ece),
 }
-Loss = Literal["nll", "mse", "mae", "brier", "error"]
-"""The scores that are means over rows, and better when lower."""
+Loss = Literal["nll", "mse", "mae", "brier", "error", "deviance", "auroc"]
+"""The scores that ``row_losses`` takes."""
 SUMMARIES = ("all", "mean", "worst")
 """The values of the column ``environment`` that are no environment."""
 HIGHER_IS_BETTER = {name for name, score in SCORES.items() if score.higher_is_better}
@@ -55,11 +67,26 @@ HIGHER_IS_BETTER |= {"bayes_accuracy", "confounder_support", "predictive_informa
 HIGHER_IS_BETTER |= {index + view for index in ("ari", "nmi") for view in ("", "_pca", "_tsne")}
 
 
-def row_losses(name: str, prediction: Prediction, y: np.ndarray) -> np.ndarray:
-    """Each row's share in a score that is a mean over rows."""
-    of_rows = SCORES[name].of_rows
-    assert of_rows
-    return of_rows(prediction, y)
+def row_losses(
+    name: str, prediction: Prediction, y: np.ndarray, site: np.ndarray | None = None, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's share in a score that is better when lower.
+
+    ``auroc`` gives the 1 − AUROC of the row's site, or if that has one class, the mean of the other sites.
+    """
+    if of_rows := SCORES[name].of_rows:
+        return of_rows(prediction, y)
+    assert name == "auroc" and isinstance(prediction, Categorical) and site is not None
+    site = np.unique(site, return_inverse=True)[1]
+    areas, sizes = metrics.auroc(prediction, y, site, weights), np.bincount(site, weights)
+    known = ~np.isnan(areas)
+    return 1 - np.where(known, areas, site_weights(sizes[known]) @ areas[known] if known.any() else 0.5)[site]
+
+
+def loss_over_sites(name: str, prediction: Prediction, rows: Split) -> float:
+    """``over_sites`` of ``row_losses``."""
+    losses = row_losses(name, prediction, rows.target, rows.environment, rows.weights)
+    return over_sites(losses, rows.environment, rows.weights)
 
 
 def site_weights(sizes: np.ndarray, full: int = 30) -> np.ndarray:
@@ -75,10 +102,10 @@ def are_stray(sizes: np.ndarray) -> np.ndarray:
     return np.asarray(small & (sizes[small].sum() <= 0.05 * sizes.sum()))
 
 
-def over_sites(losses: np.ndarray, environment: np.ndarray) -> float:
-    """The mean of the sites' mean losses, by ``site_weights``."""
-    _, site, sizes = np.unique(environment, return_inverse=True, return_counts=True)
-    return float(site_weights(sizes) @ (np.bincount(site, losses) / sizes))
+def over_sites(losses: np.ndarray, environment: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """The mean of the sites' mean losses, by ``site_weights``. A row counts as often as its weight says."""
+    sizes = np.bincount(site := np.unique(environment, return_inverse=True)[1], weights)
+    return float(site_weights(sizes) @ (np.bincount(site, losses if weights is None else losses * weights) / sizes))
 
 
 def at_round(metric: str, rounds: int) -> str:

@@ -184,9 +184,16 @@ def place_nodes(
     return z, log_weights + volume + ((points**2).sum(axis=1) - (z**2).sum(axis=2)) / 2
 
 
-def with_noise(response: Response, terms: Terms, y: np.ndarray, site: np.ndarray, effects: Effects) -> Response:
+def with_noise(
+    response: Response,
+    terms: Terms,
+    y: np.ndarray,
+    site: np.ndarray,
+    effects: Effects,
+    weights: np.ndarray | None = None,
+) -> Response:
     """One EM step for the Gaussian noise: the expected squared residual under these effects."""
     if not response.is_gaussian:
         return response
     squares = (y - terms.fixed[:, 0] - effects.mean[site, 0]) ** 2 + effects.variance[site, 0]
-    return replace(response, noise=float(np.sqrt(max(squares.mean(), 1e-12 * (y.var() or 1.0)))))
+    return replace(response, noise=float(np.sqrt(max(np.average(squares, weights=weights), 1e-12 * (y.var() or 1.0)))))

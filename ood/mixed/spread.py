@@ -56,7 +56,10 @@ class Spread:
     def step(self, terms: Terms, y: np.ndarray, sites: Sites, prior: Prior, found: Posterior) -> Spread:
         """One step of Fisher scoring, from the posterior that ``prior`` gave."""
         measured, error = found.evidence(prior)
-        w, response = 1 / (prior.variance + error), with_noise(self.response, terms, y, sites.index, found)
+        w, response = (
+            1 / (prior.variance + error),
+            with_noise(self.response, terms, y, sites.index, found, sites.weights),
+        )
         mean_variance = 1 / w.sum(axis=0)
         shift = mean_variance * (w * (measured - prior.mean)).sum(axis=0)
         squares = (measured - prior.mean - shift) ** 2 + mean_variance - 1 / w

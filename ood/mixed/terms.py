@@ -19,27 +19,31 @@ _CELLS = 2**21  # of a (rows, nodes, outputs) array
 
 
 class Sites:
-    """Sums over the rows of each site."""
+    """Sums over the rows of each site. With ``weights``, a row of NumPy values counts so many times."""
 
-    def __init__(self, index: Array, count: int) -> None:
-        self.index, self.count = index, count
+    def __init__(self, index: Array, count: int, weights: np.ndarray | None = None) -> None:
+        self.index, self.count, self.weights = index, count, weights
 
     @cached_property
     def _matrix(self) -> Any:
         from scipy.sparse import csc_matrix
 
         rows = len(self.index)
-        return csc_matrix((np.ones(rows), self.index, np.arange(rows + 1)), (self.count, rows))
+        return csc_matrix(
+            (np.ones(rows) if self.weights is None else self.weights, self.index, np.arange(rows + 1)),
+            (self.count, rows),
+        )
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.bincount(self.index, minlength=self.count)
+        return np.bincount(self.index, self.weights, minlength=self.count)
 
     def sum(self, values: Array) -> Array:
         if not isinstance(values, np.ndarray):
             return values.new_zeros((self.count, *values.shape[1:])).index_add_(0, self.index, values)
         flat = values.reshape(len(values), prod(values.shape[1:]))
-        total = np.bincount(self.index, flat[:, 0], self.count) if flat.shape[1] == 1 else self._matrix @ flat
+        is_plain = flat.shape[1] == 1 and self.weights is None
+        total = np.bincount(self.index, flat[:, 0], self.count) if is_plain else self._matrix @ flat
         return total.reshape(self.count, *values.shape[1:])
 
 

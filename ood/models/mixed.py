@@ -130,7 +130,8 @@ class MixedModel(Model):
 
     def _learn_sites(self, train: Split, prior: Prior) -> None:
         if self.known_sites:
-            found = posterior(self._response(), self._terms(train.inputs), train.target, sites_of(train), prior)
+            sites = Sites((own := sites_of(train)).index, own.count, train.weights)
+            found = posterior(self._response(), self._terms(train.inputs), train.target, sites, prior)
             self._remember(train.environments(), found)
             self.summary["log_likelihood"] = float(found.log_likelihood.sum())
 

@@ -40,7 +40,7 @@ def table(inputs: Inputs) -> np.ndarray:
     return flatten(inputs, np.float32 if getattr(inputs, "dtype", None) == np.float32 else np.float64)
 
 
-def fit_scaling(train: Inputs) -> dict[str, np.ndarray]:
+def fit_scaling(train: Inputs, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """Each feature's training mean and standard deviation. Images need none."""
     if _are_images(train):
         return {}
@@ -48,6 +48,9 @@ def fit_scaling(train: Inputs) -> dict[str, np.ndarray]:
     if rows.dtype != np.float64 or np.isnan(rows).any():
         rows = np.ma.masked_invalid(rows)  # several times slower
     mean, scale = np.ma.filled(rows.mean(axis=0), 0.0), np.ma.filled(rows.std(axis=0), 0.0)
+    if weights is not None:
+        mean = np.ma.filled(np.ma.average(rows, axis=0, weights=weights), 0.0)
+        scale = np.sqrt(np.ma.filled(np.ma.average((rows - mean) ** 2, axis=0, weights=weights), 0.0))
     # A feature that is constant in training taught the model nothing: an infinite scale keeps it at zero.
     return {"feature_mean": mean, "feature_scale": np.where(scale > 1e-12 * np.abs(mean), scale, np.inf)}
 

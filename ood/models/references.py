@@ -55,7 +55,7 @@ class Linear(Model):
         rows = len(train) if train.weights is None else train.weights.sum()
         if (solver := self.task.family.linear_model(self.l2, rows, self.max_iter)) is None:
             raise ConfigError(f"There is no linear model of a {self.task.kind} target. Use erm with hidden=[].")
-        self.arrays.update(fit_scaling(train.inputs))
+        self.arrays.update(fit_scaling(train.inputs, train.weights))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             solver.fit(self._embed(train.inputs), train.target, sample_weight=train.weights)

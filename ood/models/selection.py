@@ -33,7 +33,7 @@ def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Sp
     for chosen in sorted(draws, key=lambda chosen: abs(sizes[chosen].sum() / len(train) - _SHARE)):
         held = np.isin(train.environment, present[chosen])
         if not train.task.classes or np.isin(train.target, train.target[~held]).all():
-            return train[~held], train[held]
+            return _apart(train, held)
     if least > 1:
         raise ConfigError(
             f"Sufficiency is judged on {least} or more held-out environments, and these rows have {len(present)} in "
@@ -42,9 +42,17 @@ def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Sp
     order = rng.permutation(len(train))
     held = np.zeros(len(train), bool)
     held[order[: max(1, round(_SHARE * len(train)))]] = True
+    if train.person is not None:
+        held = (rng.random(train.person.max() + 1) < _SHARE)[train.person]
     for labels in (train.environment, *([train.target] if train.task.classes else [])):
         held[order[::-1][np.unique(labels[order[::-1]], return_index=True)[1]]] = False
-    return train[~held], train[held] if held.any() else train
+    return _apart(train, held) if held.any() else (train, train)
+
+
+def _apart(train: Split, held: np.ndarray) -> tuple[Split, Split]:
+    """A row is not judged by if its person has rows to fit, unless that leaves none."""
+    judged = held if train.person is None else held & ~np.isin(train.person, train.person[~held])
+    return train[~held], train[judged if judged.any() else held]
 
 
 def thinned(rows: Split, seed: int) -> Split:

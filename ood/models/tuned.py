@@ -12,7 +12,7 @@ from ood._moved import stored_name
 from ood.core import DataInfo, Gaussian, Model, Prediction, Split
 from ood.core.component import locate
 from ood.core.progress import quiet
-from ood.core.scores import Loss, over_sites, row_losses
+from ood.core.scores import Loss, loss_over_sites, row_losses
 from ood.models.references import Constant
 from ood.models.selection import Criterion, hold_out, judge, thinned
 from ood.models.tuner import Candidate, Trial, tune
@@ -34,7 +34,7 @@ class Tuned(Wrapper):
         Settings of every candidate.
     candidates : list of dict
         Settings on top of those. A network that sets ``epochs`` or ``batch_size`` keeps them.
-    loss : {"nll", "mse", "mae", "brier", "error"}
+    loss : {"nll", "mse", "mae", "brier", "error", "deviance", "auroc"}
     criterion : {"loss", "sufficiency", "both"}
         What the best candidate is best by.
 
@@ -85,6 +85,10 @@ class Tuned(Wrapper):
     def package(self) -> str | None:  # type: ignore[override]
         return self.candidate().package
 
+    @property
+    def row_extras(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.candidate().row_extras
+
     def resolve_device(self) -> str:
         return self.candidate().resolve_device()
 
@@ -116,21 +120,20 @@ class Tuned(Wrapper):
         held = replace(held, environment_names=tuple(f"held out: {name}" for name in held.environment_names))
 
         def score(prediction: Prediction, held: Split) -> float:
-            loss = over_sites(row_losses(self.loss, prediction, held.target), held.environment)
-            return judge(self.criterion, prediction, held, loss)
+            return judge(self.criterion, prediction, held, loss_over_sites(self.loss, prediction, held))
 
         candidates = [Candidate(model.for_trial(len(rows))) for model in self.parts()]
         with quiet():
             _, self._trials = tune(candidates, [lambda: (fit, held)], score)
         best = min(self._trials, key=lambda trial: trial.score)
-        error = row_losses("mse", best.prediction, held.target).mean() if self.task.family.is_gaussian else 0.0
+        error = _mse(best.prediction, held) if self.task.family.is_gaussian else 0.0
         self._fit_chosen(train, best.model.settled(size / len(fit)), float(error))
 
     def refit(self, train: Split) -> Self:
         """A copy with the settings that ``fit`` chose, fitted to other rows."""
         copy = self.model_copy()
         copy._begin(train, None)
-        copy._fit_chosen(copy._with_levels(train), self.inner.settled(), self.summary["held_out_mse"])
+        copy._fit_chosen(copy._with_levels(copy._as_read(train)), self.inner.settled(), self.summary["held_out_mse"])
         return copy
 
     def _fit_chosen(self, train: Split, chosen: Model, error: float) -> None:
@@ -141,7 +144,7 @@ class Tuned(Wrapper):
             self.summary["variance_scale"] = 1.0
         elif self.task.family.is_gaussian:
             own = self._inner.predict_split(train, new=True)
-            wanted = max(error, row_losses("mse", own, train.target).mean(), 1e-12 * (train.target.var() or 1.0))
+            wanted = max(error, _mse(own, train), 1e-12 * (train.target.var() or 1.0))
             self.summary["variance_scale"] = float(wanted / np.mean(own.variance)) if isinstance(own, Gaussian) else 1.0
 
     def lift(self, prediction: Prediction) -> Prediction:
@@ -149,3 +152,7 @@ class Tuned(Wrapper):
         if isinstance(prediction, Gaussian) and not self.task.classes:
             return Gaussian(prediction.mean, prediction.variance * self.summary["variance_scale"])
         return super().lift(prediction)
+
+
+def _mse(prediction: Prediction, rows: Split) -> float:
+    return float(np.average(row_losses("mse", prediction, rows.target), weights=rows.weights))

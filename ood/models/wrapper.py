@@ -120,6 +120,10 @@ class Prepared(Wrapper):
         return [f"No training row has the class {names}, which gets half a row's probability."] * bool(names)
 
     @property
+    def row_extras(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self._inner.row_extras)
+
+    @property
     def curves(self) -> dict[str, list[float]]:
         return dict(self._inner.curves)
 

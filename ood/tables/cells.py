@@ -77,6 +77,11 @@ class Cells:
         sheet = self.sheets[self.file[row]]
         return f"{sheet.path}, line {sheet.lines[row - np.searchsorted(self.file, self.file[row])]}"
 
+    def places(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The name of each of these rows' files, and its line there."""
+        names = np.array([sheet.path.name for sheet in self.sheets], object)
+        return {"file": names[self.file[rows]], "line": np.concatenate([sheet.lines for sheet in self.sheets])[rows]}
+
     def key(self, name: str, fix: str = "") -> str:
         """The one column that the user means. ``fix`` says how to name another."""
         if fold(name) not in self.names:

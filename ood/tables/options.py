@@ -51,7 +51,17 @@ class Format(Component):
     def _as_texts(cls, value: Any) -> Any:
         return as_texts(value)
 
-    @field_validator("sheet", "target_column", "environment", mode="before", check_fields=False)
+    @field_validator(
+        "sheet",
+        "target_column",
+        "environment",
+        "weight",
+        "exposure",
+        "time",
+        "person",
+        mode="before",
+        check_fields=False,
+    )
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         return as_text(value)
@@ -83,6 +93,17 @@ class Options(Format):
     @classmethod
     def _as_values(cls, value: Any) -> Any:
         return as_texts(value)
+
+
+class Study(Options):
+    """And the columns that describe the study's design, which a comparison takes."""
+
+    weight: str | None = None
+    """How many rows each stands for."""
+    exposure: str | None = None
+    """What a count is proportional to, such as the years observed."""
+    time: str | None = None
+    person: str | None = None
 
 
 class Keys(Options):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,9 @@ from ood.tables.conventions import Convention
 from ood.tables.delimited import fold
 from ood.tables.features import MOST_LEVELS, Feature, is_free_text, kind_of, numbered_columns, read_column
 from ood.tables.layout import Sheet
-from ood.tables.options import Options
+from ood.tables.options import Options, Study
+from ood.tables.study import looks_like_counts, read_role, role_keys
+from ood.tables.support import Support
 from ood.tables.target import Target
 
 MOST_INPUTS = 200 * 10**6  # numbers, once categories are columns
@@ -34,6 +36,9 @@ class Schema:
     environment: str | None
     """The site column. None: a file is a site."""
     conventions: dict[str, Convention] = field(default_factory=dict)
+    exposure: str | None = None
+    supports: dict[str, Support] = field(default_factory=dict)
+    """Only a comparison's schema has them."""
 
     def record(self) -> dict[str, Any]:
         return asdict(self)
@@ -52,6 +57,11 @@ class Schema:
             {
                 key: Convention(tuple(each["styles"]), tuple(each["years"]))
                 for key, each in record["conventions"].items()
+            },
+            record.get("exposure"),
+            {
+                key: Support(each["most_gaps"], *(tuple(each[name]) for name in ("ends", "medians", "spreads")))
+                for key, each in record.get("supports", {}).items()
             },
         )
 
@@ -73,6 +83,24 @@ class Schema:
         notes += [f"warning: {warning}" for warning in cells.warnings.values()]
         return np.hstack(parts)
 
+    def outside(self, cells: Cells, site: np.ndarray, notes: list[str]) -> np.ndarray:
+        """For each row of a new file, the names of the features in which it lies outside what training showed."""
+        names = np.full(len(cells), "", object)
+        for feature in (feature for feature in self.features if feature.key in self.supports):
+            rows, clauses = self.supports[feature.key].outside(read_column(cells, feature.key, feature.kind), site)
+            names[rows] = [f"{before}; {feature.name}" if before else feature.name for before in names[rows]]
+            notes += [f"warning: {feature.name} is unlike in training: {'; '.join(clauses)}."] * bool(clauses)
+        return names
+
+    def offset(self, cells: Cells) -> np.ndarray:
+        """The logarithm of a new file's exposures, (rows, 1); zeros if the model has none."""
+        if self.exposure is None:
+            return np.zeros((len(cells), 1))
+        if np.isnan(exposure := read_role(cells, cells.key(self.exposure), "exposure")).any():
+            place = cells.place(int(np.isnan(exposure).argmax()))
+            raise DataError(f"{place}: the exposure {self.exposure} is missing or 0. Give each row one above 0.")
+        return np.log(exposure)[:, None]
+
 
 @dataclass
 class Table:
@@ -84,6 +112,11 @@ class Table:
     notes: list[str] = field(default_factory=list)
     """What was inferred and what was dropped."""
     warnings: list[str] = field(default_factory=list)
+    used: np.ndarray | None = None
+    """Which of the files' rows are in ``rows``."""
+    places: dict[str, np.ndarray] = field(default_factory=dict)
+    """The file and the line of each of those."""
+    time: np.ndarray | None = None
 
 
 def site_labels(cells: Cells, key: str | None) -> tuple[np.ndarray, dict[str, str]]:
@@ -102,7 +135,8 @@ def site_labels(cells: Cells, key: str | None) -> tuple[np.ndarray, dict[str, st
     return labels[cells.file], dict(zip(labels, names, strict=True))
 
 
-def read_table(paths: Sequence[Path | Sheet], options: Options) -> Table:
+def read_table(paths: Sequence[Path | Sheet], options: Options, score: str | None = None) -> Table:
+    """With ``score``, that column is the one input, and the others are not read."""
     import pandas as pd
 
     cells = Cells(paths, [options.target_column, options.environment or options.target_column], options)
@@ -113,19 +147,56 @@ def read_table(paths: Sequence[Path | Sheet], options: Options) -> Table:
         if absent := [cells.names[key] for key in (target_key, site_key) if key and key not in sheet.columns]:
             raise DataError(f"{sheet.path} has no column {absent[0]}, unlike the other files. Add or rename it.")
     notes, (labels, spellings) = list(cells.notes), site_labels(cells, site_key)
+    roles = role_keys(cells, options)
+    if len({target_key, site_key, *roles.values()}) < 2 + len(roles):
+        raise DataError("One column is given two roles among target, environment, weight, exposure, time and person.")
+    if "exposure" in roles and (options.positive or options.task not in (None, "count")):
+        raise DataError(f"An exposure is for counts. Leave it out, or set {options.flag('task', 'count')}.")
+    if isinstance(options, Study) and not (options.task or options.positive):
+        if "exposure" not in roles and looks_like_counts(cells, target_key):
+            notes.append(f"{cells.names[target_key]} looks like a count. Or set {options.flag('task', 'regression')}.")
+            options = options.model_copy(update={"task": "count"})
+        options = options.model_copy(update={"task": "count"} if "exposure" in roles else {})
     target = Target.infer(cells, target_key, options, has_site := labels != "", notes)
     y = target.read(cells, target_key, has_site)
     used = has_site & ~np.isnan(y)
     notes += filter(None, [dropped(np.isnan(y).sum(), len(y), f"no {target.name}")])
     notes += filter(None, [dropped((~has_site & ~np.isnan(y)).sum(), len(y), "no site")])
+    design = {role: read_role(cells, key, role) for role, key in roles.items()}
+    design |= {"score": read_column(cells, cells.key(score), "number")} if score else {}
+    for role, own in design.items():
+        notes += filter(None, [dropped((used & np.isnan(own)).sum(), len(y), f"no {role}")])
+        used &= ~np.isnan(own)
+    if not used.any():
+        raise DataError(" ".join(["No row can be used. Check the columns that you named.", *notes]))
+    design = {role: own[used] for role, own in design.items()}
     site, found = pd.factorize(labels[used])
     order = sorted(found, key=_naturally)
     _check_rows(order, spellings, used, cells, site_key)
     site, y = pd.Index(order, object).get_indexer(found)[site], y[used].astype(int if target.task.classes else float)
 
-    columns = _features(cells, options, used, site, {target_key, site_key}, notes)
+    extras: dict[str, Any] = {
+        "weights": design.get("weight"),
+        "offset": np.log(design["exposure"]) if "exposure" in design else None,
+        "person": pd.factorize(design["person"])[0] if "person" in design else None,
+    }
+    notes += [f"The {role} is {cells.names[key]}, which is no feature." for role, key in roles.items()]
+    shown = tuple(map(spellings.__getitem__, order))
+    if score:
+        rows = Split(design["score"][:, None], y, site, target.task, tuple(order), **extras)
+        schema = Schema((), target, cells.names[site_key] if site_key else None)
+        return Table(
+            rows,
+            schema,
+            shown,
+            [*_inferred(schema, rows), *notes],
+            list(filter(None, [screening.stray_sites(shown, site)])),
+            used,
+            cells.places(used),
+        )
+    columns = _features(cells, options, used, site, {target_key, site_key, *roles.values()}, notes)
     warnings = [cells.warnings[feature.key] for feature in columns if feature.key in cells.warnings]
-    warnings += filter(None, [screening.stray_sites([spellings[label] for label in order], site)])
+    warnings += filter(None, [screening.stray_sites(shown, site)])
     screen = screening.Screen(site, y, target.task)
     for feature, column in columns.items():
         warnings += filter(None, [screen.warning(feature.name, feature.kind, column)])
@@ -138,14 +209,19 @@ def read_table(paths: Sequence[Path | Sheet], options: Options) -> Table:
     kept = {target_key, *(feature.key for feature in columns)}
     conventions = {key: convention for key, convention in cells.conventions.items() if key in kept}
     schema = Schema(tuple(columns), target, cells.names[site_key] if site_key else None, conventions)
+    if isinstance(options, Study):
+        supports = {feature.key: Support.of(column, site) for feature, column in columns.items()}
+        schema = replace(schema, exposure=cells.names.get(roles.get("exposure", "")), supports=supports)
     if len(y) * len(schema.columns) > MOST_INPUTS:
         raise DataError(
             f"{len(y):,} rows of {len(schema.columns):,} inputs are beyond the limit of {MOST_INPUTS:,} numbers. "
             f"Give fewer rows, or leave out columns of categories with {options.flag('drop', 'COLUMN')}."
         )
     inputs = np.hstack([feature.encode(column) for feature, column in columns.items()])
-    rows = Split(inputs, y, site, target.task, tuple(order), categorical=numbered_columns(columns))
-    return Table(rows, schema, tuple(map(spellings.__getitem__, order)), [*_inferred(schema, rows), *notes], warnings)
+    rows = Split(inputs, y, site, target.task, tuple(order), categorical=numbered_columns(columns), **extras)
+    return Table(
+        rows, schema, shown, [*_inferred(schema, rows), *notes], warnings, used, cells.places(used), design.get("time")
+    )
 
 
 def dropped(count: int, total: int, reason: str) -> str:
@@ -218,6 +294,8 @@ def _features(
             kind = "text"
         elif key not in keep | categorical and (reason := screening.why_an_id(name, kind, column, site)):
             notes.append(f"Left out {name} as an id: {reason}. {options.flag('keep', name)} keeps it.")
+            if isinstance(options, Study) and options.person is None and screening.repeats(column, site):
+                notes[-1] += f" Its values repeat: if it names a person, add {options.flag('person', name)}."
             continue
         if kind == "number" and screening.holds_codes(name, column):
             kind, column = "category", cells.labels(key)[used]

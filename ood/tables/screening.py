@@ -76,6 +76,14 @@ def why_an_id(name: str, kind: Kind, column: np.ndarray, site: np.ndarray) -> st
     return ""
 
 
+def repeats(column: np.ndarray, site: np.ndarray) -> bool:
+    """Whether an id has several rows of one site for some of its values, and is no name of the site."""
+    import pandas as pd
+
+    pairs = pd.DataFrame({"id": column, "site": site})[(column == column) & (column != "")]
+    return bool(pairs.duplicated().mean() > 0.02 and pairs["id"].nunique() > pairs["site"].nunique())
+
+
 def stray_sites(names: Sequence[str], site: np.ndarray) -> str:
     """The warning on sites with so few rows that they may be slips of the pen; empty if there are none."""
     stray = are_stray(sizes := np.bincount(site))

@@ -30,7 +30,7 @@ def test_by_default_a_few_methods_run_and_the_ensemble_is_saved_with_its_weights
     compare(ood)
     found = json.loads(Path("result/comparison.json").read_text())
     assert (
-        set(found["methods"]) == {"constant", "linear", "xgboost", "site_ensemble"}
+        set(found["methods"]) == {"constant", "linear", "glmm", "xgboost", "site_ensemble"}
         and found["chosen"] == "site_ensemble"
     )
     assert "trees on the additive member" in Page("result/report.html").text and len(predict(ood, clinics())[0]) == 240

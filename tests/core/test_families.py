@@ -84,7 +84,7 @@ def test_weights_and_offsets_follow_their_rows_and_are_never_ignored():
     rows = Split(np.eye(3), [0, 1, 2], [0, 0, 1], Task("count"), weights=[1, 2, 3], offset=[4, 5, 6])
     assert rows[[2, 0]].weights.tolist() == [3, 1] and rows[[2, 0]].offset.tolist() == [6, 4]
     with pytest.raises(ConfigError, match="ignore the offset"):
-        Linear().fit(rows)
+        Linear().fit(replace(rows, task=Task("multiclass", 3)))
     for wrong in ({"weights": [1, -1, 1]}, {"offset": [0, np.inf, 0]}, {"offset": [0]}):
         with pytest.raises(DataError):
             replace(rows, **wrong)

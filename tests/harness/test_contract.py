@@ -19,10 +19,12 @@ def names(group):
 
 
 REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}
-TREES = ("catboost", "xgboost", "mixed_xgboost", "random_trees", "site_ensemble")
+TREES = ("catboost", "xgboost", "mixed_xgboost", "random_trees", "site_ensemble", "glmm")
 REFUSED |= {(model, data) for model in TREES for data in ("molecules", "molpcba")}
-REFUSED |= {("site_ensemble", data) for data in ("camelyon", "colored_mnist", "images", "pacs")}
-NEED_SITES = ("clove", "groupdro", "irm", "mixed_xgboost", "ngmm", "ngmm_context", "sufficient", "varex")
+REFUSED |= {
+    (model, data) for model in ("site_ensemble", "glmm") for data in ("camelyon", "colored_mnist", "images", "pacs")
+}
+NEED_SITES = ("clove", "glmm", "groupdro", "irm", "mixed_xgboost", "ngmm", "ngmm_context", "sufficient", "varex")
 REFUSED |= {(model, "newsgroups") for model in NEED_SITES}
 OWN_FILES = {"molecules": ["data.path=molecules.csv"], "images": ["data.path=images", "data.size=8"]}
 OWN_FILES["pacs"] = ["data.size=8"]
@@ -101,13 +103,15 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
     assert np.array_equal(loaded.embed(test.inputs), fitted.embed(test.inputs))
     assert np.array_equal(scores(*fit(0)), expected)
     fixed_split = data in ("camelyon", "molpcba", "tableshift")
-    if not (fixed_split and model in ("constant", "linear", "xgboost", "mixed_xgboost")):  # they draw nothing
+    if not (fixed_split and model in ("constant", "linear", "xgboost", "mixed_xgboost", "glmm")):  # they draw nothing
         assert not np.array_equal(scores(*fit(1)), expected)
 
 
 @pytest.mark.parametrize("model", names("model"))
 def test_a_models_yaml_shows_every_key(model, composer):
-    job = plan(composer, ["data=tradeoff" if model == "site_ensemble" else "data=colored_mnist", f"model={model}"])
+    job = plan(
+        composer, ["data=tradeoff" if model in ("site_ensemble", "glmm") else "data=colored_mnist", f"model={model}"]
+    )
     assert set(job.config.model) == {"_target_", *job.model.settings()}
 
 

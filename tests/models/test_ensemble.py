@@ -92,7 +92,7 @@ def test_one_newton_step_from_the_pilot_is_close_to_logistic_regression():
     rng = np.random.default_rng(0)
     design = np.column_stack([np.ones(4000), rng.normal(size=(4000, 2))])
     y = (rng.random(4000) < expit(design @ [-1, 1, 0.5])).astype(float)
-    response, weights = smooth.working_response(design, y, Task("binary").family)
+    response, weights = smooth.working_response(design, y, Task("binary").family, np.ones(4000))
     step = np.linalg.solve((design.T * weights) @ design, design.T @ (weights * response))
     exact = LogisticRegression(C=1e9, fit_intercept=False, tol=1e-9).fit(design, y).coef_[0]
     assert step == pytest.approx(exact, abs=0.005)

@@ -15,11 +15,14 @@ from ood.comparison.page.wording import METRICS, Found, chosen_line, label
 from ood.core.families import family_of
 from ood.reports.style import SETTINGS, series_style
 
-_NEW, _RANDOM, _GREY = (series_style(index)["color"] for index in (1, 0, 6))
-_MOST_NAMED = 30
+NEW, RANDOM, GREY = (series_style(index)["color"] for index in (1, 0, 6))
+MOST_NAMED = 30
 
 
-def picture(draw: Callable[[Any, Found], None], found: Found, size: tuple[float, float]) -> str:
+def picture(
+    draw: Callable[[Any, Found], None], found: Found, size: tuple[float, float], grid: tuple[int, int] | None = None
+) -> str:
+    """``draw`` is given one pair of axes, or with ``grid`` a list of them."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -27,8 +30,10 @@ def picture(draw: Callable[[Any, Found], None], found: Found, size: tuple[float,
     with matplotlib.rc_context(SETTINGS | own), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         canvas, buffer = Figure(figsize=size, layout="constrained"), io.BytesIO()
-        draw(canvas.subplots(), found)
-        canvas.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
+        draw(list(canvas.subplots(*grid, squeeze=False).ravel()) if grid else canvas.subplots(), found)
+        canvas.savefig(
+            buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
+        )
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -38,11 +43,11 @@ def pictures(found: Found) -> dict[str, str]:
         "ranking": picture(_ranking, found, (8.4, 1.3 + 0.3 * len(found["ranking"]))),
         "sites": picture(_sites, found, (8.4, 3.4)),
         "calibration": picture(_calibration, found, (4.6, 3.8)),
-        "intercepts": picture(_intercepts, found, (8.4, 1.0 + 0.25 * count if count <= _MOST_NAMED else 3.2)),
+        "intercepts": picture(_intercepts, found, (8.4, 1.0 + 0.25 * count if count <= MOST_NAMED else 3.2)),
     }
 
 
-def _name(text: str) -> str:
+def short_name(text: str) -> str:
     printable = "".join(char if char.isprintable() else " " for char in text)
     return printable if len(printable) <= 28 else printable[:27] + "…"
 
@@ -58,11 +63,11 @@ def _ranking(axes: Any, found: Found) -> None:
         rows,
         xerr=[new - low, high - new],
         fmt="o",
-        color=_NEW,
+        color=NEW,
         markersize=6,
         label="new sites, with a 95% interval",
     )
-    axes.plot(random, rows, "D", color=_RANDOM, markerfacecolor="white", markersize=5, label="random split", zorder=3)
+    axes.plot(random, rows, "D", color=RANDOM, markerfacecolor="white", markersize=5, label="random split", zorder=3)
     axes.set_yticks(rows, [label(found, line["method"]) for line in lines])
     axes.set(xlabel=f"{METRICS[found['metric']]} (lower is better)", ylim=(len(lines) - 0.5, -0.5))
     axes.figure.legend(loc="outside upper center", ncols=2)
@@ -77,20 +82,24 @@ def _sites(axes: Any, found: Found) -> None:
         rows,
         errors,
         "o",
-        color=_NEW,
+        color=NEW,
         alpha=0.8 if len(rows) < 200 else 0.25,
         markeredgewidth=0,
         markersize=6,
         label="a site",
     )
-    axes.axhline(line["new_site"], color=_GREY, label="mean over sites")
+    axes.axhline(line["new_site"], color=GREY, label="mean over sites")
     if line["next_site_low"] is not None and not np.isnan(line["next_site_low"]):
         axes.axhspan(
-            line["next_site_low"], line["next_site_high"], color=_NEW, alpha=0.1, linewidth=0, label="90% of new sites"
+            line["next_site_low"], line["next_site_high"], color=NEW, alpha=0.1, linewidth=0, label="90% of new sites"
         )
     for site in sorted(sites["large"], key=lambda site: -errors[site])[: 6 if len(rows) <= 6 else 1]:
         axes.annotate(
-            _name(sites["names"][site]), (rows[site], errors[site]), (0, 6), textcoords="offset points", ha="center"
+            short_name(sites["names"][site]),
+            (rows[site], errors[site]),
+            (0, 6),
+            textcoords="offset points",
+            ha="center",
         )
     axes.set(
         xscale="log",
@@ -106,11 +115,11 @@ def _sites(axes: Any, found: Found) -> None:
 
 
 def _calibration(axes: Any, found: Found) -> None:
-    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8)
-    for (name, curve), color, marker in zip(found["calibration"].items(), (_NEW, _RANDOM), "oD", strict=True):
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    for (name, curve), color, marker in zip(found["calibration"].items(), (NEW, RANDOM), "oD", strict=True):
         axes.plot(curve["promised"], curve["observed"], color=color, marker=marker, label=name)
     if len(found["classes"]) == 2:
-        promised, observed = f"predicted probability of {_name(found['classes'][1])}", "share that had it"
+        promised, observed = f"predicted probability of {short_name(found['classes'][1])}", "share that had it"
     elif found["classes"]:
         promised, observed = "probability of the predicted class", "share that had it"
     else:
@@ -122,24 +131,24 @@ def _calibration(axes: Any, found: Found) -> None:
 def _intercepts(axes: Any, found: Found) -> None:
     means, margins = np.array(found["intercepts"]["means"]), 1.645 * np.array(found["intercepts"]["sds"])
     order, places = means.argsort(), np.arange(len(means))
-    unit = family_of(found["task"]).unit or f"units of {_name(found['target'])}"
-    if len(means) <= _MOST_NAMED:
-        axes.errorbar(means[order], places, xerr=margins[order], fmt="o", color=_NEW)
-        axes.set_yticks(places, [_name(found["sites"]["names"][site]) for site in order])
-        axes.axvline(0, color=_GREY)
+    unit = family_of(found["task"]).unit or f"units of {short_name(found['target'])}"
+    if len(means) <= MOST_NAMED:
+        axes.errorbar(means[order], places, xerr=margins[order], fmt="o", color=NEW)
+        axes.set_yticks(places, [short_name(found["sites"]["names"][site]) for site in order])
+        axes.axvline(0, color=GREY)
         axes.set(xlabel=f"site intercept ({unit})", ylim=(-0.6, len(means) - 0.4))
     else:
         axes.fill_between(
             places + 1,
             (means - margins)[order],
             (means + margins)[order],
-            color=_NEW,
+            color=NEW,
             alpha=0.2,
             step="mid",
             linewidth=0,
         )
-        axes.plot(places + 1, means[order], ".", color=_NEW)
-        axes.axhline(0, color=_GREY)
+        axes.plot(places + 1, means[order], ".", color=NEW)
+        axes.axhline(0, color=GREY)
         axes.set(
             xlabel="sites, from the lowest intercept to the highest", ylabel=textwrap.fill(f"intercept ({unit})", 32)
         )

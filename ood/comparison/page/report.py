@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ood.comparison.page import wording
 from ood.comparison.page.charts import pictures
+from ood.comparison.page.site_charts import site_pictures
 from ood.comparison.page.wording import Found, error, label, number, span
 from ood.core.tables import write_csv
 from ood.reports.tables import write_shown
@@ -15,7 +17,8 @@ from ood.reports.tables import write_shown
 if TYPE_CHECKING:
     import pandas as pd
 
-FILES = ("report.html", "ranking.csv", "ranking.md", "ranking.tex", "sites.csv")
+VALIDATION_FILES = ("report.html", "sites.csv", "pooled.csv", "predictions.csv")
+FILES = (*VALIDATION_FILES, "ranking.csv", "ranking.md", "ranking.tex")
 _SHOWN_SITES = 15
 
 
@@ -26,33 +29,70 @@ def ranking_table(found: Found) -> pd.DataFrame:
     return pd.DataFrame(found["ranking"]).assign(reads_context=reads_context, provenance=found["provenance"])
 
 
-def write_report(found: Found, folder: Path) -> None:
+def pooled_table(found: Found) -> pd.DataFrame:
+    import pandas as pd
+
+    columns = ["estimate", "lower", "upper", "new_site_lower", "new_site_upper"]
+    measures = found["performance"]["measures"]
+    return pd.DataFrame(
+        {"measure": name} | {key: each["pooled"][key] for key in columns} for name, each in measures.items()
+    )
+
+
+def write_report(found: Found, predictions: pd.DataFrame, folder: Path) -> None:
+    """That of a comparison; or of a validation, whose findings have no ranking."""
+    write_csv(site_table(found), folder / "sites.csv")
+    write_csv(pooled_table(found), folder / "pooled.csv")
+    write_csv(predictions, folder / "predictions.csv", read_back=False)
+    if "ranking" in found:
+        write_csv(ranking := ranking_table(found), folder / "ranking.csv")
+        notes = [f"The {wording.METRICS[found['metric']]} at new sites, with 95% intervals over sites."]
+        notes += ["† Also reads the new site's unlabelled rows."] * bool(ranking["reads_context"].any())
+        notes += filter(None, [wording.PROVENANCE.get(found["provenance"])])
+        write_shown(folder / "ranking", _title(found), notes, _ranking(found))
+    (folder / "report.html").write_text(page_of(found), encoding="utf-8")
+
+
+def in_a_notebook(found: Found) -> str:
+    """The page in a frame, so that its style stays its own."""
+    return f'<iframe srcdoc="{escape(page_of(found))}" sandbox style="width: 100%; height: 700px; border: 0"></iframe>'
+
+
+def page_of(found: Found) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    title, sites, ranking = f"Predicting {found['target']} at a new site", _sites(found), ranking_table(found)
-    write_csv(ranking, folder / "ranking.csv")
-    write_csv(sites, folder / "sites.csv")
-    shown = _ranking(found)
-    notes = [f"The {wording.METRICS[found['metric']]} at new sites, with 95% intervals over sites."]
-    notes += ["† Also reads the new site's unlabelled rows."] * bool(ranking["reads_context"].any())
-    notes += filter(None, [wording.PROVENANCE.get(found["provenance"])])
-    write_shown(folder / "ranking", title, notes, shown)
-
-    worst_first = sites.iloc[found["sites"]["large"]].sort_values(f"error of {found['chosen']}", ascending=False)
     pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    pages.globals.update({each.__name__: partial(each, found) for each in (error, span, label)}, number=number)
-    page = pages.get_template("report.html").render(
+    pages.globals.update(
+        {each.__name__: partial(each, found) for each in (error, span, label)}, number=number, pair=wording.pair
+    )
+    sites, facts = (
+        site_table(found),
+        ["site", "rows", *["mean target"] * bool(found["sites"]["target"]), *found["described"]],
+    )
+    largest = sites.nlargest(_SHOWN_SITES, "rows").sort_index()[facts]
+    shared = {"title": _title(found), "described_sites": largest}
+    if "ranking" not in found:
+        own = {"answer": wording.validation(found), "pictures": site_pictures(found), "record": "validation.json"}
+        return pages.get_template("validation.html").render(found, **shared, **own)
+    worst_first = sites.iloc[found["sites"]["large"]].sort_values(f"error of {found['chosen']}", ascending=False)
+    return pages.get_template("report.html").render(
         found,
-        title=title,
+        **shared,
+        record="comparison.json",
         answer=wording.answer(found),
         line=wording.chosen_line(found),
         metric_name=wording.METRICS[found["metric"]],
         shifts=wording.SHIFTS,
-        pictures=pictures(found),
-        shown=shown,
+        pictures=pictures(found) | site_pictures(found),
+        shown=_ranking(found),
         worst_sites=worst_first.head(_SHOWN_SITES).to_dict("records"),
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def _title(found: Found) -> str:
+    if "ranking" in found:
+        return f"Predicting {found['target']} at a new site"
+    return f"How {found['chosen']} predicts {found['target']}, site by site"
 
 
 def _ranking(found: Found) -> pd.DataFrame:
@@ -74,14 +114,16 @@ def _ranking(found: Found) -> pd.DataFrame:
     )
 
 
-def _sites(found: Found) -> pd.DataFrame:
+def site_table(found: Found) -> pd.DataFrame:
     import pandas as pd
 
-    sites, intercepts = found["sites"], found["intercepts"]
+    sites = found["sites"]
     columns = {"site": sites["names"], "rows": sites["rows"]} | (
         {"mean target": sites["target"]} if sites["target"] else {}
     )
-    columns |= {"intercept": intercepts["means"], "intercept sd": intercepts["sds"]}
-    return pd.DataFrame(
-        columns | {f"error of {line['method']}": sites["errors"][line["method"]] for line in found["ranking"]}
-    )
+    if "ranking" in found:
+        columns |= {"intercept": found["intercepts"]["means"], "intercept sd": found["intercepts"]["sds"]}
+        columns |= {f"error of {line['method']}": sites["errors"][line["method"]] for line in found["ranking"]}
+    for name, each in found["performance"]["measures"].items():
+        columns |= {name: each["sites"], f"{name}_lower": each["lower"], f"{name}_upper": each["upper"]}
+    return pd.DataFrame(columns | {name: own for name, own in found["described"].items() if name not in columns})

@@ -42,7 +42,7 @@ class Family(ABC):
     """Whether the mean is. Newton's method then needs fewer steps."""
     objectives: ClassVar[dict[str, str]] = {}
     """Each booster's own name for the likelihood, by package. A booster without an entry refuses the outcome."""
-    losses: ClassVar[tuple[str, ...]] = ("mse", "mae", "nll")
+    losses: ClassVar[tuple[str, ...]] = ("mse", "mae", "nll", "deviance")
     """The scores that a comparison may rank by, the usual one first."""
     metrics: ClassVar[tuple[str, ...]] = ("mse", "nll")
     """The scores of every run."""

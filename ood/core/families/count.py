@@ -15,6 +15,7 @@ class Count(Family):
     """Poisson, with the log link."""
 
     name, unit, support = "poisson", "log rate", "a whole number from 0 up"
+    losses = ("deviance", "mse", "mae", "nll")
     objectives: ClassVar = {"xgboost": "count:poisson", "catboost": "Poisson"}
 
     def valid(self, y: Array) -> Array:

@@ -15,7 +15,7 @@ class Classes(Family):
     """What two classes and more have in common. Labels run from 0."""
 
     unit, has_classes, is_bounded, point_score = "log odds", True, True, "error"
-    losses, metrics = ("nll", "brier", "error"), ("accuracy", "auroc", "brier", "ece", "nll")
+    losses, metrics = ("nll", "brier", "error", "auroc", "deviance"), ("accuracy", "auroc", "brier", "ece", "nll")
 
     def __init__(self, classes: int = 0) -> None:
         super().__init__(classes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -79,9 +80,30 @@ def serve(store: Path, port: int) -> None:
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options, *address])
 
 
-def save_pyfunc(folder: Path, loader: str, data: Path, requirements: list[str]) -> None:
-    """Write an MLflow model, which ``_load_pyfunc`` of the module ``loader`` reads from a copy of ``data``."""
+def save_pyfunc(
+    folder: Path,
+    loader: str,
+    data: Path,
+    requirements: list[str],
+    inputs: list[str],
+    outputs: dict[str, str],
+    params: dict[str, float],
+) -> None:
+    """Write an MLflow model, which ``_load_pyfunc`` of the module ``loader`` reads from a copy of ``data``.
+
+    Its inputs may be of any type and absent: the reader knows more spellings than MLflow, and names what is lacking.
+    """
     quiet_mlflow()
     from mlflow import pyfunc
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType
 
-    pyfunc.save_model(str(folder), loader_module=loader, data_path=str(data), pip_requirements=requirements)
+    signature = ModelSignature(
+        Schema([ColSpec(AnyType(), name, required=False) for name in inputs]),
+        Schema([ColSpec(kind, name) for name, kind in outputs.items()]),
+        ParamSchema([ParamSpec(name, "double", default) for name, default in params.items()]),
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # one would put a row of the user's data into the model
+        pyfunc.save_model(str(folder), loader, str(data), pip_requirements=requirements, signature=signature)

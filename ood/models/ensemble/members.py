@@ -103,11 +103,16 @@ class Members:
         y: np.ndarray,
         sites: Sites,
         folds: np.ndarray,
-        weights: np.ndarray,
+        balance: np.ndarray,
+        times: np.ndarray,
         context: bool,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """Each member's mean for each row, from the fold without the row's site. ``folds`` has one per site."""
+        """Each member's mean for each row, from the fold without the row's site. ``folds`` has one per site.
+
+        Each row counts so many ``times``, and ``balance`` weights large sites down.
+        """
+        weights, roots = balance * times / times.mean(), np.sqrt(balance) / np.sqrt(balance).mean()
         long_tail = bool(self.family.is_gaussian and y.min() > 0 and has_long_tail(y, 0.0, 0.5))
         scales = [y, np.log(y)] if long_tail else [y]
         self.arrays["unit"] = np.array([[own.mean(), own.std() or 1.0, own.min(), own.max()] for own in scales])
@@ -126,8 +131,8 @@ class Members:
                 for output, column in enumerate(outcome.T):
                     if not with_kernel:
                         pilot = matrix[:, : matrix.shape[1] - around.shape[1]]
-                        working[logged, output] = smooth.working_response(pilot, column, self._one)
-                    fits.append(self._fit_smooth(own, terms, matrix, *working[logged, output], weights, sites, folds))
+                        working[logged, output] = smooth.working_response(pilot, column, self._one, times)
+                    fits.append(self._fit_smooth(own, terms, matrix, *working[logged, output], roots, sites, folds))
                 for member, coefficients in zip(own, np.moveaxis(np.array(fits), 0, -1), strict=True):
                     self.arrays[f"member {member.name}"], etas[member.name] = (
                         coefficients[-1].copy(),
@@ -141,7 +146,7 @@ class Members:
         del terms, matrix
 
         for reads_context in sorted({member.context for member in self.all if member.settings}):
-            bags = trees.Bags(_tree_inputs(inputs, around, reads_context), weights, fold)
+            bags = trees.Bags(_tree_inputs(inputs, around, reads_context), roots * times / times.mean(), weights, fold)
             self.arrays[f"skipped {reads_context:d}"] = bags.skipped
             for member in (member for member in self.all if member.settings and member.context == reads_context):
                 outcome = outcomes[member.logged]
@@ -187,12 +192,12 @@ class Members:
         matrix: np.ndarray,
         response: np.ndarray,
         precisions: np.ndarray,
-        weights: np.ndarray,
+        roots: np.ndarray,
         sites: Sites,
         folds: np.ndarray,
     ) -> list[np.ndarray]:
         """Without random intercepts, a member weights large sites down as the trees do."""
-        roots, moments = np.sqrt(weights) / np.sqrt(weights).mean(), {}
+        moments = {}
         for pooled in {member.site_variance == 0 for member in members}:
             moments[pooled] = smooth.Moments.of(terms, matrix, response, precisions * roots**pooled, sites, folds)
         has_noise = not self.family.has_classes

@@ -39,6 +39,7 @@ class SiteEnsemble(MixedModel):
     input_kinds = ("table",)
     needs_environments = False
     tunes_itself = True
+    row_extras = ("weights",)
 
     context: bool = True
     folds: int = Field(5, ge=2)
@@ -73,10 +74,17 @@ class SiteEnsemble(MixedModel):
         inputs, y, real, rng = table(train.inputs), train.target, sites_of(train), stream(self.seed, "weights")
         count = min(self.folds if len(y) <= LARGE else min(self.folds, 3), len(y))
         # Too few sites cannot be held out, so random parts of the rows stand in for them.
-        sites = real if real.count >= _FEWEST_SITES else Sites(rng.permutation(len(y)) % count, count)
-        weights = (site_weights(sites.sizes) / sites.sizes)[sites.index] * len(y)
-        members = self._members
-        means = members.fit(inputs, y, sites, _folds(sites, count, rng), weights, self.context and sites is real, rng)
+        person = np.arange(len(y)) if train.person is None else np.unique(train.person, return_inverse=True)[1]
+        count = min(count, person.max() + 1) if real.count < _FEWEST_SITES else count
+        sites = (
+            real if real.count >= _FEWEST_SITES else Sites((rng.permutation(person.max() + 1) % count)[person], count)
+        )
+        times = np.ones(len(y)) if train.weights is None else train.weights
+        sizes = sites.sum(times / times.mean()).clip(min=1e-12)
+        balance, members = (site_weights(sizes) / sizes)[sites.index] * len(y), self._members
+        folds, weights = _folds(sites, count, rng), balance * times / times.mean()
+        means = members.fit(inputs, y, sites, folds, balance, times, self.context and sites is real, rng)
+        counted = Sites(real.index, real.count, train.weights)
 
         # The second of each is for a site whose rows are too few to tell its context.
         shares, calibrations = np.zeros((2, len(means))), list[dict[str, Any]]()
@@ -88,7 +96,7 @@ class SiteEnsemble(MixedModel):
                 continue
             prior = np.where(is_tree, 0.5 / (is_tree & used).sum(), 0.5 / (~is_tree & used).sum())[used]
             own[used] = stacking_weights(means[used], members.outcome(y), self.task.family, weights, sites, prior, rng)
-            calibrations.append(self._calibrated(means, own, y, weights, sites, real))
+            calibrations.append(self._calibrated(means, own, y, weights, sites, counted))
         self.arrays.update({name: np.array([each[name] for each in calibrations]) for name in calibrations[0]})
         self.arrays.update(shares=shares, enough_rows=np.asarray(min(_ENOUGH_ROWS, np.median(real.sizes) / 2)))
         self.summary.update(
@@ -98,7 +106,7 @@ class SiteEnsemble(MixedModel):
         if self.task.family.is_gaussian:
             self.summary["noise"] = self._response().noise
         if self.known_sites:
-            self._learn(train.environments(), inputs, y, real, members.design.site_context(inputs, real), real.sizes)
+            self._learn(train.environments(), inputs, y, counted, members.design.site_context(inputs, real), real.sizes)
 
     def _calibrated(
         self, means: np.ndarray, shares: np.ndarray, y: np.ndarray, weights: np.ndarray, sites: Sites, real: Sites
@@ -111,13 +119,17 @@ class SiteEnsemble(MixedModel):
         sample = np.arange(0, len(y), 1 + len(y) * self.task.outputs // LARGE)
         present, index = np.unique(real.index[sample], return_inverse=True)
         terms = Terms(self._linked(mean[sample]))
-        spread = Spread.fit(Response(self.task, noise), terms, y[sample], Sites(index, len(present)))[0]
+        times = np.ones(len(y)) if real.weights is None else real.weights
+        own = Sites(index, len(present), None if real.weights is None else times[sample])
+        spread = Spread.fit(Response(self.task, noise), terms, y[sample], own)[0]
         found = {"site_variance": spread.variance[0], "noise": spread.response.noise, "line": line}
         if family.is_gaussian:
             errors = self._members.outcome(y)[:, 0] - mean[:, 0]
             found["spread"] = fit_spread(_spread_features(means, shares), errors, weights, sites.count)
         elif not family.has_classes:  # the variance of the log rate that gives the errors seen
-            excess = weights @ ((y - mean[:, 0]) ** 2 - mean[:, 0]) / (weights @ mean[:, 0] ** 2)
+            excess = (
+                weights @ ((y - mean[:, 0]) ** 2 - mean[:, 0] / times.clip(min=1e-12)) / (weights @ mean[:, 0] ** 2)
+            )
             found["spread"] = max(np.log1p(max(excess, 0)) - spread.variance[0], 0)
         return found
 

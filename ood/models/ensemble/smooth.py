@@ -25,22 +25,26 @@ def matrix(terms: Sequence[Term], rows: int) -> np.ndarray:
     return np.hstack([np.ones((rows, 1)), *(term.values for term in terms)])
 
 
-def working_response(design: np.ndarray, y: np.ndarray, family: Family) -> tuple[np.ndarray, np.ndarray]:
+def working_response(
+    design: np.ndarray, y: np.ndarray, family: Family, times: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The response and the weights of a weighted least squares that approximates the likelihood of one output."""
     if family.is_gaussian:
-        return y, np.ones(len(y))
-    share = (y.sum() + 0.5) / (len(y) + 1)
+        return y, times / times.mean()
+    share = (times @ y + 0.5) / (times.sum() + 1)
     coefficients, penalty = np.zeros(design.shape[1]), np.full(design.shape[1], _PILOT_PENALTY)
     coefficients[0], penalty[0] = np.log(share / (1 - share) if family.is_bounded else share), _FLAT
     every = slice(None, None, -(-len(y) // 20_000))
     rows, own = design[every], y[every]
     for _ in range(_PILOT_STEPS):
         mean = family.mean(rows @ coefficients)
-        rooted = rows * np.sqrt(family.variance(mean))[:, None]
-        step = np.linalg.solve(rooted.T @ rooted + np.diag(penalty), rows.T @ (own - mean) - penalty * coefficients)
+        rooted = rows * np.sqrt(times[every] * family.variance(mean))[:, None]
+        step = np.linalg.solve(
+            rooted.T @ rooted + np.diag(penalty), rows.T @ (times[every] * (own - mean)) - penalty * coefficients
+        )
         coefficients += step * min(1, 4 / (np.abs(rows @ step).max() or 1))
     mean = family.mean(eta := (design @ coefficients).clip(-12, 12 if family.is_bounded else 60))
-    return eta + (y - mean) / family.variance(mean), family.variance(mean)
+    return eta + (y - mean) / family.variance(mean), times * family.variance(mean)
 
 
 @dataclass

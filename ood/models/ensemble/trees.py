@@ -17,10 +17,11 @@ _BINS, _CELLS_PER_THREAD = 128, 200_000
 class Bags:
     """The rows outside and inside each fold, binned once for all members that read these inputs.
 
-    A column of zeros and ones has its commoner value as missing, which XGBoost skips.
+    A column of zeros and ones has its commoner value as missing, which XGBoost skips. The trees are
+    fitted with the weights ``fitted_by``, and stopped with ``weights``.
     """
 
-    def __init__(self, inputs: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
+    def __init__(self, inputs: np.ndarray, fitted_by: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
         import xgboost
 
         ones = (inputs == 1).sum(axis=0)
@@ -28,10 +29,10 @@ class Bags:
         self.skipped = np.where(is_indicator, ones > len(inputs) / 2, np.nan).astype(np.float32)
         self.weights, self.held = weights, [folds == fold for fold in range(folds.max() + 1)]
         self.threads = min(available_threads(), 1 + inputs.size // _CELLS_PER_THREAD)
-        rows, roots = _sparse(inputs, self.skipped), np.sqrt(weights) / np.sqrt(weights).mean()
+        rows = _sparse(inputs, self.skipped)
         self.matrices = [
             (
-                xgboost.DMatrix(rows[~held], weight=roots[~held], nthread=self.threads),
+                xgboost.DMatrix(rows[~held], weight=fitted_by[~held], nthread=self.threads),
                 xgboost.DMatrix(rows[held], nthread=self.threads),
             )
             for held in self.held

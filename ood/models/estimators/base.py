@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
@@ -39,7 +39,7 @@ class Estimator(BaseEstimator):
     _kind: ClassVar[type[Model]]
     _pooled: ClassVar[type[Model]]
     """What is left of the method without environments."""
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": None, "offset": None}
     __metadata_request__predict: ClassVar = {"groups": True}
     __metadata_request__predict_proba: ClassVar = {"groups": True}
     __metadata_request__score: ClassVar = {"groups": True}
@@ -67,7 +67,9 @@ class Estimator(BaseEstimator):
         checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_features": fewest}
         return validate_data(self, X, y, reset=reset, **checks, **more)
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, groups: Any, task: Task) -> Self:
+    def _fit(
+        self, X: np.ndarray, y: np.ndarray, groups: Any, task: Task, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
         kind = self._pooled if groups is None else self._kind
         if kind is not self._kind:
             warnings.warn(
@@ -78,6 +80,9 @@ class Estimator(BaseEstimator):
             )
         codes, labels = codes_of(np.zeros(len(X), int) if groups is None else groups)
         train = Split(X, y, codes, task, tuple(map(site_name, labels)), categorical=numbered_columns(self.features_))
+        train = replace(train, weights=sample_weight, offset=offset)
+        train = train if train.weights is None else train[train.weights > 0]
+        self.has_offset_ = offset is not None
         settings = {name: value for name, value in self.get_params(deep=False).items() if name in kind.model_fields}
         seed = self.random_state
         settings["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
@@ -91,11 +96,16 @@ class Estimator(BaseEstimator):
     def _unfitted(self, kind: Any, settings: dict[str, Any], train: Split) -> Any:
         return kind(**settings)
 
-    def predict_distribution(self, X: Any, groups: Any = None) -> Prediction:
+    def predict_distribution(self, X: Any, groups: Any = None, offset: Any = None) -> Prediction:
         """Each row's distribution. Without ``groups``, at a site of which nothing is known."""
         check_is_fitted(self, "model_")
+        if getattr(self, "has_offset_", False) and offset is None:
+            raise DataError(
+                "The estimator was fitted with an offset. Give one here too, such as the log of the exposure."
+            )
         X = self._checked(X)
-        return self.model_.predict(X) if groups is None else self.model_.predict_in(X, names_of(groups))
+        found = self.model_.predict(X) if groups is None else self.model_.predict_in(X, names_of(groups))
+        return found if offset is None else found.shifted(np.broadcast_to(np.asarray(offset, float), len(X))[:, None])
 
 
 def codes_of(groups: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -118,14 +128,17 @@ def names_of(groups: Any) -> np.ndarray:
 
 
 class Classifier(ClassifierMixin, Estimator):
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self."""
+    def fit(self, X: Any, y: Any, groups: Any = None, **rows: Any) -> Self:
+        """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self.
+
+        ``rows`` may be ``sample_weight`` and, for a regressor, ``offset``. A method that cannot honour one refuses it.
+        """
         X, y = self._checked(X, y, groups, reset=True)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if (count := len(self.classes_)) < 2:
             raise DataError("y has 1 class. Give it two or more.")
-        return self._fit(X, labels, groups, Task.of_classes(count))
+        return self._fit(X, labels, groups, Task.of_classes(count), **rows)
 
     def _encoded(self, y: np.ndarray) -> np.ndarray:
         if (unknown := ~np.isin(y, self.classes_)).any():
@@ -150,21 +163,24 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     family: Literal["gaussian", "poisson"] = "gaussian"
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self."""
+    def fit(self, X: Any, y: Any, groups: Any = None, **rows: Any) -> Self:
+        """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self.
+
+        ``rows`` may be ``sample_weight`` and, for a regressor, ``offset``. A method that cannot honour one refuses it.
+        """
         tasks = {"gaussian": Task("regression"), "poisson": Task("count")}
         if self.family not in tasks:
             raise ConfigError(f"Unknown family {self.family!r}. {choices(str(self.family), tasks)}")
         X, y = self._checked(X, y, groups, reset=True, y_numeric=True)
-        return self._fit(X, y, groups, tasks[self.family])
+        return self._fit(X, y, groups, tasks[self.family], **rows)
 
-    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
+    def predict(self, X: Any, groups: Any = None, offset: Any = None) -> np.ndarray:
         """The mean."""
-        return np.array(self.predict_distribution(X, groups).point())
+        return np.array(self.predict_distribution(X, groups, offset).point())
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> float:
         """R²."""
-        return float(r2_score(y, self.predict(X, groups), sample_weight=sample_weight))
+        return float(r2_score(y, self.predict(X, groups, offset), sample_weight=sample_weight))
 
 
 @dataclass(eq=False, repr=False)

@@ -24,8 +24,10 @@ from ood.models.trees.xgboost import XGBoost
 class _Mixed(Estimator):
     """Given ``groups``, a known or adapted site is predicted with its own posterior, and any other as new."""
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, groups: Any, task: Any) -> Self:
-        super()._fit(X, y, groups, task)
+    def _fit(
+        self, X: np.ndarray, y: np.ndarray, groups: Any, task: Any, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        super()._fit(X, y, groups, task, sample_weight, offset)
         self.sigma_ = self.model_.summary.get("sigma", 0.0)
         if groups is not None and self.model_.sites:
             intercepts = self.model_.known_effects().mean[:, : task.outputs]
@@ -45,6 +47,10 @@ class _Mixed(Estimator):
         Without ``groups`` the rows are of one new site, for which ``predict(X)`` answers until ``forget()``.
         ``unlabelled`` is more of that site's X for the context, or with ``groups`` a pair of X and groups.
         """
+        if getattr(self, "has_offset_", False):
+            raise ConfigError(
+                "adapt takes no offset, and the estimator was fitted with one. Fit it again with these rows."
+            )
         model, (X, y) = self._mixed(), self._checked(X, y)
         if unlabelled is not None:
             more, where = (unlabelled, None) if groups is None else unlabelled

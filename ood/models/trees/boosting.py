@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -41,6 +41,8 @@ class Booster(Model):
 
     ``shuffle_labels`` makes a control: the same trees, fitted to labels that say nothing about their rows.
     """
+
+    row_extras: ClassVar[tuple[str, ...]] = ("weights",)
 
     n_estimators: int = Field(200, ge=1)
     max_depth: int = Field(6, ge=1, le=16)
@@ -160,7 +162,7 @@ class Booster(Model):
         scores, _ = tune(
             [Candidate(model, rounds) for model, rounds, _ in candidates],
             [partial(lambda fit, held: (train[fit], train[held]), *fold) for fold in folds],
-            lambda prediction, held: float(row_losses(name, prediction, held.target).mean()),
+            lambda prediction, held: float(np.average(row_losses(name, prediction, held.target), weights=held.weights)),
             self._memo,
             key,
         )
@@ -210,7 +212,9 @@ class Booster(Model):
         if self.task.family.is_gaussian:
             # Trees fit their training rows closely, so held-out residuals give the sounder variance.
             rows = train if val is None else val
-            self.arrays["variance"] = residual_variance(rows.target, self._outputs(rows.inputs, self.rounds))
+            self.arrays["variance"] = residual_variance(
+                rows.target, self._outputs(rows.inputs, self.rounds), rows.weights
+            )
 
     def _predict(self, inputs: np.ndarray) -> Prediction:
         return self._predict_after(inputs, self.rounds)
@@ -266,6 +270,6 @@ class Booster(Model):
 def digest_of(rows: Split) -> str:
     """A hash of the inputs and targets."""
     total = hashlib.sha256(repr((rows.task, rows.inputs.shape, *rows.task.unit_mark(rows.target))).encode())
-    for array in (rows.inputs, rows.target):
+    for array in (rows.inputs, rows.target, *rows.extras().values()):
         total.update(np.ascontiguousarray(array).data)
     return total.hexdigest()

@@ -74,11 +74,17 @@ class CatBoost(Booster):
             settings["border_count"] = bins - 1
         files = _snapshot_settings(self._snapshot(settings, train, val))
         self._booster = catboost.CatBoost(settings | files | {"thread_count": available_threads()})
-        watched = None if val is None else (table(val.inputs), self._labels(val))
+        watched = None if val is None else catboost.Pool(table(val.inputs), self._labels(val), weight=val.weights)
         ticking = _ticking(settings["n_estimators"], lambda history: self._keep_curves(history, _SPLITS))
         try:
             with nullcontext() if on_gpu else ticking as callbacks:  # a GPU takes none
-                self._booster.fit(table(train.inputs), self._labels(train), eval_set=watched, callbacks=callbacks)
+                self._booster.fit(
+                    table(train.inputs),
+                    self._labels(train),
+                    sample_weight=train.weights,
+                    eval_set=watched,
+                    callbacks=callbacks,
+                )
         except catboost.CatBoostError as error:
             raise_if_stopped()
             raise DataError(f"CatBoost cannot fit these rows: {error}. Try model=xgboost.") from error

@@ -40,6 +40,8 @@ class MixedXGBoost(MixedModel, XGBoost):
     through the summary of the site's rows.
     """
 
+    row_extras = ()
+
     context: bool = True
 
     _stages: dict[int, _Stage] = PrivateAttr(default_factory=dict)

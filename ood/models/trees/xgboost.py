@@ -98,6 +98,9 @@ class XGBoost(Booster):
             matrices.append(
                 xgboost.QuantileDMatrix(table(val.inputs), self._labels(val), max_bin=bins, ref=matrices[0])
             )
+        for matrix, split in zip(matrices, (train, val), strict=False):
+            if split and split.weights is not None:
+                matrix.set_weight(split.weights)
         return own.pop("n_estimators"), own, matrices
 
     def _cut(self, rounds: int) -> None:

@@ -1,0 +1,2 @@
+_target_: ood.models.glmm.GLMM
+known_sites: true  # rows of a training site are predicted with its posterior

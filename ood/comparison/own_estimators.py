@@ -1,0 +1,53 @@
+"""A user's scikit-learn estimators on a comparison's folds. They run in this process, and nothing of them is stored."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ood.comparison.folds import Folds, Scored
+from ood.core import Categorical, Prediction, Split
+from ood.models.preprocessing import residual_variance
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def why_left_out(estimator: Any, rows: Split) -> str | None:
+    from sklearn.utils.validation import has_fit_parameter
+
+    if rows.offset is not None:
+        return "it would ignore the offset of these rows"
+    if rows.weights is not None and not has_fit_parameter(estimator, "sample_weight"):
+        return "it would ignore the weights of these rows"
+    return "it has no predict_proba" if rows.task.classes and not hasattr(estimator, "predict_proba") else None
+
+
+def cross_validated(estimator: Any, frame: pd.DataFrame, rows: Split, folds: Folds) -> Scored:
+    """``frame`` has the features of ``rows`` as the user gave them. Classes are given as numbers from 0."""
+    parts = []
+    for fold in range(len(folds)):
+        started = time.perf_counter()
+        new_site = _predicted(estimator, frame, rows, *folds.split(fold))
+        seconds = time.perf_counter() - started
+        parts.append(Scored(new_site, _predicted(estimator, frame, rows, *folds.split(fold, True)), seconds))
+    return Scored.joined(parts, folds)
+
+
+def _predicted(estimator: Any, frame: pd.DataFrame, rows: Split, train: np.ndarray, test: np.ndarray) -> Prediction:
+    from sklearn.base import clone
+    from sklearn.utils.validation import has_fit_parameter
+
+    def sites(mask: np.ndarray) -> dict[str, np.ndarray]:
+        return {"groups": rows.environment[mask]} if has_fit_parameter(estimator, "groups") else {}
+
+    family, more = rows.task.family, {} if rows.weights is None else {"sample_weight": rows.weights[train]}
+    fitted = clone(estimator).fit(frame[train], rows.target[train], **more, **sites(train))
+    if family.has_classes:
+        probabilities = np.full((test.sum(), family.classes), 0.5 / train.sum())
+        probabilities[:, fitted.classes_] = fitted.predict_proba(frame[test])
+        return Categorical.from_logits(np.log(probabilities.clip(min=1e-6)))
+    variance = residual_variance(rows.target[train], np.asarray(fitted.predict(frame[train])))
+    return family.predict(family.link(np.asarray(fitted.predict(frame[test]), float)), variance)
