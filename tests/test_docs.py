@@ -124,3 +124,13 @@ def test_the_examples_in_docstrings(path, ood):
 def test_an_estimators_docstring_has_every_parameter(name):
     estimator = getattr(package, name)
     assert set(re.findall(r"^(\w+) : .*default=", estimator.__doc__, re.MULTILINE)) == set(estimator().get_params())
+
+
+def test_the_tutorial(ood, real_data):
+    Path("IST.csv.gz").symlink_to(real_data / "multisite_tables" / "IST.csv.gz")
+    names, said = {}, []
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", section("tutorial"), re.DOTALL):
+        exec(code, names) if language == "python" else said.append(ood(*shlex.split(code)[1:]).out)
+    assert "by meta-analysis, AUROC is 0.796" in said[0] and "The saved model is glmm" in said[1]
+    before, after = (float(re.search(r"observed / expected ([\d.]+)", text)[1]) for text in said[2:])
+    assert abs(after - 1) < abs(before - 1)

@@ -51,7 +51,8 @@ def test_a_comparison_predicts_as_it_did_and_no_fold_is_repeated(released, name)
     pd.testing.assert_frame_equal(served, expected[served.columns], rtol=0, atol=1e-5, check_dtype=False)
     ranking = pd.read_csv(f"{name}/ranking.csv")
     released(*shlex.split(f"{build.COMPARE} {build.COMPARISONS[name]} --out {name}"))
-    pd.testing.assert_frame_equal(pd.read_csv(f"{name}/ranking.csv"), ranking, rtol=0, atol=1e-5)
+    same = ranking.columns.difference(["auroc", "ece"])  # that release pooled the rows of different folds' models
+    pd.testing.assert_frame_equal(pd.read_csv(f"{name}/ranking.csv")[same], ranking[same], rtol=0, atol=1e-5)
     assert len(released.folders) == before + 1  # the fit to all sites, which that release did not store
     assert "loader_module: ood.harness.compare.saved" in Path(name, "model", "MLmodel").read_text()
 

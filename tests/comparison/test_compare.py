@@ -92,7 +92,11 @@ def planned(methods=None, *overrides, trials=6):
 
 def test_every_method_and_candidate_runs():
     for name, model in planned(None, "model.epochs=1", "model.n_estimators=4").items():
-        assert len(model.fit(sites(TASKS[1], sizes=(20,) * 10)).trials) == (1 if name == "constant" else 6)
+        assert len(model.fit(sites(TASKS[1], sizes=(20,) * 10)).trials) == {
+            "constant": 1,
+            "glmm": 1,
+            "site_ensemble": 0,
+        }.get(name, 6)
 
 
 def test_a_typed_setting_comes_before_the_candidates_and_goes_to_the_methods_that_have_it():
@@ -207,7 +211,7 @@ def test_a_users_files_are_not_overwritten(ood, own):
 def test_a_missing_package_names_its_install_command(ood, monkeypatch):
     monkeypatch.setattr(errors, "find_spec", lambda name: None)
     assert "pip install 'catboost<" in compare(ood, "--methods", "catboost", status=1).err
-    assert "pip install 'torch<" in compare(ood).err and len(pd.read_csv("result/ranking.csv")) == 2
+    assert "pip install 'torch<" in compare(ood, "--methods", "all").err and len(pd.read_csv("result/ranking.csv")) == 3
 
 
 def test_a_failed_method_is_reported_and_the_others_are_kept(ood, monkeypatch):

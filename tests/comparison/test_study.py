@@ -48,7 +48,7 @@ def test_the_mixed_model_agrees_with_statsmodels():
     rows = sites(Task("binary"), sizes=(800,) * 5)  # with large sites, an intercept each gives the same slopes
     peer = sm.Logit(rows.target, np.hstack([rows.inputs, np.eye(5)[rows.environment]])).fit(disp=0)
     assert np.array(GLMM().fit(rows).coefficients()) == pytest.approx(
-        np.array([peer.params[:3], peer.bse[:3]]), abs=0.01
+        np.array([peer.params[:3], peer.bse[:3]]), rel=0.005, abs=0.003
     )
 
 

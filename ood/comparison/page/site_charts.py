@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ood.comparison.page.charts import GREY, MOST_NAMED, NEW, RANDOM, picture, short_name
+from ood.comparison.page.charts import GREY, NEW, RANDOM, picture, short_name
 from ood.comparison.page.wording import METRICS, Found
 from ood.reports.style import series_style
 
-_MOST_FEATURES = 12
+_MOST_FEATURES, _MOST_NAMED = 12, 40
 
 
 def site_pictures(found: Found) -> dict[str, str]:
@@ -21,7 +21,7 @@ def site_pictures(found: Found) -> dict[str, str]:
         "forest": (
             _forest,
             count,
-            (8.4, 1.5 + 0.22 * count if count <= MOST_NAMED else 4.2),
+            (8.4, 1.5 + 0.19 * count if count <= _MOST_NAMED else 4.2),
             (1, min(3, len(own["measures"]))),
         ),
         "curves": (_curves, own.get("curves"), (8.4, 3.8), (1, 1 + ("net_benefit" in own))),
@@ -39,13 +39,13 @@ def site_pictures(found: Found) -> dict[str, str]:
 def _forest_sites(found: Found) -> list[int]:
     """All sites if they can be named, and otherwise the pooled ones, in the order of the first measure."""
     first, count = next(iter(found["performance"]["measures"].values())), len(found["sites"]["names"])
-    sites = range(count) if count <= MOST_NAMED else first["pooled_sites"]
+    sites = range(count) if count <= _MOST_NAMED else first["pooled_sites"]
     return sorted(sites, key=lambda site: np.nan_to_num(first["sites"][site], nan=-np.inf), reverse=True)
 
 
 def _forest(panels: Any, found: Found) -> None:
     sites = _forest_sites(found)
-    places, is_named = np.arange(len(sites)), len(sites) <= MOST_NAMED
+    places, is_named = np.arange(len(sites)), len(sites) <= _MOST_NAMED
     below = len(sites) + max(0.5, 0.04 * len(sites))
     for axes, measure in zip(panels, found["performance"]["measures"].values(), strict=False):
         values, low, high = (np.array(measure[key], float)[sites] for key in ("sites", "lower", "upper"))
@@ -73,11 +73,13 @@ def _forest(panels: Any, found: Found) -> None:
         if len(shown := values[used]) > 1:  # one wide interval must not squeeze the rest
             ends = np.nanquantile([low[used], high[used]], [0.03, 0.97])
             ends = np.array([min(ends[0], np.quantile(shown, 0.01)), max(ends[1], np.quantile(shown, 0.99))])
+            ends = np.array([min(ends[0], pooled["lower"]), max(ends[1], pooled["upper"])])
             axes.set_xlim(ends + 0.15 * np.ptp(ends) * np.array([-1, 1]))
         names = [short_name(found["sites"]["names"][site]) for site in sites] * is_named
         axes.set_yticks(
             [*places[: len(names)], below], [*names, "pooled"] if axes is panels[0] else [""] * (len(names) + 1)
         )
+        axes.tick_params(axis="y", labelsize=9)
         axes.set(xlabel=measure["label"], ylim=(below + max(0.8, 0.04 * len(sites)), -0.8))
     panels[0].set_ylabel("" if is_named else f"{len(sites):,} sites")
     panels[0].figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
@@ -126,6 +128,7 @@ def _effects(panels: Any, found: Found) -> None:
             label = short_name(found["classes"][index]) if len(curve["means"]) > 1 else None
             axes.plot(x, means, linestyle="" if is_category else "-", label=label, **series_style(index + 1))
         if is_category:
+            axes.set_xlim(-0.5, len(x) - 0.5)
             axes.set_xticks(x, [short_name(value or "missing")[:12] for value in values])
         axes.tick_params(
             axis="x", labelrotation=45 if curve["kind"] == "date" or (is_category and len(x) > 3) else 0, labelsize=8

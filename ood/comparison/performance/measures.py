@@ -145,11 +145,10 @@ def bias(site: Site) -> Found:
 
 
 def coverage(site: Site) -> Found:
-    """Pooled as a logit, with half a row added to either side."""
+    """With the variance that it has if the intervals are right. A site's own would bias the pooling of small sites."""
     assert site.inside is not None
-    held, total = site.times @ site.inside, site.times.sum()
-    variance = (1 / (held + 0.5) + 1 / (total - held + 0.5)) * site.clustering(site.inside - held / total)
-    return held / total, _logit((held + 0.5) / (total + 1)), variance
+    share = site.average(site.inside)[0]
+    return share, share, 0.9 * 0.1 / site.times.sum() * site.clustering(site.inside - share)
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ MEASURES = {
     "rmse": Measure("RMSE", rmse, np.exp, "log"),
     "r2": Measure("R²", r2, lambda values: 1 - np.exp(-values), "log(1 − R²)"),
     "bias": Measure("bias", bias, np.asarray, "own", 0.0),
-    "coverage": Measure("coverage of 90% intervals", coverage, _expit, "logit", 0.9),
+    "coverage": Measure("coverage of 90% intervals", coverage, lambda values: np.clip(values, 0, 1), "own", 0.9),
 }
 
 

@@ -61,7 +61,7 @@ def _measure(name: str, sites: list[Site], is_pooled: np.ndarray) -> Record:
     values, scaled, variances = np.array([measure.of(site) for site in sites], float).T
     used, margins = is_pooled & (variances > 0), 1.959964 * np.sqrt(variances)
     pooled = asdict(pool(scaled[used], variances[used]))
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         ends = {"lower": measure.back(scaled - margins), "upper": measure.back(scaled + margins)}
         back = {
             key: value if key == "between" else float(measure.back(np.array(value))) for key, value in pooled.items()
