@@ -58,6 +58,7 @@ def test_the_pages_for_analysts(ood):
     assert len(names["scores"]) == len(Path("scores.csv").read_text().splitlines()) - 1 == 50
     assert Path("from-python/report.html").exists() and list(names["result"].ranking["method"]) == [
         "linear",
+        "mine",
         "constant",
     ]
 
@@ -134,3 +135,9 @@ def test_the_tutorial(ood, real_data):
     assert "by meta-analysis, AUROC is 0.796" in said[0] and "The saved model is glmm" in said[1]
     before, after = (float(re.search(r"observed / expected ([\d.]+)", text)[1]) for text in said[2:])
     assert abs(after - 1) < abs(before - 1)
+
+
+def test_the_ensembles_example():
+    exec("\n".join(blocks("ensemble", "python")), names := {})
+    truth = names["y"][~names["old"]]
+    assert 0.75 < ((names["low"] <= truth) & (truth <= names["high"])).mean() < 0.99
