@@ -69,6 +69,14 @@ class SiteEnsemble(MixedModel):
         return Members(self.task, self.arrays)
 
     def _fit(self, train: Split, val: Split | None) -> None:
+        import scipy.linalg  # noqa: F401  its own BLAS has to be loaded to be limited
+        from threadpoolctl import threadpool_limits
+
+        # On small matrices, NumPy's and SciPy's threads wait for each other, and take several times as long as one.
+        with threadpool_limits(1 if len(train) <= LARGE else None, "blas"):
+            self._fit_members(train)
+
+    def _fit_members(self, train: Split) -> None:
         if len(train) < 2:
             raise DataError("The site ensemble holds rows out, and there is 1 sample. Give it more.")
         inputs, y, real, rng = table(train.inputs), train.target, sites_of(train), stream(self.seed, "weights")
