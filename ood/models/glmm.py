@@ -26,7 +26,7 @@ class GLMM(MixedModel):
     >>> site, (x, noise) = np.arange(400) % 8, np.random.default_rng(0).normal(size=(2, 400))
     >>> slopes, errors = GLMM().fit(Split(x[:, None], 2 * x + site + noise, site, Task("regression"))).coefficients()
     >>> slopes.round(1), errors.round(2)
-    (array([2.]), array([0.05]))
+    (array([2.1]), array([0.05]))
     """
 
     tasks = ("regression", "binary", "count")

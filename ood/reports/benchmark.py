@@ -108,4 +108,4 @@ def _figure(summary: pd.DataFrame, table: pd.DataFrame, notes: list[str], path: 
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_yticks(range(len(each)), each, fontsize=7)
         axes.set(ylim=(len(each) - 0.5, -0.5), xlabel="loss over CatBoost's")
-        canvas.legend(loc="outside lower center", ncols=len(labels))
+        axes.legend(loc="lower right", frameon=True)

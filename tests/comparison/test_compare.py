@@ -92,11 +92,8 @@ def planned(methods=None, *overrides, trials=6):
 
 def test_every_method_and_candidate_runs():
     for name, model in planned(None, "model.epochs=1", "model.n_estimators=4").items():
-        assert len(model.fit(sites(TASKS[1], sizes=(20,) * 10)).trials) == {
-            "constant": 1,
-            "glmm": 1,
-            "site_ensemble": 0,
-        }.get(name, 6)
+        tried = 0 if "ensemble" in name else {"constant": 1, "glmm": 1, "gpboost": 4}.get(name, 6)
+        assert len(model.fit(sites(TASKS[1], sizes=(20,) * 10)).trials) == tried
 
 
 def test_a_typed_setting_comes_before_the_candidates_and_goes_to_the_methods_that_have_it():

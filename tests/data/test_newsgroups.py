@@ -21,6 +21,7 @@ def by_scikit_learn(post):
     return peer.strip_newsgroup_quoting(peer.strip_newsgroup_footer(peer.strip_newsgroup_header(post)))
 
 
+@pytest.mark.slow
 def test_the_real_posts_are_stripped_as_scikit_learn_does_and_split_as_the_paper_does(real_data):
     with tarfile.open(real_data / ARCHIVE.path) as archive:
         posts = [archive.extractfile(member).read().decode("latin-1") for member in archive if member.isfile()]

@@ -33,10 +33,10 @@ from tests.samples import SMALL, USER
         ("data.alpha=${nope}", "nope"),
         ("device=tpu", "'auto', 'cpu' or 'cuda'"),
         ("device=cuda model=linear", "no CUDA GPU"),
-        ("model=clove", "target is regression. Models that fit: catboost, constant, erm, groupdro, irm"),
+        ("model=clove", "target is regression. Models that fit: catboost, constant, erm, glmm, gpboost, groupdro, irm"),
         (
             "data=california model=ngmm",
-            r"made from the target \(use data\.split=region\).*fit: catboost, constant, erm, linear, random_trees, x",
+            r"made from the target \(use data\.split=region\).*fit: catboost, constant, erm, linear, random_trees, site_ensemble, x",
         ),
         ("data.train_environments=1 model=irm", "two training environments"),
         ("data=california data.val_fraction=0 model.selection=best_val", "needs a val split"),

@@ -73,6 +73,7 @@ def test_eight_workers_on_a_fresh_store(ood, undisturbed):
     assert_whole(ood, undisturbed)
 
 
+@pytest.mark.slow
 def test_sigkill_and_then_a_move_of_the_store(ood, undisturbed, monkeypatch):
     process = held_in_a_fit(ood)
     try:

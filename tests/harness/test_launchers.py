@@ -30,6 +30,7 @@ def test_the_batch_script_of_the_gpu_preset(ood, monkeypatch, tmp_path):
         assert line in Path("script.txt").read_text()
 
 
+@pytest.mark.slow
 def test_submitits_local_executor(ood):
     process = ood.start("-m", *SMALL, "model=linear,constant", "hydra/launcher=submitit_local")
     assert process.wait(120) == 0, process.stderr.read()

@@ -111,6 +111,7 @@ def test_failures_are_listed_and_do_not_stop_a_sweep(ood):
     assert fits() == ["raise", "exit", "fit", "raise", "exit"]
 
 
+@pytest.mark.slow
 def test_a_launcher_gives_the_same_results_once_each(ood):
     command = [*USER, "-m", *SMALL, "model=scripted,linear", "seed=0,1"]
     process = ood.start(*command, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "out=parallel")

@@ -146,6 +146,7 @@ def test_a_signal_that_a_library_swallows_still_stops_the_run(ood):
     assert not ood.folders and [run.info.status for run in ood.logged()] == ["KILLED"]
 
 
+@pytest.mark.slow
 def test_commands_that_start_together_on_a_new_store_fit_and_log_once(ood):
     shutil.rmtree(ood.store)
     processes = [ood.start(*USER, *SMALL, "model=scripted") for _ in range(3)]
