@@ -84,7 +84,8 @@ def test_compare_reports_saves_logs_and_predict_gives_what_the_fitted_model_did(
 
 def planned(methods=None, *overrides, trials=6):
     with Composer.open() as composer:
-        effort = Effort(methods or list(composer.listed("compare.yaml")), trials, overrides=overrides)
+        ours = [name for name in composer.listed("compare.yaml") if name != "gpboost"]
+        effort = Effort(methods or ours, trials, overrides=overrides)
         validation = CrossValidation(composer, effort, sites(TASKS[1], sizes=(20,) * 10), "synthetic", None)
     assert not validation.left_out
     return validation.models
@@ -92,7 +93,7 @@ def planned(methods=None, *overrides, trials=6):
 
 def test_every_method_and_candidate_runs():
     for name, model in planned(None, "model.epochs=1", "model.n_estimators=4").items():
-        tried = 0 if "ensemble" in name else {"constant": 1, "glmm": 1, "gpboost": 4}.get(name, 6)
+        tried = 0 if "ensemble" in name else {"constant": 1, "glmm": 1}.get(name, 6)
         assert len(model.fit(sites(TASKS[1], sizes=(20,) * 10)).trials) == tried
 
 

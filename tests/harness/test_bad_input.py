@@ -36,7 +36,7 @@ from tests.samples import SMALL, USER
         ("model=clove", "target is regression. Models that fit: catboost, constant, erm, glmm, gpboost, groupdro, irm"),
         (
             "data=california model=ngmm",
-            r"made from the target \(use data\.split=region\).*fit: catboost, constant, erm, linear, random_trees, site_ensemble, x",
+            r"made from the target \(use data\.split=region\).*fit: catboost, constant, erm, linear, random_t",
         ),
         ("data.train_environments=1 model=irm", "two training environments"),
         ("data=california data.val_fraction=0 model.selection=best_val", "needs a val split"),

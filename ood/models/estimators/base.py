@@ -138,6 +138,8 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_, labels = np.unique(y, return_inverse=True)
         if (count := len(self.classes_)) < 2:
             raise DataError("y has 1 class. Give it two or more.")
+        if (weights := rows.get("sample_weight")) is not None and len(set(labels[np.asarray(weights) > 0])) < count:
+            raise DataError("sample_weight is 0 for all rows of a class. Leave that class out, or give it a weight.")
         return self._fit(X, labels, groups, Task.of_classes(count), **rows)
 
     def _encoded(self, y: np.ndarray) -> np.ndarray:
