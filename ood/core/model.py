@@ -146,7 +146,8 @@ class Model(Component):
     def why_unsupported(self, data: DataInfo) -> str | None:
         """Why this model cannot be fitted to such data, or None."""
         if self.tasks != KINDS and data.task.kind not in self.tasks:
-            return f"it handles {' and '.join(self.tasks)} targets, and this target is {data.task.kind}"
+            kinds = " and ".join(filter(None, [", ".join(self.tasks[:-1]), self.tasks[-1]]))
+            return f"it handles {kinds} targets, and this target is {data.task.kind}"
         if data.inputs not in self.input_kinds:
             return f"it takes {' or '.join(self.input_kinds)} as inputs, and these are {data.inputs}"
         if self.needs_environments and data.no_environments:

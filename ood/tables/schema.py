@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
@@ -17,9 +16,10 @@ from ood.tables import screening, values
 from ood.tables.cells import Cells
 from ood.tables.conventions import Convention
 from ood.tables.delimited import fold
-from ood.tables.features import MOST_LEVELS, Feature, is_free_text, kind_of, numbered_columns, read_column
+from ood.tables.features import Feature, numbered_columns, read_column
 from ood.tables.layout import Sheet
 from ood.tables.options import Options, Study
+from ood.tables.selection import choose_features
 from ood.tables.study import looks_like_counts, read_role, role_keys
 from ood.tables.support import Support
 from ood.tables.target import Target
@@ -194,7 +194,7 @@ def read_table(paths: Sequence[Path | Sheet], options: Options, score: str | Non
             used,
             cells.places(used),
         )
-    columns = _features(cells, options, used, site, {target_key, site_key, *roles.values()}, notes)
+    columns = choose_features(cells, options, used, site, {target_key, site_key, *roles.values()}, notes)
     warnings = [cells.warnings[feature.key] for feature in columns if feature.key in cells.warnings]
     warnings += filter(None, [screening.stray_sites(shown, site)])
     screen = screening.Screen(site, y, target.task)
@@ -258,62 +258,6 @@ def _check_rows(sites: list[str], spellings: dict[str, str], used: np.ndarray, c
         raise DataError(f"Only {rows} rows have a target and a site. Give {_FEWEST_ROWS} or more.")
     if len(sites) == rows:
         raise DataError(f"{where} gives each row an environment of its own. Name the column that groups the rows.")
-
-
-def _keys(cells: Cells, names: Sequence[str]) -> set[str]:
-    """A name with commas that is no column is a list. A repeated name means all of its columns."""
-    parts = [part for name in names for part in ([name] if fold(name) in cells.names else name.split(","))]
-    twins = {key for key, name in cells.repeated.items() if fold(name) in map(fold, parts)}
-    return twins | {cells.key(part) for part in parts if fold(part) not in twins}
-
-
-def _features(
-    cells: Cells, options: Options, used: np.ndarray, site: np.ndarray, roles: set[str | None], notes: list[str]
-) -> dict[Feature, np.ndarray]:
-    """In the order of their names, so that the file's order changes no result."""
-    drop, keep, categorical = (_keys(cells, names) for names in (options.drop, options.keep, options.categorical))
-    for key in (drop & keep) | ((drop | keep) & roles):
-        raise DataError(f"{cells.names[key]} is given two roles among target, environment, drop and keep. Give it one.")
-    found, left_out = {}, dict[str, list[str]]()
-    for key in sorted(cells.names.keys() - roles, key=lambda key: (re.sub(r"[\W_]", "", str(key)), key)):
-        name = cells.names[key]
-        if key in drop:
-            left_out.setdefault("you asked for that", []).append(name)
-            continue
-        if key in cells.repeated:
-            raise DataError(
-                f"There is more than one column named {cells.repeated[key]}. Rename all but one, or leave them out "
-                f"with {options.flag('drop', cells.repeated[key])}."
-            )
-        kind = "category" if key in categorical else kind_of(cells, key, notes)
-        column = read_column(cells, key, kind, in_training=True)[slice(None) if used.all() else used]
-        if (column == column[0]).all() or (column != column).all():
-            left_out.setdefault("empty or constant", []).append(name)
-            continue
-        if kind == "category" and key not in categorical and options.encode_text and is_free_text(column):
-            kind = "text"
-        elif key not in keep | categorical and (reason := screening.why_an_id(name, kind, column, site)):
-            notes.append(f"Left out {name} as an id: {reason}. {options.flag('keep', name)} keeps it.")
-            if isinstance(options, Study) and options.person is None and screening.repeats(column, site):
-                notes[-1] += f" Its values repeat: if it names a person, add {options.flag('person', name)}."
-            continue
-        if kind == "number" and screening.holds_codes(name, column):
-            kind, column = "category", cells.labels(key)[used]
-        feature = Feature.fit(name, key, kind, column, options.encode_text)
-        if kind == "text" and not feature.columns:
-            left_out.setdefault("free text without a common word", []).append(name)
-        if kind == "category" and not feature.numbered and len(levels := Counter(column)) > MOST_LEVELS:
-            notes.append(
-                f"{name} has {len(levels):,} values; all but the {len(feature.levels)} commonest count as one."
-            )
-        if feature.columns:
-            found[feature] = column
-    notes += [f"Left out {', '.join(names)}: {reason}." for reason, names in left_out.items()]
-    if not found:
-        raise DataError(
-            " ".join(["No column is left to predict from. Add some, or keep one that was left out.", *notes])
-        )
-    return found
 
 
 def _inferred(schema: Schema, rows: Split) -> list[str]:
