@@ -14,7 +14,7 @@ from ood.comparison.cross_validation import CrossValidation, Effort
 from ood.comparison.findings import findings
 from ood.comparison.folds import Folds, Scored
 from ood.comparison.held_out import plain, prediction_table, skill, sources_of
-from ood.comparison.page.report import FILES, in_a_notebook, pooled_table, ranking_table, site_table, write_report
+from ood.comparison.page.report import FILES, Reported, ranking_table, write_report
 from ood.comparison.page.wording import answer
 from ood.comparison.saved import MODEL_NAMES, MODEL_OUTPUT, TableModel
 from ood.core import ConfigError, DataError, Model, OodError, Prediction, Split
@@ -57,7 +57,7 @@ _OUTPUT = Output(
 
 
 @dataclass
-class Comparison:
+class Comparison(Reported):
     """What ``compare`` found.
 
     Attributes
@@ -88,17 +88,6 @@ class Comparison:
     @property
     def ranking(self) -> pd.DataFrame:
         return ranking_table(self.findings)
-
-    @property
-    def sites(self) -> pd.DataFrame:
-        return site_table(self.findings)
-
-    @property
-    def pooled(self) -> pd.DataFrame:
-        return pooled_table(self.findings)
-
-    def _repr_html_(self) -> str:
-        return in_a_notebook(self.findings)
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """For each row, the ``prediction``, and each class's probability or the ends of a 90% interval."""

@@ -12,7 +12,7 @@ import numpy as np
 from ood.comparison.findings import site_facts
 from ood.comparison.held_out import plain, prediction_table, skill, sources_of
 from ood.comparison.intervals import BySite
-from ood.comparison.page.report import VALIDATION_FILES, in_a_notebook, pooled_table, site_table, write_report
+from ood.comparison.page.report import VALIDATION_FILES, Reported, write_report
 from ood.comparison.page.wording import validation
 from ood.comparison.performance.record import performance
 from ood.core import Categorical, DataError, Prediction
@@ -32,7 +32,7 @@ VALIDATION_FORMAT = 1
 
 
 @dataclass
-class Validation:
+class Validation(Reported):
     """What ``validate`` found.
 
     Attributes
@@ -49,17 +49,6 @@ class Validation:
 
     def __str__(self) -> str:
         return "\n".join(validation(self.findings))
-
-    def _repr_html_(self) -> str:
-        return in_a_notebook(self.findings)
-
-    @property
-    def sites(self) -> pd.DataFrame:
-        return site_table(self.findings)
-
-    @property
-    def pooled(self) -> pd.DataFrame:
-        return pooled_table(self.findings)
 
     def save(self, out: str | Path) -> None:
         """Write the report and its tables into a folder."""

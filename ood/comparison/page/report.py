@@ -22,6 +22,23 @@ FILES = (*VALIDATION_FILES, "ranking.csv", "ranking.md", "ranking.tex")
 _SHOWN_SITES = 15
 
 
+class Reported:
+    """A result that shows its ``findings`` as tables by site and over sites, and as a page in a notebook."""
+
+    findings: Found
+
+    @property
+    def sites(self) -> pd.DataFrame:
+        return site_table(self.findings)
+
+    @property
+    def pooled(self) -> pd.DataFrame:
+        return pooled_table(self.findings)
+
+    def _repr_html_(self) -> str:
+        return in_a_notebook(self.findings)
+
+
 def ranking_table(found: Found) -> pd.DataFrame:
     import pandas as pd
 

@@ -54,7 +54,7 @@ def _expit(values: np.ndarray) -> np.ndarray:
 
 def auroc(site: Site) -> Found:
     """With DeLong's variance, or Newcombe's where that is zero. Of several classes, each against the rest."""
-    areas, influences, everyone, fewest = [], [], np.zeros(len(site.y), int), np.inf
+    areas, influences, everyone = [], [], np.zeros(len(site.y), int)
     for y, score in zip(site.y.T, site.mean.T, strict=True):
         ones, zeros = site.times * y, site.times * (1 - y)
         if (m := ones.sum()) and (n := zeros.sum()):
@@ -63,7 +63,7 @@ def auroc(site: Site) -> Found:
             influences.append(
                 (placed - areas[-1]) / np.where(y, np.sqrt(m * max(m - 1, 1)), np.sqrt(n * max(n - 1, 1)))
             )
-            fewest, pairs = min(fewest, m, n), m * n
+            pairs = m * n
     if not areas:
         return _UNDEFINED
     area, influence = float(np.mean(areas)), np.mean(influences, axis=0)
