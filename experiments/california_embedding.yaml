@@ -10,9 +10,10 @@ sweep:
   - data.test_id_fraction=0
   - eval=embedding
   - eval.projected=scaled  # as in the authors' scripts
+  - eval.best_view=true
   - eval.extra_metrics=[confounder_support]
 profiles:
-  paper: [seed=range(5)]
+  paper: [seed=range(10)]
   quick: [seed=range(2)]
 
 report:
@@ -22,4 +23,4 @@ report:
   others:
     clusters:
       _target_: ood.reports.metrics_table.MetricsTable
-      metrics: {ari: ARI, nmi: NMI, ari_pca: ARI of the PCA plane}
+      metrics: {ari_best: ARI in the best view, nmi_best: its NMI, ari: ARI of 10 components, ari_pca: ARI of the PCA plane}

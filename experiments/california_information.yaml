@@ -11,7 +11,7 @@ sweep:
   - eval=information
   - eval.authors=true
 profiles:
-  paper: [seed=range(5)]
+  paper: [seed=range(10)]
   quick: [seed=range(2)]
 
 report:
@@ -21,8 +21,10 @@ report:
     metrics:
       mse: MSE
       predictive_information: information, nats
-      sufficiency: sufficiency, nats
-      sufficiency_threshold: its 5% threshold
+      cluster_sufficiency: sufficiency, leaf clusters
+      cluster_sufficiency_threshold: its 5% threshold
+      sufficiency: sufficiency, quintiles
+      sufficiency_threshold: their 5% threshold
       authors_information: authors' information, bits
       authors_sufficiency: authors' sufficiency, bits
       authors_sufficiency_unclipped: the same, unclipped

@@ -13,6 +13,7 @@ methods:
   NGMM, quadrature: [model=ngmm]
   ERM: [model=erm]
   IRM: [model=irm]
+  IRM, unbiased: [model=irm, model.estimator=split]
   VaREx: [model=varex]
   CLoVE: [model=clove]
   Linear: [model=linear]
@@ -20,6 +21,9 @@ methods:
 
 notes:
   - The ODE has the paper's 32 steps on [−10, 10]. The penalties have the paper's weights.
+  - >-
+    IRM squares each environment's gradient in the batch, which adds that gradient's variance to the penalty. The
+    unbiased estimator multiplies the gradients of two halves. The paper does not say which it used.
 report:
   _target_: ood.reports.environment_modeling.colored_mnist.BayesGap
   off_scale: [Constant]

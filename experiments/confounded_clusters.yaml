@@ -8,7 +8,7 @@ sweep:
   - eval=embedding
   - eval.projections=[]
 profiles:
-  paper: [seed=range(5)]
+  paper: [seed=range(30)]
   quick: [seed=range(2)]
 
 pooled_rows: true

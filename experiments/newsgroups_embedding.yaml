@@ -11,6 +11,7 @@ sweep:
   - data.split_seed=0
   - eval=embedding
   - eval.projected=scaled  # as in the authors' scripts
+  - eval.best_view=true
   - eval.extra_metrics=[confounder_support]
 profiles:
   paper: [seed=range(5)]
@@ -23,4 +24,4 @@ report:
   others:
     clusters:
       _target_: ood.reports.metrics_table.MetricsTable
-      metrics: {ari: ARI, nmi: NMI, ari_pca: ARI of the PCA plane}
+      metrics: {ari_best: ARI in the best view, nmi_best: its NMI, ari: ARI of 10 components, ari_pca: ARI of the PCA plane}

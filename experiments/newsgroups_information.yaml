@@ -22,8 +22,10 @@ report:
     metrics:
       accuracy: accuracy
       predictive_information: information, nats
-      sufficiency: sufficiency, nats
-      sufficiency_threshold: its 5% threshold
+      cluster_sufficiency: sufficiency, leaf clusters
+      cluster_sufficiency_threshold: its 5% threshold
+      sufficiency: sufficiency, quintiles
+      sufficiency_threshold: their 5% threshold
       authors_information: authors' information, bits
       authors_sufficiency: authors' sufficiency, bits
       authors_sufficiency_unclipped: the same, unclipped

@@ -4,7 +4,7 @@ sweep:
   - data=two_confounders
   - data.proxy=false,true
 profiles:
-  paper: [seed=range(10)]
+  paper: [seed=range(50)]
   quick: [seed=0]
 methods:
   XGBoost: [model=xgboost, "model.max_depth=${by_profile:'2,3,5',3}"]

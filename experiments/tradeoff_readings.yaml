@@ -1,3 +1,6 @@
+defaults:
+  - /shared/tradeoff_readings@_here_
+  - _self_
 title: Readings of the tradeoff simulation's protocol (environment-modeling paper, Figure 3)
 
 sweep:
@@ -5,24 +8,19 @@ sweep:
   - data.misspecified=false,true
 profiles:  # within those of tradeoff_risk, whose runs are reused
   paper:
-    - data.alpha=0,0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1
+    - data.alpha=0,0.2,0.4,0.6,0.8,1
     - seed=range(10)
   quick:
     - data.alpha=0,0.5,1
     - seed=range(3)
 methods:
-  NGMM, shuffled batches: [model=ngmm]
-  ERM, fitted variance: [model=erm]
-  ERM, variance 1: [model=erm, model.variance=1]
-  NGMM, whole environments: [model=ngmm, model.likelihood=environment]
   IRM, learning rate 0.001: [model=irm, model.learning_rate=0.001]
-  Linear: [model=linear]
-  Constant: [model=constant]
 
 notes:
   - >-
-    The paper does not say how NGMM is batched or which variance ERM predicts with, and gives IRM two learning
-    rates.
+    The paper does not say which rows share NGMM's intercept in a step: those of an environment in a shuffled batch,
+    each row alone (Eq 8), or whole environments (Eq 17). Nor does it say which variance the baselines predict with,
+    and it gives IRM two learning rates. These panels are ours.
 pooled_rows: true
 report:
   _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves

@@ -6,8 +6,8 @@ sweep:
   - data.misspecified=false,true
 profiles:
   paper:
-    - data.alpha=0,0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1
-    - seed=range(10)
+    - data.alpha=0,0.2,0.4,0.6,0.8,1
+    - seed=range(30)
   quick:
     - data.alpha=0,0.25,0.5,0.75,1
     - seed=range(3)
@@ -23,7 +23,7 @@ methods:
 notes:
   - >-
     ERM, IRM and VaREx predict with their training residual variance unless the name gives one; the paper does
-    not say which it used.
+    not say which it used. NGMM's integral has a closed form here, which takes the place of the paper's ODE.
 pooled_rows: true
 report:
   _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves

@@ -2,7 +2,7 @@ defaults:
   - /shared/neural@_here_
   - _self_
 _target_: ood.models.neural.ngmm.NGMM
-likelihood: batch        # or environment
+likelihood: batch        # or environment (Eq 17), or row (Eq 8)
 integration: quadrature  # or ode
 nodes: 64
 ode_limit: ${oc.select:data.model_defaults.ode_limit,10.0}

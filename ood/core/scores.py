@@ -64,7 +64,8 @@ SUMMARIES = ("all", "mean", "worst")
 """The values of the column ``environment`` that are no environment."""
 HIGHER_IS_BETTER = {name for name, score in SCORES.items() if score.higher_is_better}
 HIGHER_IS_BETTER |= {"bayes_accuracy", "confounder_support", "predictive_information", "authors_information"}
-HIGHER_IS_BETTER |= {index + view for index in ("ari", "nmi") for view in ("", "_pca", "_tsne")}
+HIGHER_IS_BETTER |= {"alpha_gamma", "beta_gamma"}
+HIGHER_IS_BETTER |= {index + view for index in ("ari", "nmi") for view in ("", "_pca", "_tsne", "_best")}
 
 
 def row_losses(

@@ -6,6 +6,8 @@ leaves for environments, class labels for numbers, and each term clipped at zero
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ood.core import Benchmark, Model, Prediction
@@ -17,23 +19,41 @@ _CLUSTERS, _CLUSTERED_COMPONENTS = 5, 20
 _MOST_TRAINING_ROWS = 20_000
 
 
+@dataclass(frozen=True)
+class Leaves:
+    """A split's rows as the scripts see them."""
+
+    scores: np.ndarray
+    """The principal components of their scaled leaf numbers."""
+    clusters: np.ndarray
+    """The scripts' environments: the nearest of five k-means centres of the training rows."""
+
+    @classmethod
+    def of(cls, benchmark: Benchmark, name: str, model: Model, components: int) -> Leaves:
+        from sklearn.cluster import KMeans
+
+        seed, train = model.seed, benchmark["train"]
+        seen = unit_range(model.embed(train.inputs[sample(len(train), _MOST_TRAINING_ROWS, seed)]))
+        new = unit_range(model.embed(benchmark[name].inputs))  # the scripts scale each split on its own
+        scores = principal_components(seen, max(components, _CLUSTERED_COMPONENTS), seed, np.vstack([seen, new]))
+        clustered = scores[:, :_CLUSTERED_COMPONENTS]
+        count = min(_CLUSTERS, len(np.unique(clustered[: len(seen)].round(6), axis=0)))
+        means = KMeans(count, random_state=stream_seed(seed, "scoring", 3)).fit(clustered[: len(seen)])
+        return cls(scores[len(seen) :, :components], means.predict(clustered[len(seen) :]).astype(np.intp))
+
+    def measures(self, target: np.ndarray, prediction: Prediction, rows: int, seed: int) -> dict[str, float]:
+        """Both of Table 1's measures on a sample of so many rows, with and without the clipping."""
+        chosen = sample(len(target), rows, seed)
+        variables = target, self.scores, np.eye(self.clusters.max() + 1)[self.clusters], prediction.point()
+        y, phi, e, y_hat = (values[chosen] for values in variables)
+        return from_variables(y, phi, e, y_hat, rng=stream(seed, "scoring", 4))
+
+
 def authors_measures(
     benchmark: Benchmark, name: str, model: Model, prediction: Prediction, components: int, rows: int
 ) -> dict[str, float]:
     """Both measures on one split, with and without the clipping."""
-    from sklearn.cluster import KMeans
-
-    seed, train, test = model.seed, benchmark["train"], benchmark[name]
-    seen = unit_range(model.embed(train.inputs[sample(len(train), _MOST_TRAINING_ROWS, seed)]))
-    chosen = sample(len(test), rows, seed)
-    new = unit_range(model.embed(test.inputs))[chosen]  # the scripts scale each split on its own
-    scores = principal_components(seen, max(components, _CLUSTERED_COMPONENTS), seed, np.vstack([seen, new]))
-    clustered = scores[:, :_CLUSTERED_COMPONENTS]
-    count = min(_CLUSTERS, len(np.unique(clustered[: len(seen)].round(6), axis=0)))
-    means = KMeans(count, random_state=stream_seed(seed, "scoring", 3)).fit(clustered[: len(seen)])
-    clusters = np.eye(count)[means.predict(clustered[len(seen) :])]
-    variables = test.target[chosen], scores[len(seen) :, :components], clusters, prediction.point()[chosen]
-    return from_variables(*variables, rng=stream(seed, "scoring", 4))
+    return Leaves.of(benchmark, name, model, components).measures(benchmark[name].target, prediction, rows, model.seed)
 
 
 def from_variables(

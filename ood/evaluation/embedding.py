@@ -9,10 +9,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from ood.core import Benchmark, Model, Prediction
+from ood.core import Benchmark, Model, Prediction, Split
 from ood.core.seeds import stream, stream_seed
 from ood.evaluation.evaluator import Arrays, Finding, Note
-from ood.evaluation.representation import embed_samples, one_hot, principal_components, unit_range
+from ood.evaluation.representation import embed_samples, one_hot, principal_components, sample, simple_views, unit_range
 from ood.evaluation.standard import Standard
 
 _MOST_ENVIRONMENTS = 200
@@ -25,6 +25,9 @@ class Embedding(Standard):
     ``ari`` and ``nmi`` cluster the leading ``components`` of one-hot leaves, or of any other representation. Each of
     ``projections`` maps the ``splits`` together into a plane, which is stored and clustered too. ``projected`` says
     how leaves enter it: ``indices`` and ``scaled`` are the authors' readings, which take leaf numbers for quantities.
+
+    ``best_view`` adds ``ari_best`` and ``nmi_best``, in that one of several simple views of the representation whose
+    clusters follow the confounder best on the training rows. Raw features need it to be a fair control.
     """
 
     results_version: ClassVar[int] = 2
@@ -33,6 +36,7 @@ class Embedding(Standard):
     components: int = Field(10, ge=1)
     projections: tuple[Literal["pca", "tsne"], ...] = ("pca",)
     projected: Literal["one_hot", "indices", "scaled"] = "one_hot"
+    best_view: bool = False
     perplexity: float = Field(30.0, gt=0)
     max_rows: int | None = Field(5000, ge=10)
 
@@ -45,7 +49,7 @@ class Embedding(Standard):
         embedding, rows = embed_samples(benchmark, model, self.named_splits(benchmark, self.splits), self.max_rows)
         features, part = one_hot(embedding), np.repeat(list(rows), [len(each) for each in rows.values()])
         planes: dict[str, np.ndarray] = {kind: self._project(kind, embedding, model.seed) for kind in self.projections}
-        gathered = _gather_equals(planes, embedding)
+        gathered, best = _gather_equals(planes, embedding), ""
         for name, chosen in rows.items():
             split, own = benchmark[name], np.flatnonzero(part == name)
             environment = split.environment[chosen]
@@ -57,10 +61,23 @@ class Embedding(Standard):
                 yield Note(f"ARI and NMI need 2 to {_MOST_ENVIRONMENTS} environments, and {name} has {count:,}.")
                 continue
             views = {"": principal_components(features[own], self.components, model.seed)}
+            if self.best_view:
+                best = best or self._best_view(benchmark["train"], model, count)
+                views["_best"] = simple_views(embedding[own], self.components, model.seed)[best]
             views |= {f"_{kind}": plane[own] for kind, plane in gathered.items()}
             for suffix, view in views.items():
                 for metric, value in agreement(view, environment, model.seed).items():
                     yield name, "all", metric + suffix, value
+
+    def _best_view(self, train: Split, model: Model, count: int) -> str:
+        """Judged by the environments, or by ``count`` quantiles of the confounder if training has only one."""
+        rows = train[sample(len(train), self.max_rows, model.seed)]
+        groups, hidden = rows.environment, rows.truth.confounder
+        if len(rows.environments()) == 1 and hidden is not None:
+            hidden = hidden.reshape(len(rows), -1)[:, 0]
+            groups = np.searchsorted(np.quantile(hidden, np.arange(1, count) / count), hidden)
+        views = simple_views(model.embed(rows.inputs), self.components, model.seed)
+        return max(views, key=lambda name: agreement(views[name], groups, model.seed)["ari"])
 
     def _project(self, kind: str, embedding: np.ndarray, seed: int) -> np.ndarray:
         from sklearn.manifold import TSNE

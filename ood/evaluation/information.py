@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from ood.core import Benchmark, Model, Prediction, Split
+from ood.core import Benchmark, Categorical, Model, Prediction, Split
 from ood.core.prediction import summarize as summarize
 from ood.core.scores import at_round
 from ood.evaluation.evaluator import Finding, Note
@@ -29,7 +29,10 @@ class Information(Standard):
     φ is the prediction together with the leading ``components`` of the representation, so that the prediction is a
     function of it. Every term is estimated on its own, and none is clipped. ``uncertainty`` chooses the measures that
     come with an interval and a permutation null. ``rounds`` repeats the headline measures along a booster's fit.
+    ``authors`` adds Table 1's own measures, and ``cluster_sufficiency``: Definition 4.3 over its environments.
     """
+
+    results_version: ClassVar[int] = 2
 
     splits: tuple[str, ...] = ()
     terms: bool = True
@@ -52,7 +55,7 @@ class Information(Standard):
         return {key: reason for reason, (on, keys) in switches.items() if not on for key in keys}
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
-        from ood.evaluation.authors import authors_measures
+        from ood.evaluation.authors import Leaves
 
         yield from super().evaluate(benchmark, model, predictions)
         for name in self.named_splits(benchmark, self.splits) or [name for name in benchmark.splits if name != "train"]:
@@ -69,9 +72,10 @@ class Information(Standard):
                 found |= self._measure(self._terms(split[few], prediction[few], model), model.seed)
                 found |= equations(found)
             if self.authors:
-                found |= authors_measures(
-                    benchmark, name, model, prediction, self.authors_components, self.authors_rows
-                )
+                leaves = Leaves.of(benchmark, name, model, self.authors_components)
+                found |= leaves.measures(split.target, prediction, self.authors_rows, model.seed)
+                over_clusters = split.target[rows], leaves.clusters[rows], as_variable(prediction[rows])
+                found |= self._measure({"cluster_sufficiency": over_clusters}, model.seed)
             if model.rounds:
                 found |= self._along_the_fit(split[rows], model)
             yield from ((name, "all", metric, value) for metric, value in found.items())
@@ -79,11 +83,11 @@ class Information(Standard):
     def _terms(self, split: Split, prediction: Prediction, model: Model) -> dict[str, Arguments]:
         import pandas as pd
 
-        y, e, y_hat = split.target, split.environment, summarize(prediction)
+        y, e, y_hat = split.target, split.environment, pd.DataFrame(as_variable(prediction)).add_prefix("prediction")
         # Rounding makes rows with one representation equal again, whatever the order of the sums.
         scores = principal_components(one_hot(model.embed(split.inputs)), self.components, model.seed)
         rest = (scores / np.maximum(np.abs(scores).max(axis=0), 1e-300)).round(5)
-        phi, both = pd.DataFrame(rest).assign(prediction=y_hat), pd.DataFrame({"e": e, "prediction": y_hat})
+        phi, both = pd.DataFrame(rest).join(y_hat), pd.DataFrame({"e": e}).join(y_hat)
         terms: dict[str, Arguments] = {"residual": (y, rest, y_hat)}
         if len(split.environments()) > 1:
             terms |= {
@@ -111,7 +115,9 @@ class Information(Standard):
     def _measure(self, measures: Mapping[str, Arguments], seed: int) -> dict[str, float]:
         found: dict[str, float] = {}
         for name, arguments in measures.items():
-            if self.uncertainty == "all" or (self.uncertainty == "headline" and name in HEADLINE):
+            if self.uncertainty == "all" or (
+                self.uncertainty == "headline" and name in (*HEADLINE, "cluster_sufficiency")
+            ):
                 result = estimate(*arguments, permutations=self.permutations, seed=seed)
                 found |= {name: result.value, f"{name}_low": result.low, f"{name}_high": result.high}
                 found |= {f"{name}_null": float(result.null.mean()), f"{name}_p": result.p_value}
@@ -123,9 +129,21 @@ class Information(Standard):
         return found
 
 
+def as_variable(prediction: Prediction) -> Any:
+    """Ŷ for the estimators. Beyond two classes it is the likeliest class with its log probability.
+
+    Neighbours cannot be counted in the space of all the probabilities, and the label alone hides what the model knows.
+    """
+    import pandas as pd
+
+    if not isinstance(prediction, Categorical) or prediction.log_probabilities.shape[1] == 2:
+        return summarize(prediction)
+    return pd.DataFrame({"label": prediction.point(), "log": prediction.log_probabilities.max(axis=1).round(12)})
+
+
 def headline(split: Split, prediction: Prediction) -> dict[str, Arguments]:
     """Definitions 4.1 and 4.3; the latter only with two or more environments."""
-    y_hat = summarize(prediction)
+    y_hat = as_variable(prediction)
     measures: dict[str, Arguments] = {"predictive_information": (split.target, y_hat)}
     if len(split.environments()) > 1:
         measures["sufficiency"] = (split.target, split.environment, y_hat)

@@ -48,3 +48,24 @@ def principal_components(features: Any, count: int, seed: int, apply_to: Any = N
         pca = PCA(kept, random_state=stream_seed(seed, "scoring", 1)).fit(features)
         scores[:, :kept] = pca.transform(rows) * (pca.explained_variance_ > 1e-6 * pca.explained_variance_[0])
     return scores
+
+
+def simple_views(embedding: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
+    """Ways to give k-means ``count`` columns, by name.
+
+    They are the leading principal components; of numbers also the leading columns, and both after taking ranks or
+    unit rows. Each comes with and without its first column, which often measures size, and with and without unit rows.
+    """
+    from scipy.stats import rankdata
+    from sklearn.preprocessing import normalize
+
+    bases = {"components": principal_components(one_hot(embedding), count + 1, seed)}
+    if embedding.dtype.kind == "f":
+        scaled = {"ranks": rankdata(embedding, axis=0) / len(embedding) - 0.5, "unit rows": normalize(embedding)}
+        bases |= {f"components of {name}": principal_components(each, count + 1, seed) for name, each in scaled.items()}
+        bases |= {"columns": embedding, **scaled}
+    views = {
+        f"{name} from {first + 1}": base[:, first : first + count] for name, base in bases.items() for first in (0, 1)
+    }
+    views = {name: view for name, view in views.items() if view.shape[1]}
+    return views | {f"{name}, unit rows": normalize(view) for name, view in views.items()}

@@ -122,12 +122,13 @@ def test_every_experiment_plans_in_both_profiles_with_both_references(experiment
     jobs = PlannedExperiment.of(composer, experiment, [f"profile={profile}", "seed=0"]).jobs
     # Diagrams have no runs, and Camelyon17's pixels do not fit in memory as a table.
     references = {"environment_diagrams": set(), "confounding_graph": set(), "camelyon_hospitals": {"constant"}}
+    references["camelyon_penalty"] = {"constant"}
     assert references.get(experiment, {"constant", "linear"}) <= {job.chosen["model"] for job in jobs}
     assert len({job.setup_id for job in jobs}) == len(jobs)
 
 
 def test_every_claim_names_methods_and_values_that_its_experiment_runs(composer):
-    claims = [claim for paper in read_papers() for claim in paper.claims]
+    claims = [part for paper in read_papers() for claim in paper.claims for part in claim.parts]
     experiments = {claim.experiment for claim in claims}
     planned = {name: PlannedExperiment.of(composer, name, ["profile=quick", "seed=0"]) for name in experiments}
     for each in claims:
@@ -138,7 +139,9 @@ def test_every_claim_names_methods_and_values_that_its_experiment_runs(composer)
         for key, values in each.where.items():
             lacks_the_key = runs[key].isna() & runs["method"].isin(each.rivals)
             runs = runs[runs[key].isin(values if isinstance(values, list) else [values]) | lacks_the_key]
-        assert {each.subject, *each.rivals} - {"Bayes", "Null"} <= set(runs[each.vary]), each.text
+        assert len(runs) and (each.goes_with or set(each.metrics) <= set(each.margins)), each.text
+        if not (each.trend or each.goes_with):
+            assert {each.subject, *each.rivals} - {"Bayes", "Null"} <= set(runs[each.vary]), each.text
 
 
 def test_the_tradeoff_defaults_are_those_of_appendix_c1(composer):

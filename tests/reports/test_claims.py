@@ -58,6 +58,111 @@ def test_two_seeds_settle_nothing_one_loss_refutes_and_many_comparisons_need_a_c
     assert (verdict(claim(), narrow), verdict(claim(rivals=[]), narrow)) == ("not reproduced", "inconclusive")
 
 
+MARGINS = {name: {"size": 0.2} for name in ("nll", "correlation")}
+
+
+@pytest.mark.parametrize(
+    ("relation", "gap", "expected"),
+    [
+        ("better", 0.1, "reproduced"),
+        ("better", 0.0, "no difference"),
+        ("better", -0.1, "no difference"),
+        ("better", -0.2, "not reproduced"),
+        ("much better", 0.3, "reproduced"),
+        ("much better", 0.2, "inconclusive"),
+        ("much better", 0.1, "no difference"),
+        ("much better", -0.3, "not reproduced"),
+        ("level", 0.1, "reproduced"),
+        ("level", 0.2, "inconclusive"),
+        ("level", 0.3, "not reproduced"),
+        ("level", -0.3, "not reproduced"),
+        ("no worse", 9, "reproduced"),
+        ("no worse", -0.1, "reproduced"),
+        ("no worse", -0.3, "not reproduced"),
+    ],
+)
+def test_each_relation_flips_with_the_rows(relation, gap, expected):
+    assert verdict(claim(relation=relation, margins=MARGINS), results(NGMM=SEEDS, ERM=SEEDS + gap + NOISE)) == expected
+
+
+def test_noise_is_no_tie():
+    assert verdict(claim(margins=MARGINS), results(NGMM=SEEDS, ERM=SEEDS + 30 * NOISE)) == "inconclusive"
+
+
+def test_a_relative_margin_is_a_ratio():
+    chosen = claim(relation="level", margins={"nll": {"size": 0.05, "relative": True}})
+    found = [verdict(chosen, results(NGMM=100 * SEEDS, ERM=ratio * SEEDS + NOISE)) for ratio in (104, 106)]
+    assert found == ["reproduced", "not reproduced"]
+
+
+def along(key, points, **other):
+    rows = [
+        {"method": "NGMM", "seed": seed, key: at, "test_ood/nll": SEEDS[seed] + value + NOISE[seed] * at}
+        | {f"test_ood/{name}": values[at] + NOISE[seed] for name, values in other.items()}
+        for at, value in enumerate(points)
+        for seed in range(len(SEEDS))
+    ]
+    return results_of(pd.DataFrame(rows))
+
+
+@pytest.mark.parametrize(
+    ("points", "expected"),
+    [
+        ([2, 1, 1], "reproduced"),
+        ([2, 0, 1], "not reproduced"),
+        ([1, 1, 1], "no difference"),
+        ([0, 1, 2], "not reproduced"),
+    ],
+)
+def test_a_trend_must_hold_between_its_ends_too(points, expected):
+    assert verdict(claim(vary="data.alpha", trend=True, margins=MARGINS), along("data.alpha", points)) == expected
+
+
+def test_a_trend_along_the_rounds_of_a_fit():
+    def curve(*points):
+        scores = {f"test_ood/nll@round{at}": SEEDS + value + at * NOISE for at, value in enumerate(points)}
+        return results_of(pd.DataFrame({"method": "NGMM", "seed": range(4), **scores}))
+
+    chosen = claim(vary="round", trend=True, margins=MARGINS)
+    assert [verdict(chosen, curve(*p)) for p in ([2, 1, 0], [2, 0, 1])] == ["reproduced", "not reproduced"]
+
+
+def test_a_correlation_counts_better_with_better():
+    chosen, points = claim(goes_with="accuracy", margins=MARGINS), [3, 2, 1]
+    found = [verdict(chosen, along("depth", points, accuracy=values)) for values in ([1, 2, 3], [3, 2, 1])]
+    assert found == ["reproduced", "not reproduced"]
+
+
+def test_a_value_and_a_bound_are_rivals():
+    scores = results_of(
+        pd.DataFrame(
+            {"method": "NGMM", "seed": range(4), "test_ood/nll": 1 + NOISE, "test_ood/a": 2, "test_ood/b": 0.5}
+        )
+    )
+    level = [verdict(claim(relation="level", values={"nll": v}, margins=MARGINS), scores) for v in (1.1, 1.3)]
+    bound = [verdict(claim(bounds=names), scores) for names in (["a"], ["a", "b"])]
+    assert level == bound == ["reproduced", "not reproduced"]
+
+
+def test_every_part_of_a_statement_must_hold():
+    scores, chosen = {"NGMM": SEEDS, "ERM": SEEDS + 1 + NOISE}, claim(also=[{"subject": "IRM"}], margins=MARGINS)
+    found = [verdict(chosen, results(**scores, IRM=SEEDS + gap)) for gap in (0, 1, 2)]
+    assert found == ["reproduced", "no difference", "not reproduced"]
+
+
+def test_a_finding_is_read_from_the_notes():
+    scores, paper = results(NGMM=SEEDS), Paper(title="T", claims=[claim(finding="are 4 assays")])
+    for count, expected in ((4, "| reproduced |"), (10, "| not reproduced |")):
+        scores.notes[:] = [f"Those are {count} assays."]
+        assert expected in claims_page([paper], {"tiny": Evidence(scores, False, False, "", "make tiny")})
+
+
+def test_the_page_gives_the_interval_the_papers_margin_and_the_seeds():
+    paper, scores = Paper(title="T", margins=MARGINS, claims=[claim()]), results(NGMM=SEEDS, ERM=SEEDS + NOISE)
+    page = claims_page([paper], {"tiny": Evidence(scores, False, False, "", "make tiny")})
+    assert "(-0.0291 to +0.0291) over ERM" in page and "margin 0.2; 4 seeds | no difference |" in page
+
+
 def test_a_claim_about_spread_ignores_the_level():
     scores = results(NGMM=10 + NOISE, ERM=[1, -1, 1.1, -1.1])
     assert (verdict(claim(spread=True), scores), verdict(claim(), scores)) == ("reproduced", "not reproduced")

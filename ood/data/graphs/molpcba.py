@@ -116,6 +116,7 @@ class MolPCBA(Decoded):
             return finding
         # More than four pass in the official data. The paper's are the four with the most actives.
         first = found[: len(PAPER_ASSAYS)]
+        finding += f" Those are {len(found)} assays."
         return f"{finding} The first four are {'' if set(first) == set(PAPER_ASSAYS) else 'not '}the paper's four."
 
 

@@ -23,7 +23,7 @@ _PARAMETERS = {
     "root": ("bool", "Take the square root of the penalty's statistic."),
     "kernel_width": ("float", "That of the kernel between two predictions."),
     "step_size": ("float", "How fast a group's weight follows its risk."),
-    "likelihood": ('{"batch", "environment"}', "Integrate over a group's rows in the batch, or over all of them."),
+    "likelihood": ('{"batch", "environment", "row"}', "Integrate over a group's rows in the batch, all, or one."),
     "slopes": ("int", "The rank of the random slopes; 0 gives an intercept only."),
     "integration": ('{"quadrature", "ode"}', "How the intercept is integrated out."),
     "nodes": ("int", "The size of the quadrature rule."),

@@ -80,7 +80,7 @@ class _Mixed(Estimator):
 class _NGMM(_Mixed, Network):
     _kind: ClassVar[type[NGMM]] = NGMM
 
-    likelihood: Literal["batch", "environment"] = "batch"
+    likelihood: Literal["batch", "environment", "row"] = "batch"
     slopes: int = 0
     integration: Literal["quadrature", "ode"] = "quadrature"
     nodes: int = 64

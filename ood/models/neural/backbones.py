@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from ood.core.benchmark import InputKind
 from ood.core.component import locate
 from ood.core.errors import ConfigError, choices
+from ood.models.neural.stacked_mlp import StackedPass, Workspace, affine
 
 
 class Backbone(nn.Module):
@@ -102,15 +103,15 @@ class StackedLinear(nn.Module):
         self.bias = nn.Parameter(values[:, -1:].clone())
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if len(self.weight) > 1 and self.weight.shape[2] == 1:  # batched products with one column are slow
-            return (inputs * self.weight.mT).sum(dim=2, keepdim=True) + self.bias
-        return torch.baddbmm(self.bias, inputs, self.weight)
+        return affine(inputs, self.weight, self.bias)
 
 
 class MLP(Backbone):
     """ReLU layers on the flattened input. With no hidden layer it is a linear model."""
 
     single_thread = True
+    workspace: Workspace | None = None
+    """While a stack trains on the CPU."""
 
     def __init__(
         self, row_shape: Sequence[int], hidden: Sequence[int], outputs: int, rngs: Sequence[np.random.Generator]
@@ -127,6 +128,12 @@ class MLP(Backbone):
         for layer in self.layers:
             values = layer(values).relu_()
         return values
+
+    def with_features(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
+        if self.workspace is None or not (self.training and torch.is_grad_enabled() and len(self.layers)):
+            return super().with_features(inputs)
+        layers: list[Any] = [*self.layers, self.head]
+        return StackedPass.apply(self.workspace, inputs.flatten(2), *(p for a in layers for p in (a.weight, a.bias)))
 
 
 class WithSlopes(Backbone):

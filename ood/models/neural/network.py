@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -13,6 +14,8 @@ from torch import Tensor, nn
 from ood.core.progress import progress
 from ood.models.neural.backbones import Backbone
 from ood.models.neural.feeds import Feed, GraphBatch, Stream, take_each
+
+_CACHED, _NARROWEST, _FEWEST_ROWS = 2**17, 32, 32  # a pass over so many numbers stays in the processor's cache
 
 
 class Network(nn.Module):
@@ -80,6 +83,9 @@ class Network(nn.Module):
         self.eval()
         rows = torch.arange(len(inputs))[None] if rows is None else rows
         rows = rows.to("cpu" if isinstance(inputs, Stream) else self.offset.device)
+        if isinstance(inputs, Tensor) and inputs.device.type == "cpu" and self.backbone.single_thread:
+            width = max(math.prod(inputs.shape[1:]), _NARROWEST)
+            chunk = min(chunk, max(_CACHED // (width * len(rows)), _FEWEST_ROWS))
         parts = rows.split(chunk, dim=1)
         read = progress(take_each(inputs, parts), "predicting", total=len(parts))
         return torch.cat([(function or self)(part) for part in read], dim=1)

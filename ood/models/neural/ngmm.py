@@ -30,7 +30,8 @@ _BATCH_NODES = 32
 class NGMM(MixedModel, NeuralModel):
     """Trained by marginal likelihood (Eq 17); predicts with the intercept integrated out (Eq 13).
 
-    ``likelihood="batch"`` groups the rows of a shuffled batch, which comes close to the row-wise risk of Eq 8.
+    ``likelihood="row"`` is the empirical risk of Eq 8: each row has an intercept of its own, so a regression can
+    tell only σ² + noise². ``likelihood="batch"`` groups the rows of a shuffled batch, and lies between that and Eq 17.
     ``likelihood="environment"`` is Eq 17 exactly. With ``hidden=()`` as well the model is a classical GLMM,
     and is fitted to convergence.
 
@@ -39,7 +40,7 @@ class NGMM(MixedModel, NeuralModel):
     intercept and slopes can have any covariance.
     """
 
-    likelihood: Literal["batch", "environment"] = "batch"
+    likelihood: Literal["batch", "environment", "row"] = "batch"
     integration: Literal["quadrature", "ode"] = "quadrature"
     nodes: int = Field(64, ge=3, le=300)
     ode_limit: float = Field(10.0, gt=0)
@@ -127,7 +128,7 @@ class NGMM(MixedModel, NeuralModel):
         return super().batches(environment, rng)
 
     def step_sizes(self, sizes: np.ndarray) -> Hashable | None:
-        if self.likelihood == "batch":
+        if self.likelihood != "environment":
             return super().step_sizes(sizes)
         return None if np.ptp(sizes) else int(sizes[0])
 
@@ -142,6 +143,9 @@ class NGMM(MixedModel, NeuralModel):
         """−Σ_e log q(y_e | x_e) (Eq 17 and 18), per row."""
         from ood.mixed import integrals
 
+        if self.likelihood == "row":
+            alone = batch.environment.new_ones(batch.environment.shape).cumsum(dim=1) - 1
+            batch = replace(batch, environment=alone, n_environments=alone.shape[1])
         if not self._is_scalar:
             return self._vector_objective(batch)
         eta, sigma = batch.outputs[..., 0], batch.learned["log_sigma"].exp()
@@ -153,7 +157,7 @@ class NGMM(MixedModel, NeuralModel):
         elif self.integration == "ode":
             values = integrals.ode(*terms, self.task, self.ode_limit, self.ode_steps)
         else:
-            easy = self.likelihood == "batch" and self.task.family.is_bounded
+            easy = self.likelihood != "environment" and self.task.family.is_bounded
             steps = None if eta.is_cpu else integrals.EASY_MODE_STEPS if easy else integrals.HARD_MODE_STEPS
             values = integrals.adaptive(*terms, self.task, self.nodes, steps)
         # Dividing by the step's own size would give a small environment the weight of a large one.

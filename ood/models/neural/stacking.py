@@ -9,7 +9,9 @@ import numpy as np
 import torch
 
 from ood.core import DivergenceError, Split
+from ood.models.neural.backbones import MLP
 from ood.models.neural.rows import Rows
+from ood.models.neural.stacked_mlp import Workspace
 from ood.models.neural.trainable import Trainable
 from ood.models.neural.training import Trainer
 
@@ -40,6 +42,10 @@ def train_stack(
     known.clear()
     network, states = lead._build(replicas=len(models)), [model._network.state_dict() for model in models]
     network.load_state_dict({name: torch.cat([state[name] for state in states]) for name in states[0]})
+    if network.offset.device.type == "cpu" and not network.mixed:
+        for module in network.modules():
+            if type(module) is MLP:
+                module.workspace = Workspace()
     trainer = Trainer(lead, network, train_rows, next(iter(val_rows), None), checkpoint=checkpoint, others=models[1:])
     try:
         trainer.run()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
@@ -46,9 +47,10 @@ class Trainer(TrainingState):
     def run(self) -> None:
         watched = self.train.thinned(_WATCHED_ROWS)
         with self.threads():
-            untrained = self.mean_losses(watched)
+            untrained = self.mean_losses(watched, _WATCHED_ROWS)
             self.model.optimize(self)
-            for index, (before, after) in enumerate(zip(untrained, self.mean_losses(watched), strict=True)):
+            trained = self.mean_losses(watched, _WATCHED_ROWS)
+            for index, (before, after) in enumerate(zip(untrained, trained, strict=True)):
                 if not after <= _BLOW_UP * max(before, 1.0):
                     self._fail(index, f"the mean loss rose from {before:.3g} to {after:.3g}")
 
@@ -204,11 +206,11 @@ class Trainer(TrainingState):
         return split.all()
 
     @torch.no_grad()
-    def mean_losses(self, split: Rows) -> list[float]:
+    def mean_losses(self, split: Rows, most: int | None = None) -> list[float]:
         """Each replica's mean row loss, without any penalty: the same measure for every objective."""
         rows, chunk = split.all(), self.model.chunk_size
-        if self.device.type == "cpu":
-            chunk = max(chunk // len(self.models), 1)  # a stack's layers then stay in the cache
+        if most and len(self.models) > 1:
+            rows = rows[:, :: -(-split.size // most)].contiguous()
         outputs = self.network.infer(split.inputs, chunk, rows=rows)
         return list(self.model.watched_losses(self._batch(split, rows, outputs, split.size)).mean(dim=1).tolist())
 
@@ -265,9 +267,12 @@ def _single_row_share(environment: np.ndarray, sizes: list[int]) -> float:
 
 @contextmanager
 def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
+    """Adam's moments of a dead unit decay into subnormal numbers, which are many times slower, so those become zero."""
+    before, was_flushing = torch.get_num_threads(), sys.float_info.min / 2 == 0
     torch.set_num_threads(count)
+    torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_num_threads(before)
+        torch.set_flush_denormal(was_flushing)

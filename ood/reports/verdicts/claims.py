@@ -1,102 +1,149 @@
-"""A paper's empirical claims, each judged on stored runs by one rule."""
+"""A paper's empirical claims, and the comparisons of stored runs that each one asks for."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ood._moved import stored_name
 from ood.core import Component
 from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
-from ood.reports.report import Results, half_width
+from ood.reports.report import Results
+from ood.reports.verdicts.rule import FEWEST_SEEDS as FEWEST_SEEDS
+from ood.reports.verdicts.rule import RULE as RULE
+from ood.reports.verdicts.rule import Comparison, Relation, Verdict, judge
+from ood.reports.verdicts.rule import t_interval as t_interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Verdict = Literal["reproduced", "not reproduced", "inconclusive", "not run"]
 Value = bool | int | float | str
 
-FEWEST_SEEDS = 3
 BAYES = "Bayes"
 """A method that needs no run: its scores are the ``bayes_`` metrics of the others."""
 NULL = "Null"
 """Another: its scores are the means of the subject's permutation nulls."""
-RULE = (
-    "A claim is a set of comparisons between a subject and its rivals. The advantage is how much better the subject "
-    "scores, paired by seed, with a 95% t interval. Each claim sets a margin that the advantage must exceed; a "
-    "negative margin lets the subject be that much worse.",
-    "reproduced: every comparison's interval lies above the margin.",
-    "not reproduced: some comparison's interval lies below the margin, even when widened for the number of "
-    "comparisons (Bonferroni).",
-    f"inconclusive: neither, or fewer than {FEWEST_SEEDS} seeds.",
-    "not run: some of the runs are missing, or exist only on a subset or a stand-in.",
-)
+ROUND = "round"
+"""As ``vary``: the number of trees along one fit."""
+CORRELATION = "correlation"
+"""The name of the margin of a rank correlation."""
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """The subject against one rival, in one cell."""
+class Margin(Component):
+    """Within this, two scores count as equal. A ``relative`` one applies to the logarithm of their ratio."""
 
-    where: str
-    rival: str
-    ours: np.ndarray
-    theirs: np.ndarray
-    advantage: np.ndarray
-
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        return t_interval(self.advantage, level)
+    size: float = Field(0.0, ge=0)
+    relative: bool = False
 
 
 class Claim(Component):
-    """That runs with ``vary`` equal to ``subject`` beat each of ``rivals``, in every metric, split and cell."""
+    """That runs with ``vary`` equal to ``subject`` stand in a ``relation`` to each of ``rivals``.
+
+    It must hold in every metric, split and cell. One of ``trend``, ``values``, ``bounds``, ``goes_with`` and
+    ``finding`` may take the place of the rivals.
+    """
 
     text: str
     reported: str
     experiment: str
     metrics: tuple[str, ...] = Field(min_length=1)
+    relation: Relation = "better"
     splits: tuple[str, ...] = ("test_ood",)
     each_environment: bool = False
     vary: str = "method"
     subject: Value = "NGMM"
     rivals: tuple[Value, ...] = ()
     """Empty: every other value of ``vary``."""
+    trend: bool = False
+    """As ``vary`` grows, no score is worse than an earlier one, and the last stands in the relation to the first."""
+    values: dict[str, float] = Field(default_factory=dict)
+    """By metric, a fixed rival, such as the paper's number."""
+    bounds: tuple[str, ...] = ()
+    """Other metrics of the subject's own runs, as its rivals."""
+    goes_with: str | None = None
+    """A metric on ``test_ood``. The advantage is its rank correlation with each of ``metrics``, over a seed's runs."""
+    finding: str = ""
+    """For a fact about the data, which needs no seeds: the words in which the runs' notes would confirm it."""
+    also: tuple[dict[str, Any], ...] = ()
+    """Further parts of the statement, each as the fields in which it differs."""
     controls: tuple[str, ...] = ("Constant", "Linear")
     """Methods shown beside the subject, which play no part in the verdict."""
     where: dict[str, Value | list[Value]] = Field(default_factory=dict)
     cells: tuple[str, ...] = ()
     """Keys whose every value is judged on its own."""
+    margins: dict[str, Margin] = Field(default_factory=dict)
+    """By metric. A paper gives them to all its claims."""
     margin: float = 0.0
+    """What the advantage must exceed to count as better."""
     spread: bool = False
     """Judge each seed's distance from its method's mean, for a claim about variability."""
     subset: bool = False
     """The claim is about a subset, so runs on one count."""
 
+    @property
+    def parts(self) -> list[Claim]:
+        own = self.model_dump() | {"also": ()}
+        return [Claim(**own | changes) for changes in ({}, *self.also)]
+
     def comparisons(self, results: Results) -> list[Comparison]:
-        found = []
+        """Those of all parts; none if a part finds no runs, since half a statement settles nothing."""
+        found = [list(part._comparisons(results)) for part in self.parts]
+        return [comparison for own in found for comparison in own] if all(found) else []
+
+    def judge(self, comparisons: list[Comparison]) -> tuple[Verdict, Comparison]:
+        return judge(comparisons)
+
+    def _comparisons(self, results: Results) -> Iterator[Comparison]:
         for where, metric, runs in self._cells(results):
+            if self.goes_with:
+                yield self._correlation(results, where, metric, runs)
+                continue
             by_seed = runs.pivot(index="seed", columns=self.vary, values="value")
             if self.spread:
                 by_seed = (by_seed - by_seed.mean()).abs()
-            sign = 1 if metric in HIGHER_IS_BETTER and not self.spread else -1
-            for rival in self.rivals or [name for name in by_seed if name != self.subject]:
-                # By position, since pandas would take [True, False] for a mask.
-                pair = [list(by_seed).index(value) for value in (self.subject, rival)]
-                ours, theirs = by_seed.iloc[:, pair].dropna().to_numpy().T
-                found.append(Comparison(where, self._name(rival), ours, theirs, sign * (ours - theirs)))
-        return found
+            scores = {value: by_seed.iloc[:, index] for index, value in enumerate(by_seed)}  # True is no mask here
+            if self.trend:
+                for earlier, later in combinations(steps := sorted(scores), 2):
+                    relation = self.relation if (earlier, later) == (steps[0], steps[-1]) else "no worse"
+                    place = f"{where}, {self._name(later)}"
+                    yield self._compare(place, self._name(earlier), metric, scores[later], scores[earlier], relation)
+                continue
+            ours = scores[self.subject]
+            if self.values:
+                rivals = {f"the value {self.values[metric]:g}": ours * 0 + self.values[metric]}
+            elif self.bounds:
+                rivals = {name: _of_same_runs(results, runs, self.splits[0], name, self.vary) for name in self.bounds}
+                rivals = {name: values.loc[:, self.subject] for name, values in rivals.items()}
+            else:
+                named = self.rivals or [value for value in scores if value != self.subject]
+                rivals = {self._name(value): scores[value] for value in named}
+            for name, theirs in rivals.items():
+                yield self._compare(f"{self._name(self.subject)}, {where}", name, metric, ours, theirs, self.relation)
 
-    def judge(self, comparisons: list[Comparison]) -> tuple[Verdict, Comparison]:
-        """The verdict, and the comparison that is least in the claim's favour."""
-        if len((fewest := min(comparisons, key=lambda c: len(c.advantage))).advantage) < FEWEST_SEEDS:
-            return "inconclusive", fewest
-        wide = 1 - 0.05 / len(comparisons)
-        if (worst := min(comparisons, key=lambda c: c.interval(wide)[1])).interval(wide)[1] < self.margin:
-            return "not reproduced", worst
-        weakest = min(comparisons, key=lambda c: c.interval()[0])
-        return "reproduced" if weakest.interval()[0] > self.margin else "inconclusive", weakest
+    def _compare(
+        self, where: str, rival: str, metric: str, first: pd.Series, second: pd.Series, relation: Relation
+    ) -> Comparison:
+        ours, theirs = first.to_frame("ours").assign(theirs=second).dropna().to_numpy().T
+        margin = self.margins.get(metric, Margin())
+        sign = 1 if metric in HIGHER_IS_BETTER and not self.spread else -1
+        gap = np.log(ours / theirs) if margin.relative else ours - theirs
+        where += ", log ratio" * margin.relative
+        return Comparison(where, rival, ours, theirs, sign * gap, relation, margin.size, self.margin)
+
+    def _correlation(self, results: Results, where: str, metric: str, runs: pd.DataFrame) -> Comparison:
+        """Positive if the runs that are better in one metric are better in the other."""
+        assert self.goes_with
+        other = results.values("test_ood", self.goes_with).set_index("run")["value"]
+        pairs = runs.assign(other=runs["run"].map(other))
+        sign = 1 if (metric in HIGHER_IS_BETTER) == (self.goes_with in HIGHER_IS_BETTER) else -1
+        by_seed = [own[["value", "other"]].corr("spearman").iloc[0, 1] for _, own in pairs.groupby("seed")]
+        ours, margin = sign * np.nan_to_num(by_seed), self.margins.get(CORRELATION, Margin()).size
+        where = f"rank correlation with {self.goes_with} of {where}"
+        return Comparison(where, "no correlation", ours, 0 * ours, ours, self.relation, margin, self.margin)
 
     def levels(self, results: Results) -> dict[str, dict[str, np.ndarray]]:
         """By metric, the per-seed means over all cells of the subject, its named rivals and the controls."""
@@ -104,9 +151,10 @@ class Claim(Component):
 
         scores: dict[str, list[pd.DataFrame]] = {}
         for _, metric, runs in self._cells(results):
-            named = runs[runs[self.vary].isin([self.subject, *self.rivals])]
+            named = runs if self.trend else runs[runs[self.vary].isin([self.subject, *self.rivals])]
             scores.setdefault(metric, []).append(named.assign(name=named[self.vary].map(self._name)))
         for _, metric, runs in self._cells(results, controls=True):
+            runs = runs[~runs["method"].isin([self.subject, *self.rivals] if self.vary == "method" else [])]
             scores[metric].append(runs.assign(name="control: " + runs["method"]))
         means = {
             m: pd.concat(parts).groupby(["name", "seed"], sort=False)["value"].mean() for m, parts in scores.items()
@@ -134,6 +182,8 @@ class Claim(Component):
         for metric in self.metrics:
             for split, environment in self._places(results):
                 runs = results.values(split, metric, environment, optional=True)
+                if self.vary == ROUND and not controls:
+                    runs = results.curve(split, metric)
                 if BAYES in (self.subject, *self.rivals):
                     bayes = results.values(split, f"bayes_{metric}", environment)
                     runs = pd.concat([runs, bayes[bayes["method"] == bayes["method"].iloc[0]].assign(method=BAYES)])
@@ -172,15 +222,20 @@ class Paper(Component):
 
     title: str
     items: list[Item] = Field(default_factory=list)
+    margins: dict[str, Margin] = Field(default_factory=dict)
     claims: list[Claim]
 
+    @model_validator(mode="after")
+    def _share_margins(self) -> Self:
+        for claim in self.claims:
+            claim.margins = self.margins | claim.margins
+        return self
 
-def t_interval(values: np.ndarray, level: float = 0.95) -> tuple[float, float]:
-    """The t interval of the mean; NaN for fewer than two values."""
-    if len(values) < 2:
-        return np.nan, np.nan
-    half = half_width(values.std(ddof=1), len(values), level)
-    return float(values.mean() - half), float(values.mean() + half)
+
+def _of_same_runs(results: Results, runs: pd.DataFrame, split: str, metric: str, vary: str) -> pd.DataFrame:
+    """Another metric of these runs, by seed and value of ``vary``."""
+    values = results.values(split, metric, optional=True)
+    return values[values["run"].isin(runs["run"])].pivot(index="seed", columns=vary, values="value")
 
 
 def _text(value: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from ood.reports.report import Results
 from ood.reports.tables import escape_markdown, markdown_table
-from ood.reports.verdicts.claims import RULE, Claim, Paper, t_interval
+from ood.reports.verdicts.claims import Claim, Paper
+from ood.reports.verdicts.rule import RULE, WIDENING, WORST_FIRST, t_interval
 
 OPENING = "# Claims\n\n`make claims` writes this page from"
 
@@ -40,7 +42,7 @@ class Assessment:
     @property
     def weight(self) -> tuple[bool, bool, int]:
         """Orders assessments by their evidence: any runs, the paper's size, more seeds."""
-        seeds = re.search(r"comparisons on (\d+) seeds", "".join(self.details))
+        seeds = re.search(r"comparisons? on (\d+) seeds", "".join(self.details))
         return self.verdict != "not run", "reduced size" not in self.verdict, int(seeds[1]) if seeds else 0
 
 
@@ -75,14 +77,14 @@ def page_of(papers: Sequence[Paper], verdicts: Verdicts) -> str:
     """Markdown: the rule, then for each paper a table of verdicts and a section per claim."""
     intro, *kinds = RULE
     source = "the rows of the reports and the runs in the store."
-    lines = [f"{OPENING} {source}", "", intro, "", *(f"- {kind}" for kind in kinds)]
+    lines = [f"{OPENING} {source}", "", intro, "", *(f"- {kind}" for kind in kinds), "", WIDENING]
     for paper in papers:
         rows, sections = [["", "claim", "reported", "ours: the weakest comparison", "verdict"]], []
         for number, (claim, own) in enumerate(zip(paper.claims, verdicts[paper.title], strict=True), 1):
             rows.append([str(number), claim.text, claim.reported, own.ours, own.verdict])
             heading = f"### {number}. {escape_markdown(claim.text)}"
             sections += ["", heading, "", f"**{own.verdict.capitalize()}.**", *own.details]
-        lines += ["", f"## {escape_markdown(paper.title)}", "", *markdown_table(rows), *sections]
+        lines += ["", f"## {escape_markdown(paper.title)}", "", *_margins(paper), *markdown_table(rows), *sections]
     return "\n".join([*lines, ""])
 
 
@@ -99,6 +101,11 @@ def read_page(page: str) -> Verdicts:
     return verdicts
 
 
+def _margins(paper: Paper) -> list[str]:
+    sizes = (f"{name} {m.size:g}" + " (log ratio)" * m.relative for name, m in paper.margins.items())
+    return [escape_markdown(f"Margins: {', '.join(sizes)}."), ""] * bool(paper.margins)
+
+
 def _unescaped(text: str) -> str:
     return re.sub(r"\\(.)", r"\1", text.strip())
 
@@ -110,17 +117,22 @@ def _assess(claim: Claim, evidence: Evidence) -> tuple[str, str, list[str]]:
         return "", "not run", [f"{escape_markdown(evidence.shortfall)} {how}"]
     if evidence.partial_data and not claim.subset:
         return "", "not run", [f"The stored runs are on a subset or a stand-in, not on the official data. {how}"]
+    if claim.finding:
+        holds = any(claim.finding in note for note in results.notes)
+        said = f"the runs' notes {'say' if holds else 'do not say'}: {claim.finding}"
+        return said, "reproduced" if holds else "not reproduced", ["This is a fact about the data, and needs no seeds."]
     if not (comparisons := claim.comparisons(results)):
         return "", "not run", [f"No run of `{claim.experiment}` meets the claim's conditions. Check its `where`."]
     verdict, weakest = claim.judge(comparisons)
+    seeds, counts = len(weakest.advantage), Counter(each.verdict(len(comparisons)) for each in comparisons)
     ours = (
-        f"advantage {_estimate(weakest.advantage, '+')} over {weakest.rival} ({weakest.where}); margin {claim.margin:g}"
+        f"advantage {_estimate(weakest.advantage, '+')} over {weakest.rival} ({weakest.where}); "
+        f"claimed {weakest.relation}; margin {weakest.bar or weakest.margin:g}; {seeds} seeds"
     )
-    above = sum(comparison.interval()[0] > claim.margin for comparison in comparisons)
-    below = sum(comparison.interval()[1] < claim.margin for comparison in comparisons)
+    tally = ", ".join(f"{counts[kind]} {kind}" for kind in reversed(WORST_FIRST) if counts[kind])
     lines = [
-        f"Of {len(comparisons)} comparisons on {len(weakest.advantage)} seeds of `{claim.experiment}`, {above} "
-        f"intervals lie above the margin of {claim.margin:g} and {below} below it. The weakest is "
+        f"{len(comparisons)} comparison{'s' * (len(comparisons) > 1)} on {seeds} seeds of `{claim.experiment}`: "
+        f"{tally}. The weakest is "
         + escape_markdown(
             f"{weakest.ours.mean():.3f} against {weakest.theirs.mean():.3f} for {weakest.rival} ({weakest.where})."
         )
@@ -129,7 +141,7 @@ def _assess(claim: Claim, evidence: Evidence) -> tuple[str, str, list[str]]:
         lines.append(
             f"This is the quick profile, not the paper's protocol. {escape_markdown(evidence.shortfall)} {how}"
         )
-    if not claim.spread:
+    if not (claim.spread or claim.goes_with):
         levels = claim.levels(results)
         names = list(dict.fromkeys(name for values in levels.values() for name in values))
         rows = [[name, *(_estimate(v[name]) if name in v else "" for v in levels.values())] for name in names]

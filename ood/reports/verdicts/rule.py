@@ -1,0 +1,86 @@
+"""The one rule that turns comparisons over seeds into a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ood.reports.report import half_width
+
+Verdict = Literal["reproduced", "not reproduced", "no difference", "inconclusive", "not run"]
+Relation = Literal["better", "much better", "level", "no worse"]
+
+FEWEST_SEEDS = 3
+RULE = (
+    "A claim is a set of comparisons between a subject and its rivals. The advantage is how much better the subject "
+    "scores, paired by seed, with a 95% t interval. Each metric has one margin, within which two scores count as "
+    "equal. The paper's words decide where the advantage must lie: above 0 for *better*, above the margin for *much "
+    "better*, within ± the margin for *level*, and above − the margin for *no worse*.",
+    "reproduced: every comparison's interval lies there.",
+    "not reproduced: some comparison's interval lies wholly elsewhere.",
+    "no difference: where the paper finds one side better, some comparison's interval lies within ± the margin, and "
+    "none speaks more strongly against the claim. This is an equivalence test.",
+    f"inconclusive: none of these, or fewer than {FEWEST_SEEDS} seeds.",
+    "not run: some of the runs are missing, or exist only on a subset or a stand-in.",
+)
+WIDENING = "An interval that counts against a claim is first widened for the number of its comparisons (Bonferroni)."
+WORST_FIRST: tuple[Verdict, ...] = ("not reproduced", "no difference", "inconclusive", "reproduced")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The subject against one rival, in one cell, with a value per seed."""
+
+    where: str
+    rival: str
+    ours: np.ndarray
+    theirs: np.ndarray
+    advantage: np.ndarray
+    relation: Relation = "better"
+    margin: float = 0.0
+    bar: float = 0.0
+    """What the advantage must exceed to count as better."""
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        return t_interval(self.advantage, level)
+
+    @property
+    def region(self) -> tuple[float, float]:
+        """Where the claim puts the advantage."""
+        low = {"better": self.bar, "much better": self.margin}.get(self.relation, -self.margin)
+        return low, self.margin if self.relation == "level" else np.inf
+
+    def verdict(self, among: int = 1) -> Verdict:
+        """That of this comparison, as one of so many."""
+        if len(self.advantage) < FEWEST_SEEDS:
+            return "inconclusive"
+        (least, most), (low, high) = self.region, self.interval()
+        if least < low and high < most:
+            return "reproduced"
+        low, high = self.interval(1 - 0.05 / among)
+        if self.relation in ("better", "much better") and -self.margin < low and high < self.margin:
+            return "no difference"
+        return "not reproduced" if high < least or most < low else "inconclusive"
+
+    @property
+    def room(self) -> float:
+        """How far the mean advantage lies inside its region, in margins."""
+        (least, most), mean = self.region, self.advantage.mean() if len(self.advantage) else -np.inf
+        return float(min(mean - least, most - mean) / (self.margin or 1.0))
+
+
+def judge(comparisons: Sequence[Comparison]) -> tuple[Verdict, Comparison]:
+    """The verdict, and the comparison that is least in the claim's favour."""
+    weakest = min(comparisons, key=lambda each: (WORST_FIRST.index(each.verdict(len(comparisons))), each.room))
+    return weakest.verdict(len(comparisons)), weakest
+
+
+def t_interval(values: np.ndarray, level: float = 0.95) -> tuple[float, float]:
+    """The t interval of the mean; NaN for fewer than two values."""
+    if len(values) < 2:
+        return np.nan, np.nan
+    half = half_width(values.std(ddof=1), len(values), level)
+    return float(values.mean() - half), float(values.mean() + half)
