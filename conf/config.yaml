@@ -21,3 +21,5 @@ tuning:                                  # choosing the model's settings on held
   method: null                           # a name in compare.yaml, whose keys may be overridden here
   trials: 3                              # the first so many of its candidates
   loss: null                             # null: nll for classes, else mse
+
+protocol: {}                             # for ood protocol: settings, trials, rules, metric, held_out, fixed, drawn

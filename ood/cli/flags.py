@@ -14,6 +14,7 @@ _VERBS = {
     "compare": "find which model holds at a new site of your table, and save it",
     "validate": "report how a model that you already have does at each site",
     "predict": "score new rows with the model that compare saved",
+    "protocol": "run DomainBed's protocol: each environment held out in turn, with a random search",
     "benchmark": "run the site ensemble and its peers on public tables",
     "leaderboard": "run every other method on every real data set at hand",
     "redraw": "draw every figure, table and verdict in results/ from its rows",

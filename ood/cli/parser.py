@@ -51,7 +51,7 @@ def _dispatch(words: list[str]) -> int:
             names = "".join(f"  {group:<11} {', '.join(composer.options(group))}\n" for group in GROUPS)
             print(f"{top.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
             return 0
-        command = Command(composer, arguments["overrides"], arguments["multirun"])
+        command = Command(composer, arguments["overrides"], arguments["multirun"] or verb == "protocol")
         if verb == "ui":
             return command.ui(arguments["port"])
         if verb in (None, "run"):

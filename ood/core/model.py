@@ -204,6 +204,10 @@ class Model(Component):
         """Models with one key may be given to ``fit_together``. None: this one is fitted alone."""
         return None
 
+    def why_alone(self) -> str | None:
+        """For a model of a kind that can have a ``stack_key``, why this one has none."""
+        return None
+
     @classmethod
     def fit_together(
         cls, models: Sequence[Self], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None = None

@@ -68,6 +68,11 @@ HIGHER_IS_BETTER |= {"alpha_gamma", "beta_gamma"}
 HIGHER_IS_BETTER |= {index + view for index in ("ari", "nmi") for view in ("", "_pca", "_tsne", "_best")}
 
 
+def environment_label(name: str) -> str:
+    """An environment's name among the scores. A site that is itself called "all" must not pass for the pooled row."""
+    return f"{name} (environment)" if name in SUMMARIES else name
+
+
 def row_losses(
     name: str, prediction: Prediction, y: np.ndarray, site: np.ndarray | None = None, weights: np.ndarray | None = None
 ) -> np.ndarray:

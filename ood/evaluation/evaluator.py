@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -36,6 +37,9 @@ Finding = Row | Note | Arrays
 
 class Evaluator(Component):
     """Scores a fitted model. Unlike the model, it may see test labels and the truth."""
+
+    reads_train: ClassVar[bool] = True
+    """False spares predicting the training rows."""
 
     def why_unsupported(self, data: DataInfo) -> str | None:
         """Why such data cannot be scored, or None."""

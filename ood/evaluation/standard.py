@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import Benchmark, Model, Prediction, Split, metrics
-from ood.core.scores import HIGHER_IS_BETTER, SCORES, SUMMARIES
+from ood.core.scores import HIGHER_IS_BETTER, SCORES, environment_label
 from ood.evaluation.evaluator import Evaluator, Finding, Note
 from ood.info import common_support
 
@@ -30,8 +30,7 @@ class Standard(Evaluator):
             yield Note("The scores count every row alike, whatever its weight.")
         for name, split in benchmark.splits.items():
             groups = np.unique(split.environment, return_inverse=True)[1]
-            # A site that is itself called "all" must not pass for the pooled row.
-            labels = [f"{label} (environment)" if label in SUMMARIES else label for label in split.environments()]
+            labels = list(map(environment_label, split.environments()))
             listed = np.flatnonzero(np.bincount(groups) >= self.min_listed_rows)
             measures, seen = self._measures(split, predictions[name]), benchmark["train"].truth.confounder
             if "confounder_support" in self.extra_metrics and name != "train" and seen is not None:

@@ -60,6 +60,15 @@ class Command:
         output.write_out(jobs, finished)
         return _conclude(runner, len(jobs))
 
+    def protocol(self) -> int:
+        """Run DomainBed's protocol on the data and the models that the overrides name."""
+        if self.experiments:
+            raise ConfigError("ood protocol takes data= and model=. Run an experiment without the word protocol.")
+        experiment = PlannedExperiment.of_protocol(self.composer, self.overrides)
+        check_devices(self.launcher, experiment.jobs)
+        prepare_data(experiment.jobs)
+        return self._run_experiment(experiment, among_others=False)
+
     def show_config(self) -> int:
         """Print the resolved config of each job, and run nothing."""
         jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs]
@@ -132,6 +141,8 @@ class Command:
         return status
 
     def _plan(self) -> list[Job]:
+        for key in (key for key in map(key_of, self.overrides) if key.startswith("protocol.")):
+            raise ConfigError(f"{key} would have no effect. Begin the command with the word protocol.")
         sweep = Sweep.of(self.overrides)
         if sweep.swept and not self.multirun:
             raise ConfigError(
@@ -195,6 +206,7 @@ class Command:
         jobs = experiment.jobs
         say(f"Experiment {experiment.name} ({experiment.variant}): {len(jobs)} runs.")
         runner = self._runner([job.config for job in jobs] or [experiment.config], experiment.name)
+        runner.brief = experiment.spec.protocol is not None
         finished = runner.collect(jobs) if experiment.config.report_only else runner.run(jobs)
         if finished or not jobs:
             experiment.publish(finished, among_others, runner)

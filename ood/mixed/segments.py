@@ -41,8 +41,9 @@ class Segments:
         return total.index_add(0, self.flat, values.flatten(0, 1)).view(-1, self.size, *values.shape[2:])
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of one value per row; zero in an empty slot."""
-        return self.sum(values) / self.counts.clamp(min=1)
+        """The mean over each slot's rows; zero in an empty slot."""
+        counts = self.counts.clamp(min=1)
+        return self.sum(values) / (counts if values.ndim == 2 else counts.view(*counts.shape, *[1] * (values.ndim - 2)))
 
     def spread(self, per_slot: Tensor) -> Tensor:
         """Give each row the value of its slot."""
@@ -53,3 +54,39 @@ class Segments:
         order = self.ids.argsort(dim=1, stable=True)
         starts = self.counts.cumsum(dim=1) - self.counts
         return order.argsort(dim=1) - self.spread(starts)
+
+    def padded(self, values: Tensor) -> Tensor:
+        """(replicas, size, most rows, ...): each slot's rows, then zeros. A GPU does not stop to count the rows."""
+        most = int(self.counts.max()) if values.is_cpu else values.shape[1]
+        table = values.new_zeros((len(values) * self.size * most, *values.shape[2:]))
+        filled = table.index_copy(0, self.flat * most + self.positions().flatten(), values.flatten(0, 1))
+        return filled.view(len(values), self.size, most, *values.shape[2:])
+
+
+class Blocks(Segments):
+    """The same for rows that come as equal blocks of every slot, in their order. Nothing needs gathering then."""
+
+    def __init__(self, ids: Tensor, size: int) -> None:
+        self.ids, self.size = ids, size
+
+    @cached_property
+    def flat(self) -> Tensor:  # type: ignore[override]
+        return Segments(self.ids, self.size).flat
+
+    @cached_property
+    def counts(self) -> Tensor:
+        return self.ids.new_full((len(self.ids), self.size), self.ids.shape[1] // self.size)
+
+    def padded(self, values: Tensor) -> Tensor:
+        return values.unflatten(1, (self.size, -1))
+
+    def sum(self, values: Tensor) -> Tensor:
+        return self.padded(values).sum(dim=2)
+
+    def spread(self, per_slot: Tensor) -> Tensor:
+        shape = (*per_slot.shape[:2], self.ids.shape[1] // self.size, *per_slot.shape[2:])
+        return per_slot[:, :, None].expand(shape).flatten(1, 2)
+
+    def positions(self) -> Tensor:
+        rows = self.ids.shape[1]
+        return (torch.arange(rows, device=self.ids.device) % (rows // self.size)).expand_as(self.ids)

@@ -30,6 +30,8 @@ class Checkpoint:
 
     path: Path
     owner: dict[str, Any]
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """What a setting was in a release that did not have it yet."""
     _saved_at: float = field(default_factory=time.monotonic)
     _save_seconds: float = 0.0
 
@@ -55,7 +57,7 @@ class Checkpoint:
         try:
             with self.path.open("rb") as file, np.load(file) as saved:
                 record = json.loads(str(saved["record"]))
-                if record["format"] > CHECKPOINT_FORMAT or not _agrees(record["owner"], self.owner):
+                if record["format"] > CHECKPOINT_FORMAT or not _agrees(record["owner"], self.owner, self.defaults):
                     raise ValueError("it belongs to other settings or a later release")
                 for key in saved.keys() - {"record"}:
                     group, _, name = key.partition("/")
@@ -66,10 +68,11 @@ class Checkpoint:
         return record["values"], groups
 
 
-def _agrees(stored: Any, own: Any) -> bool:
-    """Equality, but for empty settings that the release which wrote the file did not have."""
+def _agrees(stored: Any, own: Any, defaults: dict[str, Any]) -> bool:
+    """Equality, but for settings that the release which wrote the file did not have."""
     if isinstance(stored, dict) and isinstance(own, dict):
-        return all(_agrees(stored.get(key, {}), own.get(key)) for key in stored.keys() | own.keys())
+        keys = stored.keys() | own.keys()
+        return all(_agrees(stored.get(key, defaults.get(key, {})), own.get(key), defaults) for key in keys)
     if isinstance(stored, list) and isinstance(own, list) and len(stored) == len(own):
-        return all(map(_agrees, stored, own))
+        return all(_agrees(*pair, defaults) for pair in zip(stored, own, strict=True))
     return bool(stored == own)

@@ -25,7 +25,7 @@ from ood.core import Component, ConfigError, OodError
 from ood.core.component import SettingsError, locate
 from ood.core.errors import choices, first_line, how_to_install
 from ood.harness.config.overrides import key_of, parse
-from ood.harness.config.schema import Config, Method
+from ood.harness.config.schema import Config, Method, Search
 
 C = TypeVar("C", bound=Component)
 GROUPS = ("data", "model", "eval", "profile", "experiment")
@@ -97,6 +97,14 @@ class Composer:
                 raise ConfigError(f"{name} in compare.yaml is not valid. Give each method a mapping.")
         entries |= {name: {"optional": True} for name in self.options("model") if name not in entries}
         return {name: build_plain(Method, entry or {}, f"{name}.") for name, entry in entries.items()}
+
+    @cached_property
+    def searches(self) -> dict[str, Search]:
+        """The entries of ``search.yaml``."""
+        entries = self.listed("search.yaml")
+        for name in (name for name, entry in entries.items() if not isinstance(entry or {}, dict)):
+            raise ConfigError(f"{name} in search.yaml is not valid. Give it a mapping with fixed or drawn.")
+        return {name: build_plain(Search, entry or {}, f"search.yaml: {name}.") for name, entry in entries.items()}
 
     def options(self, group: str) -> list[str]:
         if group not in self._options:

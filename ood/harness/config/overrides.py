@@ -19,6 +19,7 @@ from ood.core import ConfigError
 _PATH_KEYS = ("data_dir", "store", "out")
 _NAME_KEYS = re.compile(
     r"\+*data\.(test_sites|target|environment|positive|drop|keep|categorical|columns|sheet|missing|smiles|image)"
+    r"|protocol\.(held_out|environments)"
 )
 _ITEM = re.compile(r"""\s*("(\\.|[^"\\])*"|'(\\.|[^'\\])*'|(?P<bare>[^\[\],]+))\s*""")
 _GRAMMAR = re.compile(r"null|(range|choice|sort|shuffle|str|int|float|bool)\(.*\)|[^\"']*(\$\{|\\).*|\{.*\}")
@@ -32,7 +33,9 @@ def parse(text: str) -> Override:
 
     def as_written(item: re.Match[str]) -> str:
         name = (item["bare"] or "").strip()
-        is_safe = not name or (_SWITCH_OR_NUMBER.fullmatch(name) and not key.endswith("test_sites"))
+        is_safe = not name or (
+            _SWITCH_OR_NUMBER.fullmatch(name) and not key.endswith(("test_sites", "held_out", "environments"))
+        )
         return item[0] if is_safe else quoted(name)
 
     has_names = _NAME_KEYS.fullmatch(key) and equals and not _GRAMMAR.fullmatch(value)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from ood.core import Component, ConfigError
 from ood.core.device import Device
@@ -14,6 +14,7 @@ from ood.core.files import nearest_existing
 from ood.core.scores import Loss
 from ood.data import Locations
 from ood.models.selection import Criterion
+from ood.reports.selection_rules import RuleName
 
 
 def checked_store(path: Path) -> Path:
@@ -34,11 +35,51 @@ class Selection(Component):
     metric: str
 
 
+class Distribution(Component):
+    """Of one setting in a random search: uniform in its ``log10`` or in itself, or a ``choice``."""
+
+    log10: tuple[float, float] | None = None
+    uniform: tuple[float, float] | None = None
+    choice: list[Any] = Field(default_factory=list)
+    default: Any = None
+    """Its value in the first setting of a search. None: the model's own."""
+    of_steps: bool = False
+    """The values are shares of the training steps."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.log10, self.uniform, self.choice))) != 1:
+            raise ValueError("give one of log10, uniform and choice")
+        return self
+
+
+class Search(Component):
+    """An entry of ``search.yaml``: the settings that a method's search fixes, and those that it draws."""
+
+    fixed: dict[str, Any] = Field(default_factory=dict)
+    drawn: dict[str, Distribution] = Field(default_factory=dict)
+
+
+class Protocol(Search):
+    """DomainBed's protocol. ``fixed`` and ``drawn`` lie on top of the entry of each method that has their keys."""
+
+    count: int = Field(20, ge=1, alias="settings")
+    trials: int = Field(3, ge=1)
+    rules: list[RuleName] = Field(default_factory=list)
+    """Empty: all, but leave-one-domain-out only with 4 to 8 environments."""
+    metric: str | None = None
+    environments: list[Any] = Field(default_factory=list)
+    """The names of all environments. Empty: the data is read to find them."""
+    held_out: list[Any] = Field(default_factory=list)
+    """Those to hold out in turn. Empty: all."""
+
+
 class Experiment(Component):
     """A sweep and its report. Each method runs over the product of ``sweep`` and its profile's overrides.
 
     A diagram has no methods. ``needs`` says what the paper's size takes, for the claims and the index.
     ``pooled_rows`` keeps no single environment's scores in the report's rows, where nothing reads them.
+    With a ``protocol``, each method runs on every held-out environment, trial and setting of that.
     """
 
     title: str
@@ -48,6 +89,7 @@ class Experiment(Component):
     methods: dict[str, list[str]] = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
     select: Selection | None = None
+    protocol: Protocol | None = None
     pooled_rows: bool = False
     report: dict[str, Any]
 
@@ -94,6 +136,7 @@ class Config(Component):
     download: bool
     mirror: str | None
     tuning: Tuning = Tuning.model_construct()
+    protocol: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("data_dir", "store", "out", mode="before")
     @classmethod

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 
+from ood.core.progress import say
 from ood.harness.runs.jobs import Job
 
 
@@ -42,3 +43,20 @@ def form_groups(jobs: Sequence[Job], finished: Container[Job]) -> list[Group]:
         size, count = len(members), -(-len(members) // members[0].job.config.stack)
         groups += [members[index * size // count : (index + 1) * size // count] for index in range(count)]
     return [group for group in groups if any(fit.pending for fit in group)]
+
+
+def explain_lone_fits(groups: Sequence[Group]) -> None:
+    """Say why several networks of one kind will not train as a stack."""
+    alike: dict[tuple[str, str], list[Job]] = {}
+    for job in (group[0].job for group in groups if group[0].job.config.stack > 1):
+        if reason := job.model.why_alone():
+            alike.setdefault((job.chosen["model"], reason), []).append(job)
+    for (_, reason), jobs in alike.items():
+        if len(jobs) > 1:
+            say_alone(jobs, reason)
+
+
+def say_alone(jobs: Sequence[Job], reason: str) -> None:
+    if jobs:
+        count = f"{len(jobs):,} run{'s' * (len(jobs) > 1)}"
+        say(f"Not stacked: {count} of {jobs[0].chosen['model']}, since {reason}.")

@@ -16,6 +16,7 @@ from ood.harness.runs.store import RunFolder
 from ood.harness.tracking.tracker import Tracker
 
 _SECONDS = 0.5
+_MOST_FOLLOWED = 500  # jobs; in a larger sweep a run appears when it ends, which takes a fraction of the writes
 _REST = 20  # times as long as the last look took, since a fit in this process waits while it looks
 
 
@@ -82,5 +83,5 @@ class Monitor:
                     with suppress(OodError):
                         if RunFolder.of(job).is_finished(job):  # a network file system may show it later
                             self.end(job, outcome)
-                elif job.run_id in curves and job in self._open:
+                elif job.run_id in curves and job in self._open and self._total <= _MOST_FOLLOWED:
                     self.track(self.tracker.follow, job, curves[job.run_id])

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 
 from ood.core.progress import say
 from ood.harness.execution.gpus import is_allocated
-from ood.harness.execution.groups import Group, form_groups
+from ood.harness.execution.groups import Group, explain_lone_fits, form_groups
 from ood.harness.execution.launch import Launcher
 from ood.harness.execution.monitor import Monitor
 from ood.harness.execution.worker import Worker
@@ -49,6 +49,7 @@ class Runner:
                 + ("." if self.brief else "; force=true repeats.")
             )
         if groups := form_groups(jobs, finished):
+            explain_lone_fits(groups)
             with self._journal(jobs[0].config.store) as journal:
                 pending = [job for job in jobs if job not in finished]
                 monitor = Monitor(pending, journal, self.tracker, self.track, self.brief)

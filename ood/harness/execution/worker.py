@@ -17,7 +17,7 @@ from ood.core.errors import first_line
 from ood.core.files import file_lock
 from ood.core.progress import say
 from ood.core.signals import raise_if_stopped
-from ood.harness.execution.groups import Fit, Group
+from ood.harness.execution.groups import Fit, Group, say_alone
 from ood.harness.runs.identity import short_hash
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.journal import Journal, Outcome
@@ -90,7 +90,9 @@ class Worker:
 
     def _run_stack(self, stack: Group) -> Iterator[Outcome]:
         jobs = [fit.job for fit in stack if _data_key(fit.job) in self._benchmarks]
-        jobs = [job for job in jobs if not Prepared.is_needed(job.model, self._benchmark(job)["train"])]
+        wrapped = [job for job in jobs if Prepared.is_needed(job.model, self._benchmark(job)["train"])]
+        jobs = [job for job in jobs if job not in wrapped]
+        say_alone(wrapped, "their training rows lack a class, or have a category with many levels")
         checkpoint, fitted = self._checkpoint(stack[0].job, "stack-" + short_hash([job.run_id for job in jobs])), {}
         if len(jobs) > 1 and any(map(self._needs_fitting, stack)):
             started, clock, cpu = datetime.now(UTC), time.perf_counter(), time.process_time()
@@ -105,6 +107,8 @@ class Worker:
             else:
                 seconds = (time.perf_counter() - clock) / len(jobs), (time.process_time() - cpu) / len(jobs)
                 fitted = {job.run_id: Fitted(r, started, *seconds) for job, r in zip(jobs, results, strict=True) if r}
+                unlike = "no other run has inputs in memory of the same shape, and steps of the same sizes"
+                say_alone([job for job in jobs if job.run_id not in fitted], unlike)
         stored = True
         for fit in stack:
             for outcome in self._run_fit(fit, fitted.get(fit.job.run_id)):
@@ -162,9 +166,8 @@ class Worker:
         if isinstance(model, Exception):
             raise model
         # A simulation that shifts its environments in place keeps their names.
-        predictions = {
-            name: model.predict_split(rows, name.endswith("_ood")) for name, rows in benchmark.splits.items()
-        }
+        wanted = {name: rows for name, rows in benchmark.splits.items() if name != "train" or job.evaluator.reads_train}
+        predictions = {name: model.predict_split(rows, name.endswith("_ood")) for name, rows in wanted.items()}
         findings = list(job.evaluator.evaluate(benchmark, model, predictions))
         raise_if_stopped()
         if fitted and refit:

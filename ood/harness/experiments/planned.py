@@ -19,6 +19,7 @@ from ood.harness.config.compose import Composer, build, build_plain
 from ood.harness.config.overrides import Sweep, key_of
 from ood.harness.config.schema import Config, Experiment
 from ood.harness.execution.sweep import Runner
+from ood.harness.experiments.protocol import plan_protocol, spec_of
 from ood.harness.experiments.results import results_folder, unless_stronger
 from ood.harness.runs.jobs import Job, plan, refuse_idle_overrides
 from ood.harness.runs.store import RunFolder
@@ -52,19 +53,18 @@ class PlannedExperiment:
         own = [text for text in overrides if not key_of(text).startswith("experiment.")]
         if not spec.methods:
             changes = []  # a diagram is the same under any protocol
-        common = [*spec.sweep, *spec.profiles.get(profile, [])]
-        jobs: list[tuple[int, Job]] = []
-        for method, extra in _share_out(composer, common, spec.methods, own).items():
-            sweep = Sweep.of([*common, *spec.methods[method], *extra])
-            for position, point in enumerate(sweep.points()):
-                job = plan(composer, point)
-                job.method = method + " †" * job.model.reads_context
-                job.label = f"{method}: {sweep.label(point)}" if sweep.swept else method
-                jobs.append((position, job))
-        ordered = [job for _, job in sorted(jobs, key=lambda pair: pair[0])]  # neighbours then share their data
+        ordered = _jobs(composer, spec, profile, own)
         refuse_idle_overrides(ordered, changes)
         edits = [text for text in overrides if text not in own]
         return cls(name, config, spec, build(Report, spec.report, "experiment.report"), ordered, changes + edits)
+
+    @classmethod
+    def of_protocol(cls, composer: Composer, overrides: Sequence[str]) -> PlannedExperiment:
+        """That of ``ood protocol``. Its report goes to ``out``, by default the folder ``protocol``."""
+        spec, own = spec_of(composer, overrides), [text for text in overrides if key_of(text) != "model"]
+        jobs = _jobs(composer, spec, "", ["out=protocol", *own])
+        refuse_idle_overrides(jobs, own)
+        return cls("protocol", jobs[0].config, spec, build(Report, spec.report, "report"), jobs, [])
 
     @property
     def variant(self) -> str:
@@ -95,7 +95,7 @@ class PlannedExperiment:
             # In MLflow, too, a report replaces only its like.
             name = self.variant + self._suffix(rows.basis, bool(missing)) + "-smaller" * (destination != usual)
             runner.track(runner.tracker.log_report, scratch.rename(scratch.with_name(name)), self.config.profile)
-            for table in sorted(scratch.with_name(name).glob("*.md")):
+            for table in sorted(set(scratch.with_name(name).glob("*.md")) - {scratch.with_name(name) / "selection.md"}):
                 print(table.read_text(encoding="utf-8"))
         print(f"Report: {destination}")
 
@@ -110,6 +110,7 @@ class PlannedExperiment:
         runs = [
             {"run": folders[job].key if job in folders else "", "method": job.method}
             | job.chosen
+            | job.facts
             | flatten(job.resolved())
             for job in self.jobs
         ]
@@ -156,6 +157,22 @@ def results_of(spec: Experiment, rows: Rows, missing: Sequence[str] = ()) -> Res
     comparable = not set(rows.basis.provenance) & set(PARTIAL)
     results = Results(spec.title, runs, rows.scores, [*rows.caveats, *spec.notes, *missing], comparable, rows.arrays)
     return results.selected(spec.select.keys, spec.select.metric) if spec.select else results
+
+
+def _jobs(composer: Composer, spec: Experiment, profile: str, overrides: Sequence[str]) -> list[Job]:
+    """In an order in which neighbours share their data."""
+    common, jobs = [*spec.sweep, *spec.profiles.get(profile, [])], []
+    for method, extra in _share_out(composer, common, spec.methods, overrides).items():
+        sweep = Sweep.of(texts := [*common, *spec.methods[method], *extra])
+        if spec.protocol:
+            own = list(plan_protocol(composer, spec.protocol, texts, len(spec.methods)))
+        else:
+            own = [replace(plan(composer, point), label=sweep.label(point)) for point in sweep.points()]
+        for position, job in enumerate(own):
+            job.method = method + " †" * job.model.reads_context
+            job.label = f"{method}: {job.label}" if job.label else method
+            jobs.append((position, job))
+    return [job for _, job in sorted(jobs, key=lambda pair: pair[0])]
 
 
 def _share_out(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,8 @@ class Job:
     method: str = ""
     source: Source | None = None
     task: Task | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What a report's rows say of the job beside its config, such as its number in a search."""
 
     @cached_property
     def setup_id(self) -> str:
@@ -114,9 +116,9 @@ def refuse_idle_overrides(jobs: Sequence[Job], overrides: Sequence[str]) -> None
         if group in ("data", "model", "eval") and name:
             if name in _DEFAULTS:
                 raise ConfigError(f"{key} is only a default. Set the key itself, such as {_DEFAULTS[name]}.")
-            reasons = [_unused(job, group).get(name) for job in jobs if key in map(key_of, job.overrides)]
-            if reasons and all(reasons):
-                raise ConfigError(f"{key} would have no effect: {reasons[0]}. Leave it out.")
+            reasons = (_unused(job, group).get(name) for job in jobs if key in map(key_of, job.overrides))
+            if (first := next(reasons, None)) and all(reasons):
+                raise ConfigError(f"{key} would have no effect: {first}. Leave it out.")
 
 
 def prepare_data(jobs: Sequence[Job], largest_download: int | None = None) -> None:
@@ -124,7 +126,12 @@ def prepare_data(jobs: Sequence[Job], largest_download: int | None = None) -> No
     sources: dict[Any, Source] = {}
     for job in jobs:
         locations = replace(job.config.locations(), largest_download=largest_download)
-        key = (job.dataset.target(), job.dataset.model_dump_json(), locations)
+        # A protocol has checked the sites that it holds out.
+        key = (
+            job.dataset.target(),
+            job.dataset.model_dump_json(exclude={"test_sites"} if job.facts else None),
+            locations,
+        )
         if key not in sources:
             sources[key] = job.dataset.prepare(locations)
         job.source = sources[key]

@@ -1,7 +1,7 @@
 """The only SQL on MLflow's embedded database. It is written for MLflow 3, to which ``pyproject.toml`` keeps.
 
 With MLflow 3.19, a run of 500 metrics takes the client 144 ms to write and 19 ms to find again, against 28 and 0.1 ms
-here. Those two functions first check the tables, and the tracker uses the client if they are not as expected.
+here. The functions that write first check the tables, and the tracker uses the client if they are not as expected.
 The client has no way to change where artifacts are.
 """
 
@@ -9,14 +9,18 @@ from __future__ import annotations
 
 import math
 import sqlite3
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 Point = tuple[str, float, int]
 """A metric's key, value and step."""
 
-_METRIC_COLUMNS = {"key", "value", "timestamp", "run_uuid", "step", "is_nan"}
+_WITH_KEY = (
+    "SELECT 1 FROM tags CROSS JOIN runs USING (run_uuid) WHERE key = 'ood.run' AND value = ? AND experiment_id = ?"
+)
 _FINISHED = """
     SELECT name.value, attempt.value FROM runs
     JOIN tags AS name ON name.run_uuid = runs.run_uuid AND name.key = 'ood.run'
@@ -35,20 +39,54 @@ def finished_runs(database: Path, experiment_id: str) -> set[tuple[str, str]]:
             return set()
 
 
+def has_run(database: Path, experiment_id: str, key: str) -> bool:
+    """Whether the experiment may have a run with this key, finished or not."""
+    with closing(sqlite3.connect(database, timeout=30)) as connection:
+        try:
+            return bool(connection.execute(_WITH_KEY, [key, int(experiment_id)]).fetchone())
+        except sqlite3.OperationalError:
+            return True
+
+
 def insert_metrics(database: Path, run: str, points: Sequence[Point], timestamp: int) -> bool:
     """Give a run metrics whose keys it does not have yet, and say whether that could be done."""
-    if not all(math.isfinite(value) for _, value, _ in points):  # MLflow has its own spelling for the others
-        return False
-    rows = [(key, float(value), int(step)) for key, value, step in sorted(set(points), key=lambda p: (p[2], p[1]))]
-    latest = list({row[0]: row for row in rows}.values())
+    return are_finite(points) and _insert(database, _metric_rows(run, points, timestamp))
+
+
+def insert_run(
+    database: Path, run: Mapping[str, Any], tags: Mapping[str, str], params: Mapping[str, str], points: Sequence[Point]
+) -> bool:
+    """Write a finished run whole, or say that it could not be done. ``run`` has the columns that differ by run."""
+    same = dict.fromkeys(("source_name", "entry_point_name", "source_version"), "") | {"deleted_time": None}
+    same |= {"source_type": "UNKNOWN", "user_id": "unknown", "status": "FINISHED", "lifecycle_stage": "active"}
+    tables = {"runs": [{**same, **run}], **_metric_rows(run["run_uuid"], points, int(time.time() * 1000))}
+    for table, pairs in (("tags", {**tags, "mlflow.runName": run["name"]}), ("params", params)):
+        tables[table] = [{"key": key, "value": value, "run_uuid": run["run_uuid"]} for key, value in pairs.items()]
+    return are_finite(points) and _insert(database, tables)
+
+
+def are_finite(points: Sequence[Point]) -> bool:
+    return all(math.isfinite(value) for _, value, _ in points)  # MLflow has its own spelling for the others
+
+
+def _metric_rows(run: str, points: Sequence[Point], timestamp: int) -> dict[str, list[dict[str, Any]]]:
+    rows = [
+        {"key": key, "value": float(value), "step": int(step), "timestamp": timestamp, "run_uuid": run, "is_nan": 0}
+        for key, value, step in sorted(set(points), key=lambda point: (point[2], point[1]))
+    ]
+    return {"metrics": rows, "latest_metrics": list({row["key"]: row for row in rows}.values())}
+
+
+def _insert(database: Path, tables: Mapping[str, list[dict[str, Any]]]) -> bool:
+    """In one transaction, if each table has exactly the columns of its rows."""
+    tables = {table: rows for table, rows in tables.items() if rows}
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        tables = {"metrics": rows, "latest_metrics": latest}
-        for table in tables:
-            if {column[1] for column in connection.execute(f"PRAGMA table_info({table})")} != _METRIC_COLUMNS:
+        for table, rows in tables.items():
+            if {column[1] for column in connection.execute(f"PRAGMA table_info({table})")} != rows[0].keys():
                 return False
-        for table, values in tables.items():
-            statement = f"INSERT INTO {table} (key, value, step, timestamp, run_uuid, is_nan) VALUES (?, ?, ?, ?, ?, 0)"
-            connection.executemany(statement, [(*row, timestamp, run) for row in values])
+        for table, rows in tables.items():
+            names, places = ", ".join(rows[0]), ", ".join(f":{name}" for name in rows[0])
+            connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({places})", rows)
     return True
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -67,6 +70,7 @@ class Tracker:
             with store_lock(store):
                 self.client = MlflowClient(uri)
                 self.experiment_id = self._experiment(local=uri.startswith("sqlite:"))
+                self._artifacts = self.client.get_experiment(self.experiment_id).artifact_location
                 self._known = sql.finished_runs(store / "mlflow.db", self.experiment_id) if self.embedded else set()
         self._live: dict[Job, _Live] = {}
         self._left_open: dict[str, str] | None = None
@@ -139,6 +143,10 @@ class Tracker:
             }
             started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
             ended = started + int(1000 * record["summary"]["seconds"])
+            params, points = _params(job, config), _points(folder, record)
+            whole = (tags, params, points + _curve_points(curves, {}))
+            if not live and self._insert(folder, job.label or job.title, started, ended, *whole):
+                return
             with self._run(job.label or job.title, tags, "FINISHED", started, ended, live) as run:
                 for name in ("model", "predictions"):
                     self.client.log_artifacts(run, str(folder.path / name), name)
@@ -146,10 +154,40 @@ class Tracker:
                     self.client.log_artifact(run, str(path))
                 self.client.log_artifacts(run, str(folder.scores))
                 # Last, since each call above reads the run. The bulk insert is for keys that the run does not have yet.
-                params, points = _params(job, config), _points(folder, record)
                 if live:
                     self._log_by_client(run, {}, _curve_points(curves, live.curves))
                 self._log(run, {} if live else params, points + ([] if live else _curve_points(curves, {})))
+
+    def _insert(
+        self,
+        folder: RunFolder,
+        name: str,
+        started: int,
+        ended: int,
+        tags: Mapping[str, Any],
+        params: Mapping[str, str],
+        points: Sequence[Point],
+    ) -> bool:
+        """Write a finished run straight into the store's database, in a tenth of the client's time, if that can be."""
+        if not (self.embedded and self._artifacts.startswith(f"{artifact_root(self.store)}/")):
+            return False
+        from mlflow.utils.file_utils import local_file_uri_to_path
+
+        run, inserted = uuid4().hex, False
+        place = Path(local_file_uri_to_path(uri := f"{self._artifacts}/{run}/artifacts"))
+        row = {"run_uuid": run, "name": name[:250], "start_time": started, "end_time": ended, "artifact_uri": uri}
+        try:
+            shutil.copytree(folder.path, place, ignore=shutil.ignore_patterns("scores"), copy_function=shutil.copyfile)
+            shutil.copytree(folder.scores, place, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            texts = {key: str(value)[:8000] for key, value in tags.items()}
+            safe = {safe_key(key): value[:6000] for key, value in params.items()}
+            with uninterrupted():
+                row["experiment_id"] = int(self.experiment_id)
+                inserted = sql.insert_run(self.store / "mlflow.db", row, texts, safe, points)
+        finally:
+            if not inserted:
+                shutil.rmtree(place.parent, ignore_errors=True)
+        return inserted
 
     def log_failure(self, job: Job, error: str, status: str = "FAILED") -> None:
         tags = {**_job_tags(job), "command": job.command, "error": error[:5000]}
@@ -197,6 +235,8 @@ class Tracker:
     def _is_logged(self, key: str, attempt: str) -> bool:
         """Whether this attempt is there. Replaced or half-logged copies go to MLflow's deleted runs."""
         logged = False
+        if self.embedded and not sql.has_run(self.store / "mlflow.db", self.experiment_id, key):
+            return False
         for run in self.client.search_runs([self.experiment_id], f"tags.`ood.run` = '{key}'"):
             if not logged and run.info.status == "FINISHED" and run.data.tags["ood.attempt"] == attempt:
                 logged = True
@@ -309,8 +349,9 @@ def _curve_points(curves: Curves, logged: Curves) -> list[Point]:
 def _points(folder: RunFolder, record: Mapping[str, Any]) -> list[Point]:
     points = [(f"fit/{safe_key(name)}", value, 0) for name, value in record["summary"].items()]
     metrics = folder.metrics()
-    sizes = metrics.groupby("split")["environment"].nunique().sub(len(SUMMARIES)).to_dict()
-    for split, environment, metric, value in zip(*(metrics[name].tolist() for name in metrics), strict=True):
+    rows = list(zip(*(metrics[name].tolist() for name in metrics), strict=True))
+    sizes = Counter(split for split, environment in {row[:2] for row in rows} if environment not in SUMMARIES)
+    for split, environment, metric, value in rows:
         metric, rounds = round_of(metric)
         key = f"{safe_key(split)}/{safe_key(metric)}"
         if rounds is not None:

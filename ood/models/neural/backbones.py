@@ -51,6 +51,16 @@ class Backbone(nn.Module):
         features = self.embed(inputs)
         return self.head(features), features  # type: ignore[operator]
 
+    @property
+    def feature_count(self) -> int:
+        """The width of ``embed``. Without a linear layer called ``head``, a subclass has to say it."""
+        head = getattr(self, "head", None)
+        if not isinstance(head, nn.Linear | StackedLinear):
+            raise ConfigError(
+                f"This method needs the width of the features. Give {type(self).__name__} a feature_count."
+            )
+        return int(head.weight.shape[1])
+
 
 def check_settings(backbone: str, settings: Mapping[str, Any]) -> None:
     """Refuse ``backbone_settings`` that this class does not take after the four arguments of ``Backbone``."""
@@ -184,4 +194,27 @@ class CNN(Backbone):
         values = inputs[0].contiguous(memory_format=torch.channels_last)
         for layer in self.layers:
             values = layer(values).relu_()
+        return values.mean(dim=(2, 3))[None]
+
+
+class DomainBedCNN(CNN):
+    """DomainBed's network for MNIST, with ``hidden=[64,128,128,128]``.
+
+    3×3 convolutions, the second of stride 2, each with a ReLU and normalisation in 8 groups; then average pooling.
+    """
+
+    def __init__(
+        self, row_shape: Sequence[int], hidden: Sequence[int], outputs: int, rngs: Sequence[np.random.Generator]
+    ) -> None:
+        if any(width % 8 for width in hidden):
+            raise ConfigError(f"DomainBedCNN needs widths that are multiples of 8, not model.hidden={list(hidden)}.")
+        super().__init__(row_shape, hidden, outputs, rngs)
+        for index, layer in enumerate(self.layers):
+            layer.stride = (2, 2) if index == 1 else (1, 1)  # type: ignore[assignment]
+        self.norms = nn.ModuleList(nn.GroupNorm(8, width) for width in hidden)
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        values = inputs[0].contiguous(memory_format=torch.channels_last)
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            values = norm(layer(values).relu_())
         return values.mean(dim=(2, 3))[None]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -29,8 +29,11 @@ class PointNetwork(NeuralModel):
 
     def _finish(self, train: Split) -> None:
         if self.task.family.is_gaussian:
-            variance = self.variance or residual_variance(train.target, self.outputs(train.inputs))
+            variance = self.variance or residual_variance(train.target, self._training_outputs(train))
             self.arrays["variance"] = np.asarray(variance)
+
+    def _training_outputs(self, train: Split) -> np.ndarray:
+        return self.outputs(train.inputs)
 
 
 class ERM(PointNetwork):
@@ -46,7 +49,7 @@ class Penalized(ERM):
     """ERM's risk plus λ times ``penalty``. At λ = 0 and without warm-up it is ERM, step for step."""
 
     needs_environments = True
-    per_replica = ("penalty_weight",)
+    per_replica: ClassVar[tuple[str, ...]] = ("penalty_weight", "warmup_steps")
 
     penalty_weight: float = Field(1.0, ge=0)
     warmup_steps: int = Field(0, ge=0)
@@ -65,13 +68,19 @@ class Penalized(ERM):
         return 1 if self.single_rows == "keep" else 2
 
     def objective(self, batch: Batch) -> Tensor:
-        weight = self.warmup_weight if batch.step < self.warmup_steps else self.penalty_weight
-        total = super().objective(batch)
-        if batch.step >= self.warmup_steps and (weights := batch.varied.get("penalty_weight")) is not None:
-            total = total + weights * self.penalty(batch)
-            return total / weights.clamp(min=1.0) if self.rescale else total
-        if weight:
-            total = total + weight * self.penalty(batch)
+        total, penalty = super().objective(batch), batch.log("penalty", self.penalty(batch))
+        weight = batch.varied.get("penalty_weight", self.penalty_weight)
+        if "warmup_steps" in batch.varied:
+            weight = batch.setting(self, "penalty_weight").where(
+                batch.varied["warmup_steps"] <= batch.step, self.warmup_weight
+            )
+        elif batch.step < self.warmup_steps:
+            weight = self.warmup_weight
+        if not isinstance(weight, float | int):
+            total = total + weight * penalty
+            return total / weight.clamp(min=1.0) if self.rescale else total
+        if weight or batch.helpers:
+            total = total + weight * penalty
         return total / max(weight, 1.0) if self.rescale else total
 
     def phase(self, step: int) -> int:

@@ -97,7 +97,9 @@ class BackboneChoice(Model):
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         unused = super().unused_on(data)
         if self.pretrained:
-            unused["hidden"] = "a pretrained backbone ends in one linear layer"
+            unused["hidden"] = (
+                "a pretrained backbone ends in one linear layer, or if frozen in backbone_settings.hidden"
+            )
             unused["standardize_images"] = "a pretrained backbone has a normalisation of its own"
         return unused
 
@@ -122,7 +124,7 @@ class BackboneChoice(Model):
             with own_randomness(self.seed, "weights"):
                 return kind(self._row_shape, self.hidden, outputs, rngs, **self.backbone_settings)
         if pretrained.frozen:
-            return MLP(self._input_shape, (), outputs, rngs)
+            return MLP(self._input_shape, pretrained.hidden, outputs, rngs)
         from ood.models.neural.encoder import FineTuned
 
         folder = self._saved_encoder or pretrained.folder(self.backbone)

@@ -45,8 +45,8 @@ class NGMMContext(NGMM):
     def _is_scalar(self) -> bool:
         return super()._is_scalar and not self._informed
 
-    def stack_key(self) -> None:
-        return None
+    def why_alone(self) -> str:
+        return "it is fitted in two stages"
 
     def learned(self) -> dict[str, float]:
         if not self._informed:

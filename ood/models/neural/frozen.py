@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +52,8 @@ class Frozen:
         return np.concatenate(parts)[order.argsort()]
 
     def _kept(self, path: Path, images: Images) -> np.ndarray:
+        with suppress(OSError, EOFError, ValueError):  # a file appears whole, so reading needs no lock
+            return np.asarray(np.load(path, mmap_mode="r"))
         with file_lock(path.with_suffix(".lock")):
             try:
                 return np.asarray(np.load(path))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field
 
 from ood.core import ConfigError, DataInfo, Graphs, Images, Prediction, Split
 from ood.core.seeds import stream
-from ood.models.neural import cuda, samplers
-from ood.models.neural.choice import MLP_PATH, BackboneChoice
+from ood.models.neural import cuda
+from ood.models.neural.choice import MLP_PATH
+from ood.models.neural.recipe import Recipe
 from ood.models.preprocessing import fit_pixel_scaling, fit_scaling, standardize
 from ood.models.selection import TRIAL_ROWS
 
@@ -31,20 +32,16 @@ _TRIAL_BATCHES, _TRIAL_STEPS_PER_EPOCH = (64, 384), 40
 _TRIAL_STEPS, _MOST_TRIAL_EPOCHS = 300, 60
 
 
-class NeuralModel(BackboneChoice):
-    """A backbone trained with Adam. A method writes ``objective``."""
+class NeuralModel(Recipe):
+    """A backbone trained by a recipe. A method writes ``objective``."""
 
     package = "torch"
     input_kinds = ("table", "images", "graphs")
     per_replica: ClassVar[tuple[str, ...]] = ()
     """The settings in which the replicas of a stack may differ; ``objective`` finds them in ``batch.varied``."""
+    stackable: ClassVar[bool] = False
+    """For a class of your own: its objective keeps the replicas apart, so that it may train in a stack."""
 
-    epochs: int = Field(20, ge=1)
-    batch_size: int = Field(100, ge=1)
-    learning_rate: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(0.0, ge=0)
-    environments_per_batch: PositiveInt | None = None
-    selection: Literal["last", "best_val"] = "last"
     standardize_target: bool = True
     clip_features: float | None = Field(None, gt=0)
     standardize_images: bool = False
@@ -52,12 +49,6 @@ class NeuralModel(BackboneChoice):
     chunk_size: int = Field(8192, ge=1)
 
     _network: Any = None
-
-    @model_validator(mode="after")
-    def _check_sampler(self) -> Self:
-        if (self.environments_per_batch or 0) > self.batch_size:
-            raise ValueError("environments_per_batch exceeds batch_size. Lower the first or raise the second.")
-        return self
 
     @abstractmethod
     def objective(self, batch: Batch) -> Tensor:
@@ -94,20 +85,28 @@ class NeuralModel(BackboneChoice):
         """Scalars to train beside the backbone, with their starting values."""
         return {}
 
-    def batches(self, environment: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-        """The rows of each step in one epoch."""
-        if self.environments_per_batch is None:
-            return samplers.shuffled(len(environment), self.batch_size, rng)
-        return samplers.balanced(environment, self.batch_size, self.environments_per_batch, rng)
+    def helpers(self, features: Callable[[], int], rngs: list[np.random.Generator]) -> dict[str, Any]:
+        """Torch modules to train beside the backbone, such as an adversary, with a replica per generator.
 
-    def epoch_order(self, environment: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
-        """``batches``, end to end, and the size of each."""
-        steps = self.batches(environment, rng)
-        return np.concatenate(steps), [len(rows) for rows in steps]
+        ``features`` gives the width of the backbone's features. The objective finds them in ``batch.helpers``.
+        """
+        return {}
 
-    def step_sizes(self, sizes: np.ndarray) -> Hashable | None:
-        """Given the environments' sizes, what else than the rows decides the steps' sizes; None if chance does."""
-        return ()
+    def optimizer_settings(self, helper: str | None) -> dict[str, float]:
+        """Those of the optimiser of a helper, or of the network itself. Each keeps its own moments."""
+        return {"lr": self.learning_rate, "weight_decay": self.weight_decay, "momentum": self.momentum}
+
+    def draws(self, steps: int, rng: np.random.Generator) -> np.ndarray | None:
+        """Random numbers for an epoch, (steps, numbers). The objective finds its step's in ``batch.draws``."""
+        return None
+
+    @property
+    def alters_inputs(self) -> bool:
+        return False
+
+    def altered(self, inputs: Tensor, batch: Batch) -> Tensor:
+        """With ``alters_inputs``, what the backbone gets in training. The batch has no outputs yet."""
+        return inputs
 
     def phase(self, step: int) -> int:
         """Steps of one phase compute the same function of their rows."""
@@ -121,17 +120,24 @@ class NeuralModel(BackboneChoice):
     @property
     def is_replayable(self) -> bool:
         """Whether a GPU may record a step and replay it."""
-        return self._is_built_in
+        return self._is_built_in and not (self.augment or self.is_scheduled or self.optimizer == "sgd")
 
     @property
     def takes_small_steps(self) -> bool:
         """False for a fit on all rows at once, which gains from threads whatever its backbone."""
         return True
 
+    def why_alone(self) -> str | None:
+        if self._module is not None or not (self.backbone == MLP_PATH or self._is_frozen):
+            return "only the MLP and a frozen backbone can be stacked"
+        if not (self.stackable or self.target().startswith("ood.")):
+            return "its class does not set stackable = True"
+        return "its images are augmented" if self.augment else None
+
     def stack_key(self) -> Hashable | None:
-        if not (self._is_built_in and self.backbone == MLP_PATH):
+        if self.why_alone():
             return None
-        return self.target(), self.model_dump_json(exclude=set(self.per_replica))
+        return self.target(), self.model_dump_json(exclude={"learning_rate", "weight_decay", *self.per_replica})
 
     @classmethod
     def fit_together(
@@ -146,9 +152,12 @@ class NeuralModel(BackboneChoice):
             if None not in key:
                 stacks.setdefault(key, []).append(index)
         for number, members in enumerate(members for members in stacks.values() if len(members) > 1):
+            fitted: dict[int, dict[str, np.ndarray]] = {}  # like settings prepare the same rows alike
             for index in members:
-                models[index]._begin(*splits[index])
-                models[index]._prepare(splits[index][0])
+                model, train = models[index], splits[index][0]
+                model._begin(*splits[index])
+                model._prepare(train, fitted.get(id(train)))
+                fitted[id(train)] = dict(model.arrays)
             path = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{number}")
             errors = train_stack([models[index] for index in members], [splits[index] for index in members], path)
             for replica, index in enumerate(members):
@@ -172,11 +181,6 @@ class NeuralModel(BackboneChoice):
     def is_linear(self) -> bool:
         return self.backbone == MLP_PATH and not self.hidden and self._module is None
 
-    def why_unsupported(self, data: DataInfo) -> str | None:
-        if self.selection == "best_val" and not data.has_val:
-            return "selection=best_val needs a val split, and there is none (use selection=last)"
-        return super().why_unsupported(data)
-
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         unused = super().unused_on(data)
         if not data.task.family.is_gaussian:
@@ -193,15 +197,22 @@ class NeuralModel(BackboneChoice):
 
         self._prepare(train)
         val_rows = None if val is None else self._rows(val)
-        with nullcontext() if self._is_built_in else own_randomness(self.seed):
+        with nullcontext() if self._is_built_in and not self.augment else own_randomness(self.seed):
             Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
         self._finish(train)
 
     def _finish(self, train: Split) -> None:
         """Work out what follows from the trained network."""
 
-    def _prepare(self, train: Split) -> None:
-        """Fit the preprocessing, and build the untrained network."""
+    def _prepare(self, train: Split, preprocessing: dict[str, np.ndarray] | None = None) -> None:
+        """Fit the preprocessing, unless it is given, and build the untrained network."""
+        if preprocessing is None:
+            self._fit_preprocessing(train)
+        self.arrays.update(preprocessing or {})
+        self._network = self._build()
+        self._network.offset[..., 0] = self.task.family.start(train.target)
+
+    def _fit_preprocessing(self, train: Split) -> None:
         available = len(train.environments())
         if (self.environments_per_batch or 0) > available:
             raise ConfigError(
@@ -220,8 +231,6 @@ class NeuralModel(BackboneChoice):
             target_mean=np.asarray(train.target.mean() if scaled else 0.0),
             target_scale=np.asarray((train.target.std() or 1.0) if scaled else 1.0),
         )
-        self._network = self._build()
-        self._network.offset[..., 0] = self.task.family.start(train.target)
 
     def _build(self, replicas: int = 1) -> Network:
         import torch
@@ -231,7 +240,9 @@ class NeuralModel(BackboneChoice):
         backbone = self._backbone(self.width, [stream(self.seed, "weights")] * replicas)
         mixed = self._precision() == "mixed"
         offsets = 1 if self.width == self.task.outputs else self.width  # a count's offset is for its first output
-        network = Network(backbone, self.learned(), replicas, self.arrays.get("pixel_scaling"), mixed, offsets)
+        helpers = self.helpers(lambda: backbone.feature_count, [stream(self.seed, "weights", 2)] * replicas)
+        pixels = self.arrays.get("pixel_scaling")
+        network = Network(backbone, self.learned(), replicas, pixels, mixed, offsets, helpers, self.augment)
         return network.to(self.resolve_device(), torch.float32 if mixed else getattr(torch, self._precision()))
 
     def _precision(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ood.core.progress import progress
+from ood.models.neural.augmentation import augmented
 from ood.models.neural.backbones import Backbone
 from ood.models.neural.feeds import Feed, GraphBatch, Stream, take_each
 
@@ -19,11 +20,13 @@ _CACHED, _NARROWEST, _FEWEST_ROWS = 2**17, 32, 32  # a pass over so many numbers
 
 
 class Network(nn.Module):
-    """``learned`` holds one scalar per replica and name, such as NGMM's log σ.
+    """``learned`` holds one scalar per replica and name, such as NGMM's log σ. ``helpers`` holds further modules.
 
     Pixels are scaled to [0, 1], then standardised if ``pixels`` gives each channel's mean and scale as two rows.
     With ``mixed``, the backbone computes in bfloat16, and its weights and outputs keep their precision.
     """
+
+    augment: Sequence[str] = ()
 
     def __init__(
         self,
@@ -33,9 +36,13 @@ class Network(nn.Module):
         pixels: np.ndarray | None = None,
         mixed: bool = False,
         offsets: int = 1,
+        helpers: Mapping[str, nn.Module] | None = None,
+        augment: Sequence[str] = (),
     ) -> None:
         super().__init__()
-        self.backbone, self.mixed = backbone, mixed
+        self.backbone, self.mixed, self.augment = backbone, mixed, augment
+        if helpers:
+            self.helpers = nn.ModuleDict(helpers)
         self.learned = nn.ParameterDict(
             {name: torch.full((replicas, 1), start, dtype=torch.float64) for name, start in learned.items()}
         )
@@ -45,9 +52,16 @@ class Network(nn.Module):
         scaling = None if pixels is None else torch.tensor(pixels)[..., None, None]
         self.register_buffer("pixels", scaling, persistent=False)
 
+    @property
+    def helper_modules(self) -> dict[str, nn.Module]:
+        return dict(getattr(self, "helpers", {}))
+
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """For an optimiser: the parameters that follow its learning rate, then each module with a rate of its own."""
+        """For an optimiser: the model's own parameters, each helper's, and those of each module with its own rate."""
         own: list[dict[str, Any]] = [
+            {"params": list(module.parameters()), "helper": name} for name, module in self.helper_modules.items()
+        ]
+        own += [
             {"params": list(module.parameters()), "lr": module.own_learning_rate}
             for module in self.modules()
             if hasattr(module, "own_learning_rate")
@@ -65,15 +79,16 @@ class Network(nn.Module):
 
     def with_features(self, inputs: Tensor | GraphBatch) -> tuple[Tensor, Callable[[], Tensor]]:
         """The outputs, and a function that gives the features: for nothing if the backbone has them at hand."""
+        inputs = self.numbers(inputs)
         # A replay needs no cache.
         cast = torch.autocast(self.offset.device.type, torch.bfloat16, cache_enabled=False) if self.mixed else None
         with cast or nullcontext():
-            outputs, features = self.backbone.with_features(self._numbers(inputs))
+            outputs, features = self.backbone.with_features(inputs)
         dtype = self.offset.dtype
         return outputs.to(dtype) + self.offset, lambda: (self.embed(inputs) if features is None else features).to(dtype)
 
     def embed(self, inputs: Tensor | GraphBatch) -> Tensor:
-        return self.backbone.embed(self._numbers(inputs))
+        return self.backbone.embed(self.numbers(inputs))
 
     @torch.no_grad()
     def infer(
@@ -90,8 +105,11 @@ class Network(nn.Module):
         read = progress(take_each(inputs, parts), "predicting", total=len(parts))
         return torch.cat([(function or self)(part) for part in read], dim=1)
 
-    def _numbers(self, inputs: Tensor | GraphBatch) -> Tensor | GraphBatch:
+    def numbers(self, inputs: Tensor | GraphBatch) -> Tensor | GraphBatch:
+        """Pixels as the backbone reads them, augmented in training. Other inputs stay as they are."""
         if isinstance(inputs, GraphBatch) or inputs.dtype != torch.uint8:
             return inputs
         values = inputs.to(self.offset.dtype).div_(255)
+        if self.augment and self.training:
+            values = augmented(values.flatten(0, 1), self.augment).view_as(values)
         return values if self.pixels is None else values.sub_(self.pixels[0]).div_(self.pixels[1])

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ood.models.neural.backbones import Backbone
     from ood.models.neural.training import Trainer
 
-_ADAM_ONLY = ("epochs", "batch_size", "learning_rate", "precision")
+_ADAM_ONLY = ("epochs", "batch_size", "learning_rate", "precision", "optimizer", "momentum", "schedule")
 _BATCH_NODES = 32
 
 
@@ -99,6 +99,8 @@ class NGMM(MixedModel, NeuralModel):
         unused = super().unused_on(data)
         if self.classical:
             unused |= dict.fromkeys(_ADAM_ONLY, "a classical GLMM is fitted to convergence, in float64")
+        if self.likelihood == "environment":
+            unused |= dict.fromkeys(("environment_rows", "steps_per_epoch"), "a step takes whole environments")
         if self.integration != "ode":
             unused |= dict.fromkeys(("ode_limit", "ode_steps"), "integration is not ode")
         if not data.task.family.is_gaussian or self.slopes:
@@ -136,8 +138,14 @@ class NGMM(MixedModel, NeuralModel):
     def takes_small_steps(self) -> bool:
         return not self.classical
 
-    def stack_key(self) -> Hashable | None:
-        return None if self.classical or self.slopes else super().stack_key()
+    def why_alone(self) -> str | None:
+        if self.classical or self.slopes:
+            return "a classical GLMM takes no small steps" if self.classical else "it has random slopes"
+        return super().why_alone()
+
+    @property
+    def in_blocks(self) -> bool:
+        return bool(self.environment_rows) and self.likelihood == "batch"
 
     def objective(self, batch: Batch) -> Tensor:
         """−Σ_e log q(y_e | x_e) (Eq 17 and 18), per row."""

@@ -9,13 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from ood.core import Task
     from ood.mixed.segments import Segments
+
+LOGGED = "sum "
+"""Begins the names under which a batch's ``state`` sums what is logged."""
 
 
 @dataclass
@@ -50,6 +53,12 @@ class Batch:
     context: Tensor | None = None
     """Each row's entry of ``Rows.context``."""
     embed: Callable[[], Tensor] | None = None
+    helpers: Mapping[str, Any] = field(default_factory=dict)
+    """The modules of ``NeuralModel.helpers``."""
+    draws: Tensor | None = None
+    """This step's row of ``NeuralModel.draws``, (replicas, numbers)."""
+    in_blocks: bool = False
+    """Whether the rows are equal blocks of every environment, in their order."""
 
     @cached_property
     def features(self) -> Tensor:
@@ -59,8 +68,10 @@ class Batch:
 
     @cached_property
     def groups(self) -> Segments:
-        from ood.mixed.segments import Segments
+        from ood.mixed.segments import Blocks, Segments
 
+        if self.in_blocks:
+            return Blocks(self.environment, self.n_environments)
         return Segments.compact(self.environment, self.n_environments)
 
     @cached_property
@@ -77,6 +88,28 @@ class Batch:
         """The mean over environments with at least ``min_rows`` rows here; zero if there are none."""
         counted = self.groups.counts >= min_rows
         return (per_environment * counted).sum(dim=1) / counted.sum(dim=1).clamp(min=1)
+
+    def variance(self, per_environment: Tensor, min_rows: int = 1) -> Tensor:
+        """The variance between the environments of ``average``, as a mean over any further axes, (replicas,)."""
+        values = per_environment.reshape(*per_environment.shape[:2], -1)
+        counted = (self.groups.counts >= min_rows).to(values.dtype)
+        shares = (counted / counted.sum(dim=1, keepdim=True).clamp(min=1))[:, None]
+        return (shares @ (values - shares @ values).square()).mean(dim=(1, 2))
+
+    def setting(self, model: Any, name: str) -> Tensor:
+        """A setting in which the replicas of a stack may differ, (replicas,)."""
+        return (
+            self.varied[name]
+            if name in self.varied
+            else self.outputs.new_full((len(self.target),), getattr(model, name))
+        )
+
+    def log(self, curve: str, values: Tensor) -> Tensor:
+        """Add one value per replica to a curve, which gets their mean over each epoch. It returns the values."""
+        if (key := LOGGED + curve) not in self.state:
+            self.state[key] = values.new_zeros(len(values))
+        self.state[key].add_(values.detach())
+        return values
 
 
 def empirical_risk(batch: Batch, weighting: str = "rows") -> Tensor:

@@ -32,6 +32,8 @@ class Pretrained(Component):
 
     frozen: bool = False
     """Train only a linear layer, on features that are computed once."""
+    hidden: tuple[PositiveInt, ...] = ()
+    """ReLU layers between frozen features and that layer, on which a penalty on features can act."""
     learning_rate: float = Field(5e-5, gt=0)
     """That of the pretrained weights. The linear layer has the model's."""
     size: PositiveInt | None = None
@@ -43,6 +45,8 @@ class Pretrained(Component):
     def _check_rate(self) -> Self:
         if self.frozen and "learning_rate" in self.model_fields_set:
             raise ValueError("A frozen backbone has no learning rate. Set model.learning_rate for the linear layer.")
+        if self.hidden and not self.frozen:
+            raise ValueError("Only a frozen backbone has hidden layers after it. Set frozen to true.")
         return self
 
     def folder(self, name: str, download: bool = True) -> Path:

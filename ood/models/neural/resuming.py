@@ -11,6 +11,7 @@ import torch
 from ood.core import DivergenceError
 from ood.core.progress import say
 from ood.models.checkpoint import Checkpoint
+from ood.models.neural.optimizers import Optimizer
 from ood.models.neural.randomness import random_state, set_random_state
 from ood.models.neural.trainable import TrainingState
 
@@ -18,10 +19,11 @@ from ood.models.neural.trainable import TrainingState
 def checkpoint_of(trainer: TrainingState, path: Path) -> Checkpoint:
     first, *others = ({"target": m.target(), "settings": m.settings(), "seed": m.seed} for m in trainer.models)
     owner = {**first, "rows": zlib.crc32(trainer.train.target.cpu().numpy().tobytes())}
-    return Checkpoint(path, owner | ({"others": others} if others else {}))
+    defaults = type(trainer.model).model_construct().settings()  # type: ignore[attr-defined]
+    return Checkpoint(path, owner | ({"others": others} if others else {}), defaults)
 
 
-def save(checkpoint: Checkpoint, trainer: TrainingState, optimizer: torch.optim.Optimizer, batches: list[Any]) -> None:
+def save(checkpoint: Checkpoint, trainer: TrainingState, optimizer: Optimizer, batches: list[Any]) -> None:
     """``batches`` is the state of each replica's generator before it drew the epoch that is not complete yet."""
     first, *others = (
         {"batches": state, "curves": model.curves, "summary": model.summary}
@@ -37,7 +39,7 @@ def save(checkpoint: Checkpoint, trainer: TrainingState, optimizer: torch.optim.
     )
 
 
-def resume(checkpoint: Checkpoint, trainer: TrainingState, optimizer: torch.optim.Optimizer, rngs: list[Any]) -> int:
+def resume(checkpoint: Checkpoint, trainer: TrainingState, optimizer: Optimizer, rngs: list[Any]) -> int:
     """Restore what ``save`` wrote, if anything, and return the number of whole epochs done."""
     if (saved := checkpoint.read()) is None:
         return 0

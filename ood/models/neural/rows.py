@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ _NARROW = 16  # features
 
 @dataclass
 class Rows:
-    """Environments are numbered from 0. In a stack, each replica has ``size`` rows from its entry of ``starts`` on."""
+    """Environments are numbered from 0. In a stack, a replica's rows run from its entry of ``starts`` to the next."""
 
     inputs: Feed
     target: Tensor
@@ -27,20 +28,28 @@ class Rows:
 
     @classmethod
     def stacked(cls, replicas: Sequence[Rows]) -> Rows:
-        """Splits of one size, end to end. One that several replicas share is held once."""
+        """Splits end to end. One that several replicas share is held once."""
         distinct = list({id(rows): rows for rows in replicas}.values())
-        places = {id(rows): index * rows.size for index, rows in enumerate(distinct)}
+        places = dict(zip(map(id, distinct), accumulate((rows.size for rows in distinct), initial=0), strict=False))
         joined = (torch.cat([getattr(rows, name) for rows in distinct]) for name in ("inputs", "target", "environment"))
         inputs, target, environment = joined
-        return cls(inputs, target, environment, distinct[0].n_environments, tuple(places[id(r)] for r in replicas))
+        most = max(rows.n_environments for rows in distinct)
+        return cls(inputs, target, environment, most, tuple(places[id(rows)] for rows in replicas))
+
+    @property
+    def sizes(self) -> list[int]:
+        """Each replica's number of rows."""
+        ends = dict(pairwise([*sorted(set(self.starts)), len(self.target)]))
+        return [ends[start] - start for start in self.starts]
 
     @property
     def size(self) -> int:
-        return len(self.target) - max(self.starts)
+        return max(self.sizes)
 
     def all(self) -> Tensor:
-        """Every row number, (replicas, rows)."""
-        return (torch.tensor(self.starts)[:, None] + torch.arange(self.size)).to(self.target.device)
+        """Every row number, (replicas, rows). A replica with fewer rows than another starts over."""
+        places = torch.arange(self.size) % torch.tensor(self.sizes)[:, None]
+        return (torch.tensor(self.starts)[:, None] + places).to(self.target.device)
 
     def arranged(self, order: Tensor) -> tuple[Rows, Tensor]:
         """The rows of a stack's epoch in their ``order`` (replicas, rows), and their numbers there.
@@ -49,6 +58,7 @@ class Rows:
         """
         if (
             len(order) == 1
+            or order.numel() > 2 * len(self.target)  # the replicas share their rows
             or not isinstance(self.inputs, Tensor)
             or self.inputs.device.type != "cpu"
             or self.inputs[0].numel() > _NARROW

@@ -26,3 +26,11 @@ def whole_environments(environment: np.ndarray, batch_size: int, rng: np.random.
     per_step = max(1, round(batch_size / sizes.mean()))
     step = (rng.permutation(len(sizes)) // per_step)[environment]
     return np.split(np.argsort(step, kind="stable"), np.cumsum(np.bincount(step))[:-1])
+
+
+def from_each(environment: np.ndarray, rows: int, steps: int | None, rng: np.random.Generator) -> np.ndarray:
+    """(steps, environments × rows): a block from each environment in turn, drawn with replacement."""
+    order, sizes = np.argsort(environment, kind="stable"), np.bincount(environment)
+    starts, steps = np.cumsum(sizes) - sizes, steps or -(-len(environment) // (rows * len(sizes)))
+    blocks = [start + rng.integers(size, size=(steps, rows)) for start, size in zip(starts, sizes, strict=True)]
+    return order[np.hstack(blocks)]

@@ -18,15 +18,11 @@ from ood.models.neural.training import Trainer
 
 def shape_of(model: Trainable, train: Split, val: Split | None) -> Hashable | None:
     """What the data of a stack's replicas must share; None if such data cannot be stacked."""
-    if not isinstance(train.inputs, np.ndarray):
+    if not (isinstance(train.inputs, np.ndarray) or model._is_frozen):
         return None
     steps = model.step_sizes(np.unique(train.environment, return_counts=True)[1])
-    sizes = (
-        train.inputs.shape,
-        train.inputs.dtype,
-        len(train.environments()),
-        val and (len(val), len(val.environments())),
-    )
+    counts = () if model.steps_per_epoch and model.environment_rows else (len(train), val and len(val))
+    sizes = (train.inputs.shape[1:], train.inputs.dtype, len(train.environments()), val is None, counts)
     return None if steps is None else (train.task, *sizes, steps)
 
 
@@ -42,7 +38,7 @@ def train_stack(
     known.clear()
     network, states = lead._build(replicas=len(models)), [model._network.state_dict() for model in models]
     network.load_state_dict({name: torch.cat([state[name] for state in states]) for name in states[0]})
-    if network.offset.device.type == "cpu" and not network.mixed:
+    if network.offset.device.type == "cpu" and not network.mixed and lead._is_built_in:
         for module in network.modules():
             if type(module) is MLP:
                 module.workspace = Workspace()

@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -14,19 +15,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood.core import DivergenceError
+from ood.core import ConfigError, DivergenceError
 from ood.core.progress import progress
 from ood.core.seeds import stream
+from ood.models.neural import averaging
 from ood.models.neural.feeds import GraphBatch, Stream, send, take, take_each
-from ood.models.neural.objectives import Batch
+from ood.models.neural.objectives import LOGGED, Batch
+from ood.models.neural.optimizers import Optimizer, StackOptimizer, lone_optimizer, restart, scale_rates
 from ood.models.neural.randomness import random_state, repeating
 from ood.models.neural.replay import Replay, is_wanted
 from ood.models.neural.resuming import checkpoint_of, resume, save
 from ood.models.neural.rows import Rows as Rows
 from ood.models.neural.trainable import Trainable, TrainingState
 
-_BLOW_UP = 100.0  # a fit whose loss ends this many times above an untrained network's has diverged
-_WATCHED_ROWS = 8192  # enough to tell that; a pass over all of Camelyon17 takes minutes
+_WATCHED_ROWS = 8192  # enough to tell that a fit has diverged; a pass over all of Camelyon17 takes minutes
 _CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing would take longer than training
 
 
@@ -41,17 +43,22 @@ class Trainer(TrainingState):
         self.task, self.learned = self.model.task, dict(self.network.learned)
         settings = {name: [getattr(model, name) for model in self.models] for name in self.model.per_replica}
         self.varied = {name: self.network.tensor(np.array(v)) for name, v in settings.items() if len(set(v)) > 1}
-        self.replaying = is_wanted(self.device) and self.model.is_replayable
+        self.helpers = self.network.helper_modules
+        self.draws: Tensor | None = None
+        """The random numbers of the current epoch, (steps, replicas, numbers)."""
+        self.replaying = is_wanted(self.device) and self.model.is_replayable and "warmup_steps" not in self.varied
         self.replays: dict[Hashable, Replay] = {}
 
     def run(self) -> None:
         watched = self.train.thinned(_WATCHED_ROWS)
         with self.threads():
+            if (factor := self.model.divergence_factor) is None:
+                return self.model.optimize(self)
             untrained = self.mean_losses(watched, _WATCHED_ROWS)
             self.model.optimize(self)
             trained = self.mean_losses(watched, _WATCHED_ROWS)
             for index, (before, after) in enumerate(zip(untrained, trained, strict=True)):
-                if not after <= _BLOW_UP * max(before, 1.0):
+                if not after <= factor * max(before, 1.0):
                     self._fail(index, f"the mean loss rose from {before:.3g} to {after:.3g}")
 
     def threads(self) -> AbstractContextManager[None]:
@@ -59,15 +66,20 @@ class Trainer(TrainingState):
             1 if self.network.backbone.single_thread and self.model.takes_small_steps else torch.get_num_threads()
         )
 
-    def optimizer(self) -> torch.optim.Optimizer:
-        options: dict[str, Any] = {"lr": self.model.learning_rate, "weight_decay": self.model.weight_decay}
-        return torch.optim.Adam(self.network.parameter_groups(), fused=True, capturable=self.replaying, **options)
+    def optimizer(self) -> Optimizer:
+        groups = self.network.parameter_groups()
+        each = [[model.optimizer_settings(group.get("helper")) | group for group in groups] for model in self.models]
+        if len(self.models) > 1:
+            return StackOptimizer(self.model.optimizer, each)
+        return lone_optimizer(self.model.optimizer, each[0], self.replaying)
 
     def adam(self) -> None:
-        """Minibatch epochs, ending on the last one or on the one with the best validation loss."""
+        """Minibatch epochs, ending on the last one, the one with the best validation loss, or an average."""
         lead, rngs = self.model, [stream(model.seed, "batches") for model in self.models]
         everyone = self.train.environment.cpu().numpy()
-        environments = [everyone[start : start + self.train.size] for start in self.train.starts]
+        environments = [
+            everyone[start : start + n] for start, n in zip(self.train.starts, self.train.sizes, strict=True)
+        ]
         optimizer, file = self.optimizer(), self.checkpoint and checkpoint_of(self, self.checkpoint)
         done = resume(file, self, optimizer, rngs) if file else 0
         batches = [rng.bit_generator.state for rng in rngs]
@@ -79,6 +91,7 @@ class Trainer(TrainingState):
         for epoch in progress(range(done + 1, lead.epochs + 1), "epochs", initial=done, total=lead.epochs):
             order, sizes = self._draw(environments, rngs, first=epoch == 1)
             self._record_each("train_objective", self._epoch(order, sizes, optimizer, save_if_due))
+            self._record_logged(len(sizes))
             if self.val is not None:
                 self._record_each("val_loss", self.mean_losses(self.val))
                 if lead.selection == "best_val":
@@ -89,32 +102,45 @@ class Trainer(TrainingState):
             self.network.load_state_dict(self.best_weights)
         for model in self.models:
             model.summary["selected_epoch"] = _best_epoch(model) if self.best_weights else lead.epochs
+        if lead.selection == "swad":
+            averaging.finish(self)
 
     def _draw(self, environments: list[np.ndarray], rngs: list[Any], first: bool) -> tuple[Tensor, list[int]]:
         """An epoch's rows (replicas, rows), and how many each step takes."""
-        order = []
+        order, draws = [], []
         for model, environment, rng, start in zip(self.models, environments, rngs, self.train.starts, strict=True):
             rows, sizes = model.epoch_order(environment, rng)
             if first:
-                model.summary["single_row_share"] = _single_row_share(environment[rows], sizes)
+                seen = sizes[:1] if model.in_blocks else sizes
+                model.summary["single_row_share"] = _single_row_share(environment[rows[: sum(seen)]], seen)
             order.append(rows + start)
+            if (own := model.draws(len(sizes), rng)) is not None:
+                draws.append(own)
+        self.draws = self.network.tensor(np.stack(draws, axis=1)) if draws else None
         return torch.from_numpy(np.stack(order)), sizes
 
     def _epoch(
         self,
         order: Tensor,
         sizes: list[int],
-        optimizer: torch.optim.Optimizer,
+        optimizer: Optimizer,
         after_step: Callable[[], None] = lambda: None,
     ) -> list[float]:
         """Each replica's mean objective. On a GPU, the host waits only to read those, and for a checkpoint."""
         split, order = self.train.arranged(order)
         mean_rows, left = sum(sizes) / len(sizes), slice(self.epoch_steps, None)
         on_host, steps = order.split(sizes, dim=1)[left], send(order, self.device).split(sizes, dim=1)[left]
+        resetting = (
+            self.models
+            if getattr(self.model, "reset_optimizer", not self.model._is_built_in) or not self.others
+            else []
+        )
         with closing(self._read_ahead(split, on_host)) as chunks:
             for rows in progress(steps, "steps", initial=self.epoch_steps, total=len(sizes)):
-                if self.model.restarts_optimizer(self.step):
-                    optimizer.state.clear()
+                if restarting := [at for at, model in enumerate(resetting) if model.restarts_optimizer(self.step)]:
+                    restart(optimizer, restarting)
+                if self.model.is_scheduled:
+                    scale_rates(optimizer, self.model.rate_share(self.step, self.model.epochs * len(sizes)))
                 step: Callable[..., Tensor] = partial(self._step, optimizer, split, mean_rows)
                 read: list[Any] = []
                 if isinstance(split.inputs, Stream):
@@ -122,6 +148,8 @@ class Trainer(TrainingState):
                 if self._can_replay(rows.shape[1], read):
                     step = self.replays.setdefault((rows.shape, mean_rows, self.model.phase(self.step)), Replay(step))
                 self.epoch_total += step(rows, *read)
+                if self.model.selection == "swad":
+                    averaging.add_step(self, self.step // len(sizes), 1 / len(sizes))
                 self.step, self.epoch_steps = self.step + 1, self.epoch_steps + 1
                 after_step()
         means = list((self.epoch_total / len(sizes)).tolist())
@@ -137,13 +165,10 @@ class Trainer(TrainingState):
     def _can_replay(self, rows: int, read: list[Any]) -> bool:
         if not self.replaying:
             return False
-        return rows == self.model.batch_size <= self.model.chunk_size and not any(
-            isinstance(x, GraphBatch) for x in read
-        )
+        is_usual = self.model.in_blocks or rows == self.model.batch_size
+        return is_usual and rows <= self.model.chunk_size and not any(isinstance(x, GraphBatch) for x in read)
 
-    def _step(
-        self, optimizer: torch.optim.Optimizer, split: Rows, mean_rows: float, rows: Tensor, inputs: Any = None
-    ) -> Tensor:
+    def _step(self, optimizer: Optimizer, split: Rows, mean_rows: float, rows: Tensor, inputs: Any = None) -> Tensor:
         optimizer.zero_grad()
         losses = self.backward(rows, mean_rows, inputs, split)
         optimizer.step()
@@ -164,11 +189,21 @@ class Trainer(TrainingState):
             self.network.train()
         split = split or self.train
         feed, size, rows = split.inputs, self.model.chunk_size, rows.contiguous()
+        batch = self._batch(split, rows, self.network.offset, mean_rows)  # its outputs come after the pass
+        batch.in_blocks, batch.draws = (
+            self.model.in_blocks,
+            None if self.draws is None else self.draws[self.epoch_steps],
+        )
         if rows.shape[1] <= size:
-            outputs, embed = self.network.with_features(take(feed, rows) if inputs is None else inputs)
-            losses = self.model.objective(self._batch(split, rows, outputs, mean_rows, embed))
+            inputs = take(feed, rows) if inputs is None else inputs
+            if self.model.alters_inputs and isinstance(numbers := self.network.numbers(inputs), Tensor):
+                inputs = self.model.altered(numbers, batch)
+            batch.outputs, batch.embed = self.network.with_features(inputs)
+            losses = self.model.objective(batch)
             losses.sum().backward()
             return losses.detach()
+        if self.model.alters_inputs:
+            raise ConfigError(f"This method needs a whole batch at once. Raise model.chunk_size to {rows.shape[1]}.")
         parts, leaves, states = rows.split(size, dim=1), list[Tensor](), list[dict[str, Tensor]]()
         chunks = (take(feed, part) for part in parts * 2) if inputs is None else inputs
 
@@ -188,9 +223,9 @@ class Trainer(TrainingState):
                     buffer.copy_(before)
             return leaves[-1].requires_grad_()
 
-        outputs = first_pass(drawing, islice(chunks, len(parts)))
-        embed = partial(first_pass, features, (take(feed, part) for part in parts))
-        losses = self.model.objective(self._batch(split, rows, outputs, mean_rows, embed))
+        batch.outputs = first_pass(drawing, islice(chunks, len(parts)))
+        batch.embed = partial(first_pass, features, (take(feed, part) for part in parts))
+        losses = self.model.objective(batch)
         gradients = [torch.zeros_like(leaf) for leaf in leaves]
         for leaf, gradient in zip(leaves, gradients, strict=True):
             leaf.grad = gradient
@@ -208,11 +243,18 @@ class Trainer(TrainingState):
     @torch.no_grad()
     def mean_losses(self, split: Rows, most: int | None = None) -> list[float]:
         """Each replica's mean row loss, without any penalty: the same measure for every objective."""
-        rows, chunk = split.all(), self.model.chunk_size
+        rows, chunk, sizes = split.all(), self.model.chunk_size, split.sizes
         if most and len(self.models) > 1:
             rows = rows[:, :: -(-split.size // most)].contiguous()
-        outputs = self.network.infer(split.inputs, chunk, rows=rows)
-        return list(self.model.watched_losses(self._batch(split, rows, outputs, split.size)).mean(dim=1).tolist())
+        embed = partial(self.network.infer, split.inputs, chunk, self.network.embed, rows)
+        batch = self._batch(split, rows, self.network.infer(split.inputs, chunk, rows=rows), split.size, embed)
+        if most or len(set(sizes)) == 1:
+            return list(self.model.watched_losses(batch).mean(dim=1).tolist())
+        # The rows with which a shorter replica starts over form an environment apart, and do not count.
+        own = torch.arange(split.size, device=self.device) < torch.tensor(sizes, device=self.device)[:, None]
+        apart = batch.environment.where(own, split.n_environments)
+        losses = self.model.watched_losses(replace(batch, environment=apart, n_environments=split.n_environments + 1))
+        return list((losses.where(own, 0).sum(dim=1) / own.sum(dim=1)).tolist())
 
     def mean_loss(self, split: Rows) -> float:
         return self.mean_losses(split)[0]
@@ -229,14 +271,21 @@ class Trainer(TrainingState):
                 self._fail(index, f"{curve} is {value} in epoch {len(points) + 1}")
             points.append(value)
 
+    def _record_logged(self, steps: int) -> None:
+        for key, total in self.state.items():
+            if key.startswith(LOGGED):
+                for model, mean in zip(self.models, (total / steps).tolist(), strict=True):
+                    model.curves.setdefault(key.removeprefix(LOGGED), []).append(mean)
+                total.zero_()
+
     def _fail(self, index: int, symptom: str) -> None:
-        self.errors.setdefault(index, self.diverged(symptom))
+        self.errors.setdefault(index, self.diverged(symptom, index))
         if len(self.errors) == len(self.models):
             raise self.errors[0]
 
-    def diverged(self, symptom: str) -> DivergenceError:
+    def diverged(self, symptom: str, replica: int = 0) -> DivergenceError:
         return DivergenceError(
-            f"Training diverged: {symptom}. Lower model.learning_rate (now {self.model.learning_rate:g}) "
+            f"Training diverged: {symptom}. Lower model.learning_rate (now {self.models[replica].learning_rate:g}) "
             "or the penalty weight, if there is one."
         )
 
@@ -252,7 +301,9 @@ class Trainer(TrainingState):
         target, environment = split.target.take(rows), split.environment.take(rows)
         shared = (self.learned, self.state, self.step, mean_rows, self.varied)
         context = None if split.context is None else split.context[environment]
-        return Batch(self.task, outputs, target, environment, split.n_environments, *shared, context, embed)
+        return Batch(
+            self.task, outputs, target, environment, split.n_environments, *shared, context, embed, self.helpers
+        )
 
 
 def _best_epoch(model: Trainable) -> int:

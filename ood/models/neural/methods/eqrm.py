@@ -1,0 +1,49 @@
+"""EQRM: Eastwood et al. (2022), Eq 4.1 and Algorithm 1."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from ood.models.neural.baselines import Penalized
+from ood.models.neural.objectives import Batch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_GRID, _ROUNDS = 16, 3
+
+
+class EQRM(Penalized):
+    """Minimises a ``quantile`` of the environments' risks, whose distribution is a Gaussian kernel density.
+
+    The penalty is that quantile less the mean risk, so a weight of 1 is the paper's objective, and a warm-up its ERM.
+    """
+
+    per_replica = (*Penalized.per_replica, "quantile")
+
+    weighting: Literal["rows", "environments"] = "environments"
+    quantile: float = Field(0.75, ge=0.5, le=0.9999)
+
+    def penalty(self, batch: Batch) -> Tensor:
+        import torch
+
+        counted = (batch.groups.counts >= self.min_rows).to(batch.risks.dtype)
+        count, level = counted.sum(dim=1, keepdim=True).clamp(min=1), batch.setting(self, "quantile")[:, None]
+        gaps = (batch.risks - batch.average(batch.risks, self.min_rows)[:, None]) * counted
+        variance = gaps.square().sum(dim=1, keepdim=True) / (count - 1).clamp(min=1)
+        bandwidth = 1.06 * count**-0.2 * variance.clamp(min=1e-20).sqrt()  # the rule for Gaussian data
+        centres = gaps / bandwidth
+        with torch.no_grad():
+            shares, low = counted / count, torch.special.ndtri(level) + centres.amin(dim=1, keepdim=True)
+            step = (centres.amax(dim=1, keepdim=True) - centres.amin(dim=1, keepdim=True)) / _GRID
+            for _ in range(_ROUNDS):
+                grid = low + step * torch.arange(1, _GRID, device=low.device)
+                below = (torch.special.ndtr(grid[..., None] - centres[:, None]) * shares[:, None]).sum(dim=2) < level
+                low, step = low + step * below.sum(dim=1, keepdim=True), step / _GRID
+            density = ((low - centres).square().div(-2).exp() * shares).sum(dim=1, keepdim=True) / math.sqrt(math.tau)
+        # One Newton step ends the search, and has the gradient of the implicit function.
+        missing = level - (torch.special.ndtr(low - centres) * shares).sum(dim=1, keepdim=True)
+        return (bandwidth * (low + missing / density.clamp(min=1e-12)) * (count > 1))[:, 0]

@@ -1,0 +1,118 @@
+"""The optimisers: torch's own for a lone network, and the same rules with settings per replica for a stack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_BETA_2, _EPSILON = 0.999, 1e-8  # torch's
+
+
+def lone_optimizer(kind: str, groups: list[dict[str, Any]], capturable: bool) -> torch.optim.Optimizer:
+    """Each group has ``params``, ``lr``, ``weight_decay`` and ``momentum``."""
+    groups = [group | {"initial_lr": group["lr"]} for group in groups]
+    if kind == "sgd":
+        return torch.optim.SGD(groups)
+    groups = [group | {"betas": (group["momentum"], _BETA_2)} for group in groups]
+    return (torch.optim.Adam if kind == "adam" else torch.optim.AdamW)(groups, fused=True, capturable=capturable)
+
+
+class StackOptimizer:
+    """``groups`` has the parameter groups of each replica, which differ in ``lr`` and ``weight_decay`` alone.
+
+    The parameters become views of one matrix with a row per replica, so that a step is a few operations.
+    """
+
+    def __init__(self, kind: str, groups: Sequence[list[dict[str, Any]]]) -> None:
+        self.kind, self.share = kind, 1.0
+        self.groups = [_Flat(own) for own in zip(*groups, strict=True)]
+
+    def zero_grad(self) -> None:
+        for group in self.groups:
+            for parameter in group.parameters:
+                parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for group in self.groups:
+            group.update(self.kind, self.share)
+
+    def restart(self, replicas: list[int]) -> None:
+        for group in self.groups:
+            for state in (group.count, group.first, group.second):
+                state[replicas] = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        """In the layout of torch's Adam, but with a count of steps per replica."""
+        states = (
+            {"step": group.count, "exp_avg": first, "exp_avg_sq": second}
+            for group in self.groups
+            for first, second in zip(group.views(group.first), group.views(group.second), strict=True)
+        )
+        return {"state": dict(enumerate(states))}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for index, state in self.state_dict()["state"].items():
+            for name, value in saved["state"].get(index, {}).items():
+                state[name].copy_(value)
+
+
+class _Flat:
+    """One parameter group of all replicas."""
+
+    def __init__(self, replicas: Sequence[dict[str, Any]]) -> None:
+        self.parameters, self.momentum = replicas[0]["params"], replicas[0]["momentum"]
+        self.values = torch.cat([parameter.detach().flatten(1) for parameter in self.parameters], dim=1)
+        for parameter, view in zip(self.parameters, self.views(self.values), strict=True):
+            parameter.data = view
+        self.rate, self.decay = (
+            self.values.new_tensor([[own[key]] for own in replicas]) for key in ("lr", "weight_decay")
+        )
+        self.decays = any(own["weight_decay"] for own in replicas)
+        self.gradient, self.first, self.second = (torch.zeros_like(self.values) for _ in range(3))
+        self.count = torch.zeros_like(self.rate, dtype=torch.float64)
+
+    def views(self, flat: Tensor) -> list[Tensor]:
+        parts = flat.split([parameter[0].numel() for parameter in self.parameters], dim=1)
+        return [part.view_as(parameter) for part, parameter in zip(parts, self.parameters, strict=True)]
+
+    def update(self, kind: str, share: float) -> None:
+        found = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
+        gradient = torch.cat([each.flatten(1) for each in found], dim=1, out=self.gradient)
+        if self.decays and kind == "adamw":
+            self.values.mul_(1 - share * self.rate * self.decay)
+        elif self.decays:
+            gradient.addcmul_(self.values, self.decay)
+        if kind == "sgd":
+            self.values.addcmul_(self.first.mul_(self.momentum).add_(gradient), self.rate, value=-share)
+            return
+        self.count += 1
+        root = (1 - _BETA_2**self.count).sqrt()
+        rate = self.rate * (root / (1 - self.momentum**self.count)).to(gradient.dtype)
+        self.first.lerp_(gradient, 1 - self.momentum)
+        self.second.lerp_(gradient.square_(), 1 - _BETA_2)
+        scale = torch.sqrt(self.second, out=gradient).add_(root.to(gradient.dtype), alpha=_EPSILON)
+        self.values.addcmul_(torch.div(self.first, scale, out=scale), rate, value=-share)
+
+
+Optimizer = torch.optim.Optimizer | StackOptimizer
+
+
+def scale_rates(optimizer: Optimizer, share: float) -> None:
+    """Set every learning rate to this share of its first value."""
+    if isinstance(optimizer, StackOptimizer):
+        optimizer.share = share
+        return
+    for group in optimizer.param_groups:
+        group["lr"] = share * group["initial_lr"]
+
+
+def restart(optimizer: Optimizer, replicas: list[int]) -> None:
+    """Make these replicas forget their moments."""
+    if isinstance(optimizer, StackOptimizer):
+        optimizer.restart(replicas)
+    else:
+        optimizer.state.clear()
