@@ -22,9 +22,12 @@ REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", 
 TREES = ("catboost", "xgboost", "mixed_xgboost", "random_trees", "site_ensemble", "glmm")
 REFUSED |= {(model, data) for model in TREES for data in ("molecules", "molpcba")}
 REFUSED |= {
-    (model, data) for model in ("site_ensemble", "glmm") for data in ("camelyon", "colored_mnist", "images", "pacs")
+    (model, data)
+    for model in ("site_ensemble", "glmm")
+    for data in ("camelyon", "colored_mnist", "images", "pacs", "rotated_mnist", "domainbed_colored_mnist")
 }
 NEED_SITES = ("clove", "glmm", "groupdro", "irm", "mixed_xgboost", "ngmm", "ngmm_context", "sufficient", "varex")
+NEED_SITES += ("arm", "coral", "dann", "eqrm", "fishr", "mixup", "mmd")
 REFUSED |= {(model, "newsgroups") for model in NEED_SITES}
 OWN_FILES = {"molecules": ["data.path=molecules.csv"], "images": ["data.path=images", "data.size=8"]}
 OWN_FILES["pacs"] = ["data.size=8"]
@@ -70,6 +73,7 @@ def pairs():
     for model in names("model"):
         for data in names("data"):
             quick = data in ("tradeoff", "table") or model in ("ngmm", "xgboost") or (model, data) in REFUSED
+            quick |= model in NEED_SITES[-7:] and data in ("images", "molecules")
             yield pytest.param(model, data, marks=[] if quick else pytest.mark.slow)
 
 
@@ -120,9 +124,9 @@ def test_a_models_yaml_shows_every_key(model, composer):
 def test_every_experiment_plans_in_both_profiles_with_both_references(experiment, profile, composer):
     assert profile in yaml.safe_load((CONF / "experiment" / f"{experiment}.yaml").read_text())["profiles"]
     jobs = PlannedExperiment.of(composer, experiment, [f"profile={profile}", "seed=0"]).jobs
-    # Diagrams have no runs, and Camelyon17's pixels do not fit in memory as a table.
-    references = {"environment_diagrams": set(), "confounding_graph": set(), "camelyon_hospitals": {"constant"}}
-    references["camelyon_penalty"] = {"constant"}
+    # Diagrams have no runs, and a linear model of all pixels is too large for Camelyon17 and the protocol.
+    references = {"environment_diagrams": set(), "confounding_graph": set()}
+    references |= {name: {"constant"} for name in names("experiment") if name.startswith(("camelyon", "domainbed"))}
     assert references.get(experiment, {"constant", "linear"}) <= {job.chosen["model"] for job in jobs}
     assert len({job.setup_id for job in jobs}) == len(jobs)
 

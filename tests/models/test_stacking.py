@@ -4,17 +4,31 @@ import pytest
 from ood.core import DivergenceError, Model, Task
 from ood.models.neural import training
 from ood.models.neural.baselines import ERM, IRM, CLoVE, GroupDRO, VaREx
+from ood.models.neural.methods.arm import ARM
+from ood.models.neural.methods.coral import CORAL
+from ood.models.neural.methods.dann import DANN
+from ood.models.neural.methods.eqrm import EQRM
+from ood.models.neural.methods.fishr import Fishr
+from ood.models.neural.methods.mixup import Mixup
+from ood.models.neural.methods.mmd import MMD
 from ood.models.neural.ngmm import NGMM
 from tests.samples import DEVICES, sites
 
 FIFTY_STEPS = {"epochs": 5, "batch_size": 50, "learning_rate": 0.01, "precision": "float64", "hidden": (8, 8)}
 WEIGHTS = [{"penalty_weight": weight} for weight in (0, 0.3, 5)]
+RATES = [{"learning_rate": rate, "weight_decay": decay} for rate, decay in ((0.01, 0), (0.03, 0.1), (0.001, 0.01))]
+WARM = [
+    rate | {"warmup_steps": steps, "penalty_weight": 1 + steps} for rate, steps in zip(RATES, (0, 7, 23), strict=True)
+]
+BLOCKS = {"environment_rows": 5, "steps_per_epoch": 10}
 
 
 def replicas(kind, task, varied=({},) * 3, **settings):
     """Three models with their splits; the first two share their data."""
     models = [kind(**FIFTY_STEPS | settings | own, seed=seed) for seed, own in enumerate(varied)]
     shared, other = ((sites(task, seed=seed), sites(task, seed=seed + 1)) for seed in (0, 2))
+    if "steps_per_epoch" in settings:  # the sizes may then differ
+        other = sites(task, [9, 40] * 4, seed=2), sites(task, [5, 30] * 3, seed=3)
     return models, [shared, shared, other]
 
 
@@ -29,6 +43,19 @@ def replicas(kind, task, varied=({},) * 3, **settings):
         (VaREx, Task("regression"), WEIGHTS, {}),
         (CLoVE, Task("binary"), WEIGHTS, {}),
         (GroupDRO, Task("regression"), [{"step_size": size} for size in (0, 0.1, 1)], {}),
+        (ERM, Task("binary"), RATES, {"optimizer": "sgd", "schedule": "cosine", "schedule_warmup": 0.1}),
+        (ERM, Task("regression"), RATES, {"optimizer": "adamw", "selection": "swad", **BLOCKS}),
+        (IRM, Task("binary"), WARM, {"estimator": "split", "reset_optimizer": True, "warmup_weight": 1, **BLOCKS}),
+        (CORAL, Task("regression"), WARM, BLOCKS),
+        (CORAL, Task("binary"), WEIGHTS, {}),
+        (MMD, Task("binary"), WARM, BLOCKS),
+        (DANN, Task("binary"), [own | {"adversary_learning_rate": own["learning_rate"] / 2} for own in WARM], BLOCKS),
+        (Mixup, Task("multiclass", 3), [{"alpha": alpha} for alpha in (0.1, 1, 5)], BLOCKS),
+        (Fishr, Task("multiclass", 3), [own | {"ema": 1 / own["penalty_weight"] / 2} for own in WARM], {}),
+        (EQRM, Task("count"), [{"quantile": level} for level in (0.5, 0.8, 0.99)], BLOCKS),
+        (ARM, Task("regression"), RATES, {"selection": "best_val", **BLOCKS}),
+        (NGMM, Task("binary"), RATES, BLOCKS),
+        (NGMM, Task("regression"), RATES, {"likelihood": "row"}),
         (NGMM, Task("regression"), [{}] * 3, {}),
         (NGMM, Task("binary"), [{}] * 3, {}),
         (NGMM, Task("binary"), [{}] * 3, {"integration": "ode"}),
@@ -43,7 +70,7 @@ def test_a_replica_equals_the_same_fit_alone_on_the_cpu(kind, task, varied, sett
         stacked.save("model")
         found = Model.load("model", "cpu").predict(val.inputs).log_prob(val.target)
         assert found == pytest.approx(alone.predict(val.inputs).log_prob(val.target), rel=tolerance, abs=tolerance)
-        assert stacked.curves["train_objective"] == pytest.approx(alone.curves["train_objective"], rel=tolerance)
+        assert stacked.curves == {name: pytest.approx(curve, rel=tolerance) for name, curve in alone.curves.items()}
         assert stacked.summary == pytest.approx(alone.summary | {"stack_size": 3}, rel=tolerance)
 
 

@@ -142,6 +142,14 @@ def _with(base: Job, seed: int, values: dict[str, Any]) -> Job:
         model = type(base.model)(**base.model.settings() | values, seed=seed, device=base.model.device)
     except SettingsError as error:
         raise ConfigError(f"In the search of {base.chosen['model']}: {error.explain('model.')}") from None
-    own = [f"model.{key}={json.dumps(value) if not isinstance(value, str) else value}" for key, value in values.items()]
+    own = [f"model.{key}={_as_override(value)}" for key, value in values.items()]
     config = base.config.model_copy(update={"seed": seed, "model": base.config.model | values})
     return replace(base, overrides=[*base.overrides, *own, f"seed={seed}"], config=config, model=model)
+
+
+def _as_override(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_as_override(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_as_override, value))}]"
+    return value if isinstance(value, str) and value.isidentifier() else json.dumps(value)

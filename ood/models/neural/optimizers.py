@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 _BETA_2, _EPSILON = 0.999, 1e-8  # torch's
+_CACHED = 2**16  # the passes of a step over so many parameters stay in the processor's cache
 
 
 def lone_optimizer(kind: str, groups: list[dict[str, Any]], capturable: bool) -> torch.optim.Optimizer:
@@ -74,6 +75,10 @@ class _Flat:
         self.decays = any(own["weight_decay"] for own in replicas)
         self.gradient, self.first, self.second = (torch.zeros_like(self.values) for _ in range(3))
         self.count = torch.zeros_like(self.rate, dtype=torch.float64)
+        self.root, self.corrected = torch.zeros_like(self.rate), torch.zeros_like(self.rate)  # Adam's bias corrections
+        whole = self.values, self.gradient, self.first, self.second, self.rate, self.decay, self.root, self.corrected
+        size = max(_CACHED // self.values.shape[1], 1) if self.values.is_cpu else len(replicas)
+        self.parts = list(zip(*(each.split(size) for each in whole), strict=True))
 
     def views(self, flat: Tensor) -> list[Tensor]:
         parts = flat.split([parameter[0].numel() for parameter in self.parameters], dim=1)
@@ -81,21 +86,22 @@ class _Flat:
 
     def update(self, kind: str, share: float) -> None:
         found = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
-        gradient = torch.cat([each.flatten(1) for each in found], dim=1, out=self.gradient)
-        if self.decays and kind == "adamw":
-            self.values.mul_(1 - share * self.rate * self.decay)
-        elif self.decays:
-            gradient.addcmul_(self.values, self.decay)
-        if kind == "sgd":
-            self.values.addcmul_(self.first.mul_(self.momentum).add_(gradient), self.rate, value=-share)
-            return
+        torch.cat([each.flatten(1) for each in found], dim=1, out=self.gradient)
         self.count += 1
-        root = (1 - _BETA_2**self.count).sqrt()
-        rate = self.rate * (root / (1 - self.momentum**self.count)).to(gradient.dtype)
-        self.first.lerp_(gradient, 1 - self.momentum)
-        self.second.lerp_(gradient.square_(), 1 - _BETA_2)
-        scale = torch.sqrt(self.second, out=gradient).add_(root.to(gradient.dtype), alpha=_EPSILON)
-        self.values.addcmul_(torch.div(self.first, scale, out=scale), rate, value=-share)
+        self.root.copy_(root := (1 - _BETA_2**self.count).sqrt())
+        self.corrected.copy_(self.rate * root / (1 - self.momentum**self.count))
+        for values, gradient, first, second, rate, decay, root, corrected in self.parts:
+            if self.decays and kind == "adamw":
+                values.mul_(1 - share * rate * decay)
+            elif self.decays:
+                gradient.addcmul_(values, decay)
+            if kind == "sgd":
+                values.addcmul_(first.mul_(self.momentum).add_(gradient), rate, value=-share)
+                continue
+            first.lerp_(gradient, 1 - self.momentum)
+            second.lerp_(gradient.square_(), 1 - _BETA_2)
+            scale = torch.sqrt(second, out=gradient).add_(root, alpha=_EPSILON)
+            values.addcmul_(torch.div(first, scale, out=scale), corrected, value=-share)
 
 
 Optimizer = torch.optim.Optimizer | StackOptimizer

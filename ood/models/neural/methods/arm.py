@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class ARM(ERM):
-    """A context network's mean over an environment's unlabelled rows lets an adapter correct each row's outputs.
+    """An adapter corrects the outputs, given a linear map of the mean features of an environment's unlabelled rows.
 
     In training that mean is over the environment's rows in the batch, and in prediction over all that are given.
     """
@@ -39,9 +39,9 @@ class ARM(ERM):
         return False
 
     def helpers(self, features: Callable[[], int], rngs: list[np.random.Generator]) -> dict[str, Any]:
-        from ood.models.neural.backbones import MLP
+        from ood.models.neural.backbones import MLP, StackedLinear
 
-        context = MLP([features()], [self.adapter_size], self.context_size, rngs)
+        context = StackedLinear(features(), self.context_size, rngs)
         return {
             "context": context,
             "adapter": MLP([features() + self.context_size], [self.adapter_size], self.width, rngs),
@@ -79,5 +79,5 @@ class ARM(ERM):
 def _correction(helpers: Mapping[str, Any], features: Tensor, groups: Segments) -> Tensor:
     import torch
 
-    context = groups.spread(groups.mean(helpers["context"].with_features(features)[0]))
+    context = groups.spread(helpers["context"](groups.mean(features)))
     return helpers["adapter"].with_features(torch.cat([features, context], dim=2))[0]

@@ -12,7 +12,7 @@ from ood.models.neural.objectives import Batch
 if TYPE_CHECKING:
     from torch import Tensor
 
-_CACHED = 2**16  # pairs of rows
+_CACHED = 2**15  # pairs of rows
 _UNDERFLOW = -80.0  # exp is slow below this, and zero to any purpose
 
 
@@ -24,34 +24,35 @@ class MMD(Penalized):
 
     gammas: tuple[PositiveFloat, ...] = Field((0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0), min_length=1)
 
+    @property
+    def is_replayable(self) -> bool:
+        return False  # each step sends the γ to the device
+
     def penalty(self, batch: Batch) -> Tensor:
         import torch
 
-        z, counts = batch.features, batch.groups.counts
-        counted = (counts >= self.min_rows).to(z.dtype)
-        rows = (z.detach(), batch.environment, batch.groups.spread(counted / counts.clamp(min=1)), counted.sum(dim=1))
-        size = max(_CACHED // z.shape[1] ** 2, 1) if z.is_cpu else len(z)
-        found = [self._with_gradient(*part) for part in zip(*(each.split(size) for each in rows), strict=True)]
-        value, gradient = map(torch.cat, zip(*found, strict=True))
-        return value + ((z - z.detach()) * gradient).sum(dim=(1, 2))
+        from ood.models.neural.gradients import with_gradient
 
-    def _with_gradient(self, z: Tensor, environment: Tensor, share: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
-        """Autograd would keep a matrix for each γ. This keeps their sum, and its derivative."""
-        import torch
+        z = batch.features.detach()
+        z, gammas = z - z.mean(dim=1, keepdim=True), z.new_tensor(self.gammas)
+        lengths, weights = z.square().sum(dim=2, keepdim=True), self._weights(batch)
+        mixture = torch.stack([torch.ones_like(gammas), -4 * gammas])
+        size, values, gradients = max(_CACHED // z.shape[1] ** 2, 1) if z.is_cpu else len(z), [], []
+        for part, length, weight in zip(*(each.split(size) for each in (z, lengths, weights)), strict=True):
+            distances = (length + length.mT).baddbmm_(part, part.mT, alpha=-2)
+            distances.diagonal(dim1=1, dim2=2).zero_()
+            terms = (-gammas[:, None] * distances.view(1, -1)).clamp_(_UNDERFLOW, 0).exp_()
+            kernel, slope = (mixture @ terms).view(2, *distances.shape).mul_(weight)
+            values.append(kernel.sum(dim=(1, 2)))
+            gradients.append((slope.sum(dim=2, keepdim=True) * part).baddbmm_(slope, part, alpha=-1))
+        return with_gradient(torch.cat(values), batch.features, torch.cat(gradients))
 
-        z = z - z.mean(dim=1, keepdim=True)
-        lengths = z.square().sum(dim=2, keepdim=True)
-        distances = (lengths + lengths.mT).baddbmm_(z, z.mT, alpha=-2).clamp_(min=0)
-        distances.diagonal(dim1=1, dim2=2).zero_()
-        kernel, slope, term = torch.zeros_like(distances), torch.zeros_like(distances), torch.empty_like(distances)
-        for gamma in self.gammas:
-            torch.mul(distances, -gamma, out=term).clamp_(min=_UNDERFLOW).exp_()
-            kernel += term
-            slope.add_(term, alpha=-gamma)
-        # The sum over pairs of environments counts a mean within one n − 1 times, and subtracts each mean across.
-        n = count[:, None, None]
-        weights = torch.eq(environment[:, :, None], environment[:, None, :], out=term).mul_(n).sub_(1)
-        weights.mul_(share[:, :, None] * 2 / (n * (n - 1)).clamp(min=1)).mul_(share[:, None, :])
-        slope.mul_(weights).diagonal(dim1=1, dim2=2).zero_()
-        gradient = (slope.sum(dim=2, keepdim=True) * z).baddbmm_(slope, z, beta=4, alpha=-4)
-        return kernel.mul_(weights).sum(dim=(1, 2)), gradient
+    def _weights(self, batch: Batch) -> Tensor:
+        """Of each pair of rows. Over pairs of n environments, a mean within one counts n − 1 times, one across −1."""
+        own = slice(1 if batch.in_blocks else None)  # all replicas' blocks are alike
+        counts, environment = batch.groups.counts, batch.environment[own]
+        counted = (counts >= self.min_rows).to(batch.outputs.dtype)
+        share, n = batch.groups.spread(counted / counts.clamp(min=1))[own], counted.sum(dim=1)[own, None, None]
+        signs = (environment[:, :, None] == environment[:, None, :]) * n - 1
+        weights = signs * share[:, :, None] * share[:, None, :] * 2 / (n * (n - 1)).clamp(min=1)
+        return weights.expand(len(counts), -1, -1)
