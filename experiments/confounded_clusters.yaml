@@ -8,7 +8,7 @@ sweep:
   - eval=embedding
   - eval.projections=[]
 profiles:
-  paper: [seed=range(30)]
+  paper: [seed=range(20)]
   quick: [seed=range(2)]
 
 pooled_rows: true

@@ -4,7 +4,7 @@ sweep:
   - data=confounded
   - eval.extra_metrics=[confounder_support]
 profiles:
-  paper: ["data.shift=0.2,1,2,5,10", seed=range(30)]
+  paper: ["data.shift=0.2,1,2,5,10", seed=range(10)]
   quick: ["data.shift=0.2,2,10", seed=0]
 methods:
   40 trees, depth 5, 500 rows: [model=xgboost, data.rows_per_environment=500]

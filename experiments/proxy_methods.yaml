@@ -20,12 +20,13 @@ select:
 
 notes:
   - >-
-    data.proxy says whether the inputs include S. Each seed chooses among ${by_profile:3,1} depths, penalty weights or
-    step sizes on validation rows of the training environments. The networks have two layers of 32; the paper gives
-    no settings.
+    The paper gives no settings and reports no tuning. Here each seed chooses among ${by_profile:3,1} depths, penalty
+    weights or step sizes on validation rows of the training environments. The networks have two layers of 32.
 pooled_rows: true
 report:
   _target_: ood.reports.comparison.Comparison
   metric: mse
   by: [data.proxy]
+  groups: {false: X alone, true: X and the proxy S}
+  label: MSE under the shift
   log: true

@@ -24,4 +24,5 @@ notes:
 pooled_rows: true
 report:
   _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves
+  log: true
   off_scale: [Constant]

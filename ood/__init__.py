@@ -9,6 +9,8 @@ from ood._moved import Forwarder
 if TYPE_CHECKING:
     from ood.comparison.compare import compare as compare
     from ood.comparison.validate import validate as validate
+    from ood.harness.runs.reading import load_model as load_model
+    from ood.harness.runs.reading import runs as runs
     from ood.models.estimators import (
         CLoVEClassifier,
         ERMClassifier,
@@ -60,6 +62,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in ("compare", "validate"):  # not in __all__, since they load Hydra
         return getattr(import_module(f"ood.comparison.{name}"), name)
+    if name in ("runs", "load_model"):
+        return getattr(import_module("ood.harness.runs.reading"), name)
     if name in __all__:
         from ood.models import estimators
 

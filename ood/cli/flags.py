@@ -33,6 +33,13 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     shared.add_argument("--version", action="version", version=ood.__version__)
     hydra = argparse.ArgumentParser(add_help=False)
     hydra.add_argument("-c", "--cfg", choices=["job"], help="print the resolved config and run nothing")
+    topics = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+    hydra.add_argument(
+        "-i", "--info", nargs="?", const="all", choices=topics, metavar="TOPIC", help="Hydra's account of the config"
+    )
+    hydra.add_argument(
+        "-sc", "--shell-completion", action="store_true", help='eval "$(ood -sc install=bash)" turns it on'
+    )
     hydra.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; --cfg always does
     top = argparse.ArgumentParser(
         "ood", "ood [COMMAND] [options] [key=value ...]", ood.__doc__, parents=[shared, hydra]

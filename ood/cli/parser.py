@@ -14,13 +14,14 @@ from typing import Any
 
 from ood.cli import flags
 
-_BEFORE_A_VALUE = ("-cd", "--config-dir", "-c", "--cfg", "--port")
+_BEFORE_A_VALUE = ("-cd", "--config-dir", "-c", "--cfg", "--port", "-i", "--info")
 _EXAMPLES = """\
 examples:
   ood compare FILE --target COLUMN --environment COLUMN --out DIR
   ood predict DIR/model FILE --out SCORES.csv
   ood data=tradeoff model=ngmm seed=0
   ood -m model=erm,ngmm seed=0,1,2 data=confounded
+  ood protocol data=rotated_mnist model=erm,coral protocol.settings=5
   ood experiment=tradeoff_risk profile=quick
   ood experiment=all profile=quick      every experiment whose data is at hand
   ood model=ngmm --cfg job              every key and its value
@@ -51,7 +52,16 @@ def _dispatch(words: list[str]) -> int:
             names = "".join(f"  {group:<11} {', '.join(composer.options(group))}\n" for group in GROUPS)
             print(f"{top.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
             return 0
+        if arguments["shell_completion"]:
+            # Hydra reads the line that is being typed, and knows no verbs.
+            os.environ["COMP_LINE"] = re.sub(rf" ({'|'.join(verbs)})(?= )", "", os.getenv("COMP_LINE", ""), count=1)
+            composer.complete(arguments["overrides"])
+            return 0
         command = Command(composer, arguments["overrides"], arguments["multirun"] or verb == "protocol")
+        if arguments["info"]:
+            return command.show_info(arguments["info"])
+        if arguments["cfg"] and verb == "protocol":
+            return command.show_config(protocol=True)
         if verb == "ui":
             return command.ui(arguments["port"])
         if verb in (None, "run"):

@@ -46,6 +46,8 @@ class HeldOut(Evaluator):
             rows = stream(model.seed, "scoring", 5).permutation(np.flatnonzero(test.environment == code))
             parts = np.split(rows, [min(max(round(self.share * len(rows)), 1), len(rows) - 1)])
             for split, part in zip(("val_ood", "test_ood"), parts, strict=True):
-                found = SCORES[metric](predictions["test_ood"][part], test.target[part], 0 * part) if len(part) else []
-                for value in filter(np.isfinite, found):
+                if not len(part):
+                    continue
+                (value,) = SCORES[metric](predictions["test_ood"][part], test.target[part], np.zeros_like(part))
+                if not np.isnan(value):
                     yield split, environment_label(test.environment_names[code]), metric, float(value)

@@ -14,13 +14,14 @@ from ood.core.errors import MissingPackageError, choices, require
 from ood.core.progress import say
 from ood.harness import output
 from ood.harness.config.compose import Composer
-from ood.harness.config.overrides import Sweep, key_of, parse, protect_path
+from ood.harness.config.overrides import Sweep, key_of, parse, protect_path, without_glob
 from ood.harness.config.schema import Config
 from ood.harness.execution.launch import Launcher
+from ood.harness.execution.optuna_sweep import PREFIX, OptunaSweep
 from ood.harness.execution.sweep import Runner, check_devices
 from ood.harness.experiments.planned import PlannedExperiment
 from ood.harness.experiments.results import results_folder
-from ood.harness.runs.jobs import Job, plan, prepare_data, refuse_idle_overrides
+from ood.harness.runs.jobs import Job, plan, prepare_data, refuse_idle_overrides, unless_unsuited
 from ood.harness.tracking.database import serve
 from ood.harness.tracking.tracker import Tracker
 
@@ -32,19 +33,27 @@ class Command:
 
     def __init__(self, composer: Composer, arguments: Sequence[str], multirun: bool) -> None:
         texts = [protect_path(re.sub(r"^hydra\.(run|sweep)\.dir=", "out=", text)) for text in arguments]
+        given, texts = texts, [without_glob(text, composer.options) for text in texts]
         self.composer, self.multirun = composer, multirun
+        self.models_matched = any(key_of(text) == "model" and text not in given for text in texts)
+        sweeper = [text for text in texts if key_of(text) == "hydra/sweeper" or key_of(text).startswith(PREFIX)]
+        texts = [text for text in texts if text not in sweeper]
         self.hydra = [text for text in texts if key_of(text).startswith(("hydra.", "hydra/"))]
         named = [text for text in texts if key_of(text) == "experiment"]
         self.overrides = [text for text in texts if text not in self.hydra + named]
         values = [parse(text).value() for text in Sweep.of(named).axes.get("experiment", [])]
         self.experiments = [str(value) for value in values if value is not None]
-        self.launcher = Launcher.of(composer, self.hydra)
+        self.launcher, self.sweeper = Launcher.of(composer, self.hydra), OptunaSweep.of(sweeper, self.overrides)
+        if self.sweeper and (self.experiments or not multirun):
+            raise ConfigError("hydra/sweeper=optuna needs -m, and no experiment.")
         if self.hydra and not (multirun or self.experiments):
             raise ConfigError(f"{self.hydra[0]} needs -m or an experiment; a single run would ignore the launcher.")
 
     def run(self) -> int:
         if self.experiments:
             return self._run_experiments()
+        if self.sweeper:
+            return self._search(self.sweeper)
         jobs = self._plan()
         if jobs[0].config.report_only:
             raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
@@ -60,22 +69,47 @@ class Command:
         output.write_out(jobs, finished)
         return _conclude(runner, len(jobs))
 
+    def _search(self, sweeper: OptunaSweep) -> int:
+        """Only the best trial's test scores are shown."""
+        config = self.composer.resolve(Sweep.of(sweeper.others).points()[0]).config
+        runner, planned = self._runner([config], _default_experiment()), list[Job]()
+
+        def run(jobs: list[Job]) -> list[Job]:
+            check_devices(self.launcher, jobs)
+            prepare_data(jobs)
+            planned.extend(jobs)
+            return runner.run(jobs)
+
+        if best := sweeper.search(self._plan, run):
+            output.show_sweep(best)
+            output.write_out(best, best)
+            print(f"Command: {best[0].command}")
+        return _conclude(runner, len(planned))
+
     def protocol(self) -> int:
         """Run DomainBed's protocol on the data and the models that the overrides name."""
-        if self.experiments:
-            raise ConfigError("ood protocol takes data= and model=. Run an experiment without the word protocol.")
-        experiment = PlannedExperiment.of_protocol(self.composer, self.overrides)
+        if self.experiments or self.sweeper:
+            raise ConfigError("ood protocol has a search of its own. Leave out experiment= and hydra/sweeper=.")
+        experiment = PlannedExperiment.of_protocol(self.composer, self.overrides, self.models_matched)
         check_devices(self.launcher, experiment.jobs)
         prepare_data(experiment.jobs)
         return self._run_experiment(experiment, among_others=False)
 
-    def show_config(self) -> int:
+    def show_config(self, protocol: bool = False) -> int:
         """Print the resolved config of each job, and run nothing."""
         jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs]
-        jobs = jobs if self.experiments else self._plan()
+        if protocol:
+            jobs = PlannedExperiment.of_protocol(self.composer, self.overrides, self.models_matched).jobs
+        jobs = jobs if self.experiments or protocol else self._plan()
         for index, job in enumerate(jobs):
             rest = job.config.model_dump(mode="json", exclude={"experiment"})
             print("---\n" * bool(index) + OmegaConf.to_yaml(rest | job.resolved()), end="")
+        return 0
+
+    def show_info(self, topic: str) -> int:
+        """Hydra's own account of the config, for the first job."""
+        named = [f"experiment={name}" for name in self.experiments[:1]]
+        self.composer.show_info(topic, [*Sweep.of(self.overrides).points()[0], *named, *self.hydra])
         return 0
 
     def ui(self, port: int) -> int:
@@ -140,17 +174,22 @@ class Command:
                 status |= _conclude(runner, len(jobs))
         return status
 
-    def _plan(self) -> list[Job]:
-        for key in (key for key in map(key_of, self.overrides) if key.startswith("protocol.")):
+    def _plan(self, overrides: Sequence[str] | None = None) -> list[Job]:
+        overrides = self.overrides if overrides is None else overrides
+        for key in (key for key in map(key_of, overrides) if key.startswith("protocol.")):
             raise ConfigError(f"{key} would have no effect. Begin the command with the word protocol.")
-        sweep = Sweep.of(self.overrides)
+        sweep, jobs = Sweep.of(overrides), []
         if sweep.swept and not self.multirun:
             raise ConfigError(
                 f"{sweep.swept[0]} has several values. Add -m to run each of them; write a list as [a,b], "
                 "and text with a comma as 'key=\"a,b\"'."
             )
-        jobs = [plan(self.composer, point) for point in sweep.points()]
-        refuse_idle_overrides(jobs, self.overrides)
+        for point in sweep.points():
+            with unless_unsuited(self.models_matched):
+                jobs.append(plan(self.composer, point))
+        if not jobs:
+            raise ConfigError("No model that the glob matches can run on this data. Name another.")
+        refuse_idle_overrides(jobs, overrides)
         for job in jobs:
             job.label = sweep.label(job.overrides)
         return jobs

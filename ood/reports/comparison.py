@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class Comparison(Report):
     """A table and a bar chart with a row per method and value of the ``by`` keys.
 
-    ``reported`` gives a paper's mean and standard deviation per method, which stand beside ours.
+    ``reported`` gives a paper's mean and standard deviation per method, which stand beside ours. ``groups`` names
+    the values of the first key, which then get a panel each, and ``label`` the axis.
     """
 
     metric: str
@@ -26,12 +27,18 @@ class Comparison(Report):
     environment: str = "all"
     by: tuple[str, ...] = ()
     log: bool = False
+    groups: dict[bool | int | float | str, str] = Field(default_factory=dict)
+    label: str = ""
     reported: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     def draw(self, results: Results, folder: Path) -> None:
         keys = [*self.by, "method"]
         summary = over_seeds(results.values(self.split, self.metric, self.environment), keys)
         label = f"{self.metric}, {self.split}" + ("" if self.environment == "all" else f", {self.environment}")
+        label = self.label or label
+        if self.groups:
+            summary[keys[0]] = [self.groups.get(value, value) for value in summary[keys[0]]]
+            summary = summary.sort_values(keys[0], kind="stable", ignore_index=True)
         shown = summary[keys].assign(**{label: list(map(mean_and_sd, summary["mean"], summary["sd"]))})
         shown["seeds"] = summary["seeds"]
         if self.reported and results.comparable:
@@ -39,8 +46,27 @@ class Comparison(Report):
             shown["paper"] = [mean_and_sd(*paper, digits=2) if paper else "" for paper in papers]
             summary["paper"] = [paper[0] if paper else float("nan") for paper in papers]
         notes = ["Mean ± standard deviation over seeds.", *results.notes]
+        shown = shown.rename(columns={keys[0]: "setting"} if self.groups else {})
         write_table(folder / "table", results.title, notes, shown, summary.assign(metric=self.metric))
-        self._chart(folder / "figure", results.title, notes, summary, label)
+        (self._panels if self.groups else self._chart)(folder / "figure", results.title, notes, summary, label)
+
+    def _panels(self, path: Path, title: str, notes: list[str], summary: pd.DataFrame, label: str) -> None:
+        methods, groups = list(summary["method"].unique()), summary.groupby(self.by[0])
+        notes = ["Means over seeds, with 95% t intervals.", *notes[1:]]
+        with figure(path, title, notes, (1.5 + 3.6 * len(groups), 1.2 + 0.3 * len(methods))) as canvas:
+            panels = canvas.subplots(1, len(groups), sharex=True, sharey=True, squeeze=False)[0]
+            for axes, (name, own) in zip(panels, groups, strict=True):
+                for row in own.dropna(subset="mean").itertuples():
+                    place = methods.index(row.method)
+                    axes.errorbar(row.mean, place, xerr=row.interval, fmt="o", color="#0072B2", elinewidth=0.9)
+                    axes.annotate(
+                        f"{row.mean:,.4g}", (row.mean, place), (0, 4), textcoords="offset points", ha="center"
+                    )
+                axes.set_yticks(range(len(methods)), methods)
+                axes.set(
+                    title=name, xlabel=label, xscale="log" if self.log else "linear", ylim=(len(methods) - 0.5, -0.8)
+                )
+                axes.margins(x=0.1)
 
     def _chart(self, path: Path, title: str, notes: list[str], summary: pd.DataFrame, label: str) -> None:
         rows, methods = range(len(summary)), list(summary["method"].unique())

@@ -61,10 +61,13 @@ class GridSearch(ScaledReport):
         paper = self.reported.get(method, np.nan)
         at_paper = test.loc[(test["method"] == method) & (test[self.key] == paper), "value"]
         selected = " ".join(f"{value:g}" for value in chosen[self.key].dropna())
+        counts = ", ".join(
+            f"{value:g} ({count})" for value, count in chosen[self.key].value_counts().sort_index().items()
+        )
         mean, sd = chosen["value"].mean(), chosen["value"].std()
         shown = {
             "method": method,
-            f"selected {self.symbol}, by seed": selected.replace(" ", ", "),
+            f"selected {self.symbol} (seeds)": counts,
             f"{self.metric}, test_ood": mean_and_sd(mean, sd),
             f"paper's {self.symbol}": "" if np.isnan(paper) else f"{paper:g}",
             f"{self.metric} there": "" if np.isnan(paper) else mean_and_sd(at_paper.mean(), at_paper.std()),

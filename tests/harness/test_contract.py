@@ -14,8 +14,8 @@ from ood.harness.runs.jobs import plan, prepare_data
 
 def names(group):
     return sorted(
-        path.stem for path in (CONF / group).glob("*.yaml") if path.stem not in ("fold", "gpboost")
-    )  # a comparison plans the first, and the benchmark's tests fit the peer
+        path.stem for path in (CONF / group).glob("*.yaml") if path.stem not in ("fold", "gpboost", "wilds")
+    )  # a comparison plans the first, the benchmark's tests fit the peer, and the last has tests of its own
 
 
 REFUSED = {("clove", data) for data in ("california", "confounded", "tradeoff", "two_confounders")}

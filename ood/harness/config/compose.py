@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -120,9 +121,30 @@ class Composer:
             if group in (*GROUPS, "hydra/launcher") and named and name not in self.options(group):
                 hint = f" Launchers are plugins. {how_to_install('parallel')}" if "launcher" in group else ""
                 raise ConfigError(f"Unknown {group} {name!r}. {choices(str(name), self.options(group))}{hint}")
-        search = [f"hydra.searchpath=['file://{_escaped(self.config_dir)}']"] if self.config_dir else []
         with _config_errors():
-            return compose("config", [*search, *overrides], return_hydra_config=True)
+            return compose("config", [*self._search_path, *overrides], return_hydra_config=True)
+
+    @property
+    def _search_path(self) -> list[str]:
+        return [f"hydra.searchpath=['file://{_escaped(self.config_dir)}']"] if self.config_dir else []
+
+    def show_info(self, topic: str, overrides: Sequence[str]) -> None:
+        """Print what ``--info`` does in any Hydra application."""
+        self.hydra_config(overrides)  # for our own messages on a wrong name
+        hydra: Any = GlobalHydra.instance().hydra
+        root = logging.getLogger()
+        before = root.level, list(root.handlers)
+        try:
+            hydra.show_info(topic, "config", [*self._search_path, *overrides])
+        finally:
+            root.setLevel(before[0])
+            root.handlers[:] = before[1]
+
+    def complete(self, overrides: Sequence[str]) -> None:
+        """Install, uninstall or answer a shell's completion, as ``-sc`` does in any Hydra application."""
+        hydra: Any = GlobalHydra.instance().hydra
+        with _config_errors():
+            hydra.shell_completion("config", list(overrides))
 
     def resolve(self, overrides: Sequence[str]) -> Composed:
         structural = tuple(text for text in overrides if _is_structural(text))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from ood.core import ConfigError
@@ -56,6 +56,15 @@ def key_of(text: str) -> str:
     return parse(text).key_or_group
 
 
+def without_glob(text: str, options: Callable[[str], list[str]]) -> str:
+    """``model=glob(*)`` as the list of the names that it matches among the ``options`` of its group."""
+    if not isinstance(glob := parse(text)._value, Glob):
+        return text
+    if not (names := glob.filter(options(key_of(text)))):
+        raise ConfigError(f"{text} matches nothing. A glob is for the names of a group, which --help lists.")
+    return f"{parse(text).get_key_element()}={','.join(names)}"
+
+
 def protect_path(text: str) -> str:
     """Take the value of a path key literally: Hydra would split it at a comma, or refuse an accent.
 
@@ -96,7 +105,9 @@ class Sweep:
             elif override.is_discrete_sweep():
                 values = [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
             else:
-                raise ConfigError(f"{text} is continuous. List the values, or use range(start,stop,step).")
+                raise ConfigError(
+                    f"{text} is continuous. List values, use range(start,stop,step), or add hydra/sweeper=optuna."
+                )
             if not values:
                 raise ConfigError(f"{text} has no values. List at least one.")
             axes[override.key_or_group] = list(dict.fromkeys(values))

@@ -21,7 +21,7 @@ from ood.harness.config.schema import Config, Experiment
 from ood.harness.execution.sweep import Runner
 from ood.harness.experiments.protocol import plan_protocol, spec_of
 from ood.harness.experiments.results import results_folder, unless_stronger
-from ood.harness.runs.jobs import Job, plan, refuse_idle_overrides
+from ood.harness.runs.jobs import Job, plan, refuse_idle_overrides, unless_unsuited
 from ood.harness.runs.store import RunFolder
 from ood.harness.tracking.tracker import flatten
 from ood.reports import Report, Results
@@ -59,11 +59,17 @@ class PlannedExperiment:
         return cls(name, config, spec, build(Report, spec.report, "experiment.report"), ordered, changes + edits)
 
     @classmethod
-    def of_protocol(cls, composer: Composer, overrides: Sequence[str]) -> PlannedExperiment:
+    def of_protocol(cls, composer: Composer, overrides: Sequence[str], matched: bool = False) -> PlannedExperiment:
         """That of ``ood protocol``. Its report goes to ``out``, by default the folder ``protocol``."""
         spec, own = spec_of(composer, overrides), [text for text in overrides if key_of(text) != "model"]
-        jobs = _jobs(composer, spec, "", ["out=protocol", *own])
+        jobs = _jobs(composer, spec, "", ["out=protocol", *own], matched)
+        if not jobs:
+            raise ConfigError("No model that the glob matches can run on this data. Name another.")
         refuse_idle_overrides(jobs, own)
+        assert spec.protocol is not None
+        known = {key for job in jobs if not job.facts["setting"] for key in job.config.model}
+        for key in (spec.protocol.fixed | spec.protocol.drawn).keys() - known:
+            raise ConfigError(f"The protocol sets it, but no method has the key {key}. {choices(key, known)}")
         return cls("protocol", jobs[0].config, spec, build(Report, spec.report, "report"), jobs, [])
 
     @property
@@ -159,13 +165,17 @@ def results_of(spec: Experiment, rows: Rows, missing: Sequence[str] = ()) -> Res
     return results.selected(spec.select.keys, spec.select.metric) if spec.select else results
 
 
-def _jobs(composer: Composer, spec: Experiment, profile: str, overrides: Sequence[str]) -> list[Job]:
+def _jobs(
+    composer: Composer, spec: Experiment, profile: str, overrides: Sequence[str], matched: bool = False
+) -> list[Job]:
     """In an order in which neighbours share their data."""
     common, jobs = [*spec.sweep, *spec.profiles.get(profile, [])], []
     for method, extra in _share_out(composer, common, spec.methods, overrides).items():
         sweep = Sweep.of(texts := [*common, *spec.methods[method], *extra])
         if spec.protocol:
-            own = list(plan_protocol(composer, spec.protocol, texts, len(spec.methods)))
+            own = []
+            with unless_unsuited(matched):
+                own = list(plan_protocol(composer, spec.protocol, texts, len(spec.methods)))
         else:
             own = [replace(plan(composer, point), label=sweep.label(point)) for point in sweep.points()]
         for position, job in enumerate(own):

@@ -111,7 +111,7 @@ def _search(composer: Composer, protocol: Protocol, job: Job) -> Search:
         raise ConfigError(f"search.yaml sets {key} for {name}, which has no such key. {choices(key, known)}")
     typed = {key_of(text).split(".")[1] for text in job.overrides if key_of(text).startswith("model.")}
     settings: dict[str, Any] = {}
-    for layer in (entries["networks"], own, protocol) if is_network else (own,):
+    for layer in (entries["networks"], own, protocol) if is_network else (own, protocol):
         settings |= {key: value for key, value in (layer.fixed | layer.drawn).items() if key in known.keys() - typed}
     drawn = {key: value for key, value in settings.items() if isinstance(value, Distribution)}
     return Search.model_construct(fixed={k: v for k, v in settings.items() if k not in drawn}, drawn=drawn)

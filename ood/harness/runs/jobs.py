@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ood.core import ConfigError, DataInfo, Family, Model, OodError, Task
+from ood.core.errors import MissingPackageError
+from ood.core.progress import say
 from ood.core.sources import source_hashes
 from ood.data import Dataset, Source
 from ood.evaluation import Evaluator
@@ -78,6 +81,21 @@ class Job:
         }
 
 
+class UnsuitedError(ConfigError):
+    """The model is not for this data."""
+
+
+@contextmanager
+def unless_unsuited(matched: bool) -> Iterator[None]:
+    """If a glob ``matched`` the model, skip it when it cannot run, and say why."""
+    try:
+        yield
+    except (UnsuitedError, MissingPackageError) as error:
+        if not matched:
+            raise
+        say(f"Skipped: {str(error).partition(' Models that fit')[0]}")
+
+
 def plan(composer: Composer, overrides: Sequence[str]) -> Job:
     """Build one job, and refuse it if it cannot work."""
     composed = composer.resolve(overrides)
@@ -90,10 +108,8 @@ def plan(composer: Composer, overrides: Sequence[str]) -> Job:
     info = dataset.describe()
     model = tuned(composer, model, config.tuning, overrides, info.task)
     if reason := model.why_unsupported(info):
-        raise ConfigError(
-            f"model={chosen['model']} cannot run on data={chosen['data']}: {reason}. "
-            f"Models that fit: {', '.join(_fitting_models(composer, overrides, info))}."
-        )
+        cause = f"model={chosen['model']} cannot run on data={chosen['data']}: {reason}."
+        raise UnsuitedError(f"{cause} Models that fit: {', '.join(_fitting_models(composer, overrides, info))}.")
     if not config.report_only:
         model.check_installed()
     evaluator = build(Evaluator, config.eval, "eval")

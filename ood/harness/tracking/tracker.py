@@ -30,6 +30,7 @@ from ood.harness.runs.identity import short_hash
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.journal import Curves
 from ood.harness.runs.store import RunFolder
+from ood.harness.runs.store import flatten as flatten
 from ood.harness.runs.versions import versions
 from ood.harness.tracking import sql
 from ood.harness.tracking.database import artifact_root, open_database, quiet_mlflow, store_lock
@@ -307,14 +308,6 @@ def safe_key(text: str) -> str:
     """Text that MLflow accepts in a key. Altered text gains a hash, so that two names never merge."""
     safe = re.sub(r"[^\w\-. ]|^\.|\.$", "_", text)[:100]
     return text if text and safe == text else f"{safe}_{short_hash(text, length=4)}"
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested mappings as one, with dotted keys."""
-    flat = {}
-    for key, value in tree.items():
-        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value})
-    return flat
 
 
 def _profile_tags(profile: Profile) -> dict[str, str]:

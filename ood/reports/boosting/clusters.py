@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ood.reports.report import Report, Results
-from ood.reports.style import figure, series_style
+from ood.reports.style import booster_style, figure
 from ood.reports.tables import write_scores
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class ClustersAndError(Report):
             runs = runs.iloc[runs.groupby("method", sort=False).ngroup().argsort(kind="stable")]
         notes = [*self._correlations(runs), *results.notes]
         write_scores(folder / "table", results.title, notes, runs, keys, list(scores), digits=2)
+        faint = {"alpha": 0.45, "markersize": 3, "markeredgewidth": 0} if len(runs) > 300 else {"alpha": 0.8}
         size = (max(7.0, 2 + 3.0 * len(self.indices)), 3.8)
         with figure(folder / "figure", results.title, ["A point per run.", *notes], size) as canvas:
             panels = canvas.subplots(1, len(self.indices), sharey=True, squeeze=False)[0]
@@ -44,14 +45,16 @@ class ClustersAndError(Report):
                 for index, (method, own) in enumerate(runs.groupby("method", sort=False)):
                     groups = own.groupby("inputs", sort=False) if self.series else [("", own)]
                     for number, (inputs, part) in enumerate(groups):
-                        style = series_style(index) | (
+                        style = booster_style(method, index) | (
                             {"markerfacecolor": "none"} if self.series and not number else {}
                         )
                         name = f"{method}; {inputs}" if inputs else method
-                        axes.plot(part[label], part["OOD MSE"], linestyle="", label=name, alpha=0.8, **style)
+                        axes.plot(part[label], part["OOD MSE"], linestyle="", label=name, **(style | faint))
                 axes.set(xlabel=label, yscale="log", xlim=(-0.04, 1.04))
             panels[0].set_ylabel("MSE under the shift")
-            canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", fontsize=8)
+            canvas.legend(
+                *panels[0].get_legend_handles_labels(), loc="outside right center", fontsize=8, markerscale=1.5
+            )
 
     def _correlations(self, runs: pd.DataFrame) -> list[str]:
         """Over a method's settings within a seed, since seeds differ in how far apart the environments lie."""

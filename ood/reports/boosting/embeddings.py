@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _KINDS = {"tsne": "t-SNE", "pca": "PCA"}
 _MARKERS = {"train": "^", "test_ood": "v"}
+_SHOWN = 1500
 _TREES, _DEPTH = "model.n_estimators", "model.max_depth"
 
 
@@ -79,34 +80,52 @@ class EmbeddingGrid(Report):
 class TrainTestEmbedding(Report):
     """A column per method: the PCA of the training rows, of the test rows, and of both."""
 
-    leave_out: tuple[str, ...] = ("Constant",)
+    leave_out: tuple[str, ...] = ("Constant", "Stump")
 
     def draw(self, results: Results, folder: Path) -> None:
-        seed = results.runs["seed"].min()
-        runs = results.table({"ARI": ("test_ood", "ari"), "support": ("test_ood", "confounder_support")})
+        seed, index = results.runs["seed"].min(), "ari_best" if "ari_best" in set(results.scores["metric"]) else "ari"
+        runs = results.table({"ARI": ("test_ood", index), "support": ("test_ood", "confounder_support")})
         runs = runs[(runs["seed"] == seed) & ~runs["method"].isin(self.leave_out)]
         notes = [
-            f"Seed {seed}. ARI compares clusters of the test rows with the confounder's quintiles. "
-            f"{runs['support'].mean():.1%} of the test rows have a confounder within the training support.",
+            f"Seed {seed}; up to {_SHOWN:,} rows per panel, without the outermost. ARI compares clusters of the test "
+            f"rows with the confounder's quintiles. {runs['support'].mean():.1%} of the test rows have a confounder "
+            "within the training support.",
             *results.notes,
         ]
-        with figure(folder / "figure", results.title, notes, (1 + 2.0 * len(runs), 6.2), dpi=110) as canvas:
+        with figure(folder / "figure", results.title, notes, (1.2 + 2.3 * len(runs), 7.2), dpi=130) as canvas:
             panels, drawn = canvas.subplots(3, len(runs), sharex="col", sharey="col", squeeze=False), None
-            for (train, test, both), (_, run) in zip(panels.T, runs.iterrows(), strict=True):
-                train.set_title(
-                    f"{run['method']}\n" + (f"ARI {run['ARI']:.2f}" if run["run"] else "missing"), fontsize=9
-                )
-                for axes, split, color in ((train, "train", "#D55E00"), (test, "test_ood", "#0072B2")):
-                    drawn = _scatter(axes, results, run, "pca", [split]) or drawn
-                    if run["run"]:
-                        points = results.arrays(run["run"], f"projections_{split}")["pca"]
-                        both.scatter(
-                            *points.T, s=4, c=color, marker=_MARKERS[split], alpha=0.4, linewidths=0, rasterized=True
-                        )
+            for column, (_, run) in zip(panels.T, runs.iterrows(), strict=True):
+                name = "Raw features" if run["method"] == "Linear" else run["method"]
+                column[0].set_title(f"{name}\n" + (f"ARI {run['ARI']:.2f}" if run["run"] else "missing"))
+                column[0].set(xticks=[], yticks=[])
+                drawn = self._column(column, results, run["run"]) if run["run"] else drawn
             for axes, label in zip(panels[:, 0], ("train", "test", "train (orange), test (blue)"), strict=True):
                 axes.set_ylabel(label)
             if drawn:
-                canvas.colorbar(drawn, ax=panels, label="hidden confounder", shrink=0.7, aspect=30)
+                canvas.colorbar(
+                    drawn, ax=panels, label="the hidden confounder's quintile", shrink=0.6, ticks=range(1, 6)
+                )
+
+    def _column(self, column: Any, results: Results, run: str) -> Any:
+        from matplotlib import colormaps
+
+        stored = [results.arrays(run, f"projections_{split}") for split in _MARKERS]
+        hidden = [own.get("confounder", own["environment"]).reshape(len(own["pca"]), -1)[:, 0] for own in stored]
+        edges, dots = (
+            np.quantile(np.concatenate(hidden), [0.2, 0.4, 0.6, 0.8]),
+            {"s": 7, "linewidths": 0, "rasterized": True},
+        )
+        for axes, own, values, color in zip(column, stored, hidden, ("#D55E00", "#0072B2"), strict=False):
+            rows = np.random.default_rng(0).permutation(len(values))[
+                :_SHOWN
+            ]  # files are sorted, and late rows lie on top
+            colors = {"c": 1 + np.searchsorted(edges, values[rows]), "vmin": 0.5, "vmax": 5.5}
+            drawn = axes.scatter(*own["pca"][rows].T, cmap=colormaps["viridis"].resampled(5), **colors, **dots)
+            column[2].scatter(*own["pca"][rows].T, c=color, alpha=0.45, **dots)
+        low, high = np.quantile(np.vstack([own["pca"] for own in stored]), [0.01, 0.99], axis=0)
+        room = 0.1 * (high - low) + 1e-9
+        column[0].set(xlim=(low[0] - room[0], high[0] + room[0]), ylim=(low[1] - room[1], high[1] + room[1]))
+        return drawn
 
 
 def _scatter(axes: Any, results: Results, run: pd.Series, kind: str, splits: Sequence[str]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ood.reports.report import Report, Results
-from ood.reports.style import figure, series_style
+from ood.reports.style import booster_style, figure
 from ood.reports.tables import write_table
 
 _GOALS = {
@@ -36,13 +36,16 @@ class RoundBounds(Report):
         )
         opening = f"On {split}, with α = {first['eval.alpha']:g} and β = {first['eval.beta']:g} nats."
         self._table(results, folder, split, opening)
-        notes = [f"{opening} A thin line per seed; dashed lines are the controls' means.", *results.notes]
+        notes = [f"{opening} A line or a point per seed; dashed lines are the controls' means.", *results.notes]
         methods = list(results.runs["method"].unique())
-        with figure(folder / "figure", results.title, notes, (10, 6)) as canvas:
-            panels = canvas.subplots(2, 2, sharex=True).ravel()
+        with figure(folder / "figure", results.title, notes, (11, 8)) as canvas:
+            curves, bounds = canvas.subfigures(2, height_ratios=(2.2, 1))
+            panels = curves.subplots(2, 2, sharex=True).ravel()
+            for axes, goal in zip(bounds.subplots(1, 2, sharex=True), _GOALS, strict=True):
+                self._bounds(axes, results, split, goal)
             for axes, (metric, label) in zip(panels, _CURVES.items(), strict=True):
                 for index, method in enumerate(methods):
-                    self._lines(axes, results, split, metric, method, series_style(index)["color"])
+                    self._lines(axes, results, split, metric, method, booster_style(method, index)["color"])
                 if metric in goals:
                     axes.axhline(goals[metric], color="black", linestyle=":")
                     axes.annotate("goal", (0.01, goals[metric]), xycoords=("axes fraction", "data"), va="bottom")
@@ -51,7 +54,22 @@ class RoundBounds(Report):
                 axes.set_xlabel("rounds")
             handles, labels = panels[0].get_legend_handles_labels()
             unique = dict(zip(labels, handles, strict=True))
-            canvas.legend(unique.values(), unique.keys(), loc="outside right center")
+            curves.legend(unique.values(), unique.keys(), loc="outside right center")
+
+    def _bounds(self, axes: Any, results: Results, split: str, goal: str) -> None:
+        """The rounds that each seed took to reach the goal, above the bounds on them."""
+        name, section_5, appendix_b = _GOALS[goal]
+        rows = {"rounds": "measured", "bound_b_b2": f"{appendix_b}, B.2's γ", "bound_5_b2": f"{section_5}, B.2's γ"}
+        rows |= {"bound_b": f"{appendix_b}, measured γ", "bound_5": f"{section_5}, measured γ"}
+        for place, metric in enumerate(rows):
+            values = results.values(split, f"{goal}_{metric}", optional=True)
+            for index, method in enumerate(self.boosters):
+                own = values.loc[values["method"] == method, "value"].dropna()
+                style = booster_style(method, index) | {"linestyle": "", "alpha": 0.7}
+                axes.plot(own.clip(lower=1), np.full(len(own), place + 0.25 * index - 0.12), **style)
+        axes.set_yticks(range(len(rows)), rows.values())
+        axes.set(title=f"rounds until {name}", xlabel="rounds", xscale="log", ylim=(len(rows) - 0.5, -0.5))
+        axes.locator_params(axis="x", numticks=4)
 
     def _lines(self, axes: Any, results: Results, split: str, metric: str, method: str, color: str) -> None:
         if method in self.boosters:

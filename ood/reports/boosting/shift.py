@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+
 from ood.reports.report import Results, ScaledReport, over_seeds
 from ood.reports.style import figure, series_style
 from ood.reports.tables import write_scores
@@ -23,15 +25,20 @@ class ShiftCurves(ScaledReport):
         runs = results.table(_SCORES)
         write_scores(folder / "table", results.title, results.notes, runs, _KEYS, list(_SCORES), digits=2)
         runs = runs[~runs["method"].isin(self.off_scale)]
-        notes = ["Means over seeds." + self.off_scale_note(), *results.notes]
+        notes = ["Means over seeds, geometric for the errors, with 95% t intervals." + self.off_scale_note(), *results.notes]
         with figure(folder / "figure", results.title, notes, (11, 3.6)) as canvas:
             panels = canvas.subplots(1, 3, sharex=True)
             panels[1].sharey(panels[0])
             for axes, label in zip(panels, _SCORES, strict=True):
-                summary = over_seeds(runs.assign(value=runs[label]), _KEYS).sort_values("data.shift")
+                is_error = label.endswith("MSE")
+                values = np.log(runs[label]) if is_error else runs[label]
+                summary = over_seeds(runs.assign(value=values), _KEYS).sort_values("data.shift")
                 for index, method in enumerate(runs["method"].unique()):
                     own = summary[summary["method"] == method]
-                    axes.plot(own["data.shift"], own["mean"], label=method, **series_style(index))
+                    ends = np.array([own["mean"] + side * own["interval"] for side in (-1, 1)])
+                    mean, ends = (np.exp(each) if is_error else each for each in (own["mean"].to_numpy(), ends))
+                    style = series_style(index) | {"elinewidth": 0.7, "capsize": 2}
+                    axes.errorbar(own["data.shift"], mean, np.abs(ends - mean), label=method, **style)
                 axes.set(xlabel="shift of the confounder's means", ylabel=label)
             panels[0].set_yscale("log")
             canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", fontsize=8)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from ood.reports.report import Report, Results, over_seeds
-from ood.reports.style import figure, series_style
+from ood.reports.style import booster_style, figure
 from ood.reports.tables import write_scores
 
 if TYPE_CHECKING:
@@ -35,29 +35,34 @@ class TreeCurves(Report):
             *results.notes,
         ]
         with figure(folder / "figure", results.title, notes, (11, 5.8)) as canvas:
-            panels = canvas.subplots(2, 3, sharex=True)
+            panels, spare = canvas.subplots(2, 3), None
             for row, (split, side) in zip(panels, _SPLITS.items(), strict=True):
                 for axes, (metric, label) in zip(row, _METRICS.items(), strict=True):
-                    axes.set_title(f"{label}, {side}")
+                    if results.values(split, metric, optional=True)["value"].isna().all():
+                        notes.append(f"There is no panel of {label}, {side}: those rows have one environment.")
+                        (spare := axes).axis("off")
+                        continue
                     self._panel(axes, results, split, metric)
-            for axes in panels[1]:
-                axes.set(xlabel="trees", xscale="symlog")
-                axes.set_xlim(-0.2, 1.3 * max(axes.get_xlim()[1], 1))
-            canvas.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
+                    axes.set(title=f"{label}, {side}", xlabel="trees", xscale="symlog")
+                    axes.set_xlim(-0.2, 1.3 * max(axes.get_xlim()[1], 1))
+            entries = panels[0, 0].get_legend_handles_labels()
+            spare.legend(*entries, loc="center") if spare else canvas.legend(*entries, loc="outside right center")
 
     def _panel(self, axes: Any, results: Results, split: str, metric: str) -> None:
         finals = over_seeds(results.values(split, metric, optional=True), ["method"])
-        if finals["mean"].isna().all():
-            axes.text(0.5, 0.5, "undefined: one environment", ha="center", transform=axes.transAxes)
-            axes.set_yticks([])
-            return
         curves = _summary(results, split, metric)
         for index, (method, mean) in enumerate(zip(finals["method"], finals["mean"], strict=True)):
             if method in self.boosters:
                 own = curves[curves["method"] == method]
-                axes.errorbar(own["round"], own["mean"], own["interval"], label=method, **series_style(index))
+                axes.errorbar(own["round"], own["mean"], own["interval"], label=method, **booster_style(method, index))
             else:
-                axes.axhline(mean, color=series_style(index)["color"], linestyle="--", linewidth=0.9, label=method)
+                axes.axhline(
+                    mean, color=booster_style(method, index)["color"], linestyle="--", linewidth=0.9, label=method
+                )
+        if metric == "accuracy" and results.comparable and self.published:
+            for index, (method, scores) in enumerate(self.published.items()):
+                style = booster_style(method, index) | {"marker": "*", "markersize": 9, "linestyle": ""}
+                axes.plot(curves["round"].max(), scores[split == "test_ood"], label=f"{method}, TableShift's", **style)
         if metric == "sufficiency":
             null = _summary(results, split, "sufficiency_threshold")
             top = null[null["method"].isin(self.boosters)].groupby("round")["mean"].mean()

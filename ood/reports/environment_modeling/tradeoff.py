@@ -22,13 +22,15 @@ _REGIMES = {False: ("Well specified", "Eq 40"), True: ("Misspecified", "Eq 45")}
 class TradeoffCurves(ScaledReport):
     """The risk in each regime, and below it the excess over the Bayes predictor on the same rows."""
 
+    log: bool = False
+
     def draw(self, results: Results, folder: Path) -> None:
         risks = results.values("test_ood", "risk", "mean")
         floors = results.values("test_ood", "bayes_risk", "mean")
         risk = over_seeds(risks, _KEYS)
         excess = over_seeds(risks.assign(value=risks["value"] - floors["value"]), _KEYS)
         self._table(results, folder, risk.assign(excess=excess["mean"], excess_interval=excess["interval"]))
-        notes = ["Means over seeds on unseen environments, with 95% t intervals.", *results.notes]
+        notes = ["Means over seeds on unseen environments; below, with 95% t intervals.", *results.notes]
         notes[0] += self.off_scale_note()
         regimes = sorted(set(risk["data.misspecified"]))
         with figure(folder / "figure", results.title, notes, (9, 6)) as canvas:
@@ -39,21 +41,35 @@ class TradeoffCurves(ScaledReport):
                 self._curves(bottom, excess[excess["data.misspecified"] == regime], dodge=0.014)
                 alphas = risk.loc[risk["data.misspecified"] == regime, "data.alpha"]
                 grid = np.linspace(alphas.min(), alphas.max(), 101)
-                top.plot(grid, _bayes(results, regime, grid), "k--", label="Bayes", zorder=4)
+                top.plot(grid, _bayes(results, regime, grid), "k--", label="Bayes", zorder=4, linewidth=1)
                 top.set_title("{} (Bayes: {})".format(*_REGIMES[regime]))
                 bottom.axhline(0, color="black", linestyle="--", linewidth=1)
                 bottom.set_xlabel("α")
+                if self.log:
+                    bottom.set_yscale("symlog", linthresh=0.01)
+                    bottom.set_ylim(bottom=-0.005)
             panels[0, 0].set_ylabel("environment-average risk (nats)")
-            panels[1, 0].set_ylabel("excess over Bayes, same rows (nats)")
+            panels[1, 0].set_ylabel(f"excess over Bayes, same rows (nats{', linear to 0.01' * self.log})")
             canvas.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
 
     def _curves(self, axes: Any, summary: pd.DataFrame, dodge: float) -> None:
+        """Curves often coincide, so the first method is a broad band, and the others' hollow markers lie on it."""
         methods = [method for method in summary["method"].unique() if method not in self.off_scale]
         step = dodge * np.ptp(summary["data.alpha"].to_numpy())
         for index, method in enumerate(methods):
-            rows = summary[summary["method"] == method].sort_values("data.alpha")
+            rows, style = summary[summary["method"] == method].sort_values("data.alpha"), series_style(index)
             alpha = rows["data.alpha"] + step * (index - (len(methods) - 1) / 2)
-            axes.errorbar(alpha, rows["mean"], rows["interval"], label=method, elinewidth=0.6, **series_style(index))
+            if index:
+                style |= {"linewidth": 0.8, "markerfacecolor": "none"}
+            else:
+                style |= (
+                    {"linewidth": 2.2, "markersize": 6, "zorder": 5}
+                    if dodge
+                    else {"linewidth": 7, "alpha": 0.45, "marker": ""}
+                )
+            axes.errorbar(
+                alpha, rows["mean"], rows["interval"] if dodge else None, label=method, elinewidth=0.6, **style
+            )
 
     def _table(self, results: Results, folder: Path, summary: pd.DataFrame) -> None:
         pairs = list(zip(summary["data.misspecified"], summary["data.alpha"], strict=True))

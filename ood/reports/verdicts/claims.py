@@ -36,7 +36,7 @@ CORRELATION = "correlation"
 class Margin(Component):
     """Within this, two scores count as equal. A ``relative`` one applies to the logarithm of their ratio."""
 
-    size: float = Field(0.0, ge=0)
+    size: float = Field(default=0.0, ge=0)
     relative: bool = False
 
 
@@ -86,12 +86,15 @@ class Claim(Component):
 
     @property
     def parts(self) -> list[Claim]:
-        own = self.model_dump() | {"also": ()}
+        own: dict[str, Any] = self.model_dump() | {"also": ()}
         return [Claim(**own | changes) for changes in ({}, *self.also)]
 
     def comparisons(self, results: Results) -> list[Comparison]:
         """Those of all parts; none if a part finds no runs, since half a statement settles nothing."""
-        found = [list(part._comparisons(results)) for part in self.parts]
+        try:
+            found = [list(part._comparisons(results)) for part in self.parts]
+        except KeyError:  # rows of an earlier release may lack a method
+            return []
         return [comparison for own in found for comparison in own] if all(found) else []
 
     def judge(self, comparisons: list[Comparison]) -> tuple[Verdict, Comparison]:
@@ -188,7 +191,7 @@ class Claim(Component):
                     bayes = results.values(split, f"bayes_{metric}", environment)
                     runs = pd.concat([runs, bayes[bayes["method"] == bayes["method"].iloc[0]].assign(method=BAYES)])
                 if NULL in self.rivals:
-                    null = results.values(split, f"{metric}_null", environment)
+                    null = results.values(split, f"{metric}_null", environment, optional=True)
                     runs = pd.concat([runs, null[null["method"] == self.subject].assign(method=NULL)])
                 for key, values in where.items():  # a rival that lacks a key stays
                     runs = runs[runs[key].isin(values) | (runs[key].isna() & runs["method"].isin(self.rivals))]

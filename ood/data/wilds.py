@@ -1,0 +1,152 @@
+"""Any data set of WILDS (Koh et al. 2021) with one label per row, read through the wilds package."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ood.core import ConfigError, DataInfo, MissingDataError, Split, Task
+from ood.core.benchmark import InputKind, Provenance, TaskKind
+from ood.core.errors import choices, first_line, require
+from ood.core.offline import import_offline
+from ood.core.progress import progress
+from ood.core.seeds import stream
+from ood.data.cache import cached, stamp
+from ood.data.dataset import HeldOutSites, Source
+from ood.data.decoded import Decoded, Index
+from ood.data.download import Locations
+
+KNOWN: dict[str, tuple[InputKind, TaskKind, str]] = {
+    "amazon": ("table", "multiclass", "user"),
+    "camelyon17": ("images", "binary", "hospital"),
+    "celebA": ("images", "binary", "male"),
+    "civilcomments": ("table", "binary", "identity_any"),
+    "domainnet": ("images", "multiclass", "domain"),
+    "fmow": ("images", "multiclass", "year"),
+    "iwildcam": ("images", "multiclass", "location"),
+    "poverty": ("images", "regression", "country"),
+    "rxrx1": ("images", "multiclass", "experiment"),
+    "sqf": ("table", "binary", "suspect race"),
+    "waterbirds": ("images", "binary", "background"),
+    "yelp": ("table", "multiclass", "user"),
+}
+"""Each data set's inputs, its task, and the field of its metadata that is the environment."""
+_SEVERAL_LABELS = ("bdd100k", "encode", "globalwheat", "ogb-molpcba", "py150")
+_SPLITS = {"train": "train", "val": "id_val", "test_id": "id_test", "val_ood": "val", "test_ood": "test"}
+_BLOCK, _BAND_RANGE = 256, 4.0
+
+
+class Wilds(Decoded, HeldOutSites):
+    """WILDS' own splits; or with ``test_sites``, all rows pooled and those environments held out.
+
+    Images become ``size`` pixels wide. Standardised bands, as in poverty, are stored in 256 steps between ±4. A text
+    becomes ``text_features`` hashed word counts. Without an ``id_val`` split, ``val`` is a share of ``train``.
+    """
+
+    name: str
+    environment: str | None = None
+    path: str | None = None
+    """wilds' ``root_dir``; by default ``data_dir``."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """For ``wilds.get_dataset``, such as ``split_scheme``."""
+    size: int = Field(96, ge=1, le=1024)
+    text_features: int = Field(512, ge=1)
+    provenance: Provenance = "real"
+
+    @model_validator(mode="after")
+    def _check_name(self) -> Self:
+        if self.name in _SEVERAL_LABELS:
+            fix = "Use data=molpcba for one assay." if "pcba" in self.name else choices(self.name, KNOWN)
+            raise ValueError(f"{self.name} has several labels per row, and every model here predicts one. {fix}")
+        if self.name not in KNOWN:
+            raise ValueError(f"WILDS has no data set {self.name}. {choices(self.name, KNOWN)}")
+        return self
+
+    def describe(self) -> DataInfo:
+        inputs, task, _ = KNOWN[self.name]
+        return DataInfo(Task(task, 3), inputs, has_val=self.val_fraction > 0, may_have_truth=False)
+
+    def prepare(self, locations: Locations) -> Source:
+        data, field = self._open(locations), self.environment or KNOWN[self.name][2]
+        if field not in (fields := list(data.metadata_fields)):
+            raise ConfigError(f"{self.name} has no field {field}. Set data.environment. {choices(field, fields)}")
+        rows = self.sample(len(data))
+        codes, names = np.asarray(data.metadata_array)[rows, fields.index(field)], (data.metadata_map or {}).get(field)
+        sites = np.array([str(code if names is None else names[int(code)]) for code in codes.tolist()], object)
+        if self.test_sites:
+            self.held_out_sites(
+                sorted(set(sites)), 0, stream(0, "split")
+            )  # a wrong one is refused before the long part
+        part = np.asarray(data.split_array)[rows]
+        parts = {ours: part == data.split_dict[theirs] for ours, theirs in _SPLITS.items() if theirs in data.split_dict}
+        task = Task.of_classes(int(data.n_classes)) if data.is_classification else Task("regression")
+        target = np.asarray(data.y_array).reshape(len(data))[rows].astype(int if task.classes else float)
+        settings = self.model_dump(include={"name", "options", "size", "text_features", "max_rows"})
+        key = [settings, stamp(sorted(Path(data.data_dir).iterdir()))]
+        room = len(rows) * (3 * self.size**2 if KNOWN[self.name][0] == "images" else 4 * self.text_features)
+        entry = cached(locations, "wilds-inputs", key, lambda folder: self._decode(data, rows, folder), room)
+        index = Index(entry, np.arange(len(rows)), target, sites, task, parts, len(rows) < len(data))
+        return index.source(locations, self.provenance, [])
+
+    def split(self, rows: Split, official: dict[str, np.ndarray], seed: int) -> dict[str, Split]:
+        rng = stream(seed, "split", 1)
+        if self.test_sites:
+            held = np.isin(rows.environment, self.held_out_sites(rows.environment_names, 0, rng))
+            return {**self.divide(rows[~held], rng), "test_ood": rows[held]}
+        splits = super().split(rows, official, seed)
+        if "val" in splits:
+            return splits
+        without_test_id = self.model_copy(update={"test_id_fraction": 0.0})
+        return without_test_id.divide(splits.pop("train"), rng) | splits
+
+    def _open(self, locations: Locations) -> Any:
+        require("wilds")
+        root = locations.resolve(self.path) if self.path else locations.data_dir or locations.cache
+        try:
+            return import_offline("wilds").get_dataset(self.name, root_dir=str(root), download=False, **self.options)
+        except FileNotFoundError as error:
+            raise MissingDataError(
+                f"wilds does not find {self.name} in {root} ({first_line(error)}). Name its folder with data.path=DIR, "
+                f"or download it with wilds.get_dataset({self.name!r}, root_dir={str(root)!r}, download=True)."
+            ) from error
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"wilds cannot open {self.name}: {first_line(error)}. Check data.options.") from error
+
+    def _decode(self, data: Any, rows: np.ndarray, folder: Path) -> dict[str, Any]:
+        total, name = hashlib.sha256(), "pixels.npy" if KNOWN[self.name][0] == "images" else "table.npy"
+        with (folder / name).open("wb") as file:
+            for index, block in enumerate(self._blocks(data, rows)):
+                if not index:
+                    shape = (len(rows), *block.shape[1:])
+                    header = {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(file, header)
+                file.write(content := block.tobytes())
+                total.update(content)
+        return {"checksum": total.hexdigest()}
+
+    def _blocks(self, data: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
+        from sklearn.feature_extraction.text import HashingVectorizer
+
+        for block in progress(np.split(rows, range(_BLOCK, len(rows), _BLOCK)), "decoding"):
+            inputs = [data.get_input(int(row)) for row in block]
+            if KNOWN[self.name][0] == "images":
+                yield np.stack([self._pixels(image) for image in inputs])
+            elif isinstance(inputs[0], str):
+                yield HashingVectorizer(n_features=self.text_features, dtype=np.float32).transform(inputs).toarray()
+            else:
+                yield np.stack([np.asarray(row, np.float32) for row in inputs])
+
+    def _pixels(self, image: Any) -> np.ndarray:
+        from PIL import Image
+
+        if isinstance(image, Image.Image):
+            planes = list(image.convert("RGB").split())
+        else:
+            levels = (np.asarray(image) / _BAND_RANGE + 1).clip(0, 2) * 127.5
+            planes = [Image.fromarray(band) for band in levels.round().astype(np.uint8)]
+        return np.stack([np.asarray(plane.resize((self.size,) * 2, Image.Resampling.BILINEAR)) for plane in planes])

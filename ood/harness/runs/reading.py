@@ -1,0 +1,80 @@
+"""A store's runs, for your own analysis."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ood.core import Model, OodError
+from ood.core.device import Device
+from ood.evaluation import COLUMNS
+from ood.harness.runs.store import RunFolder, flatten
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def runs(store: str | Path | None = None) -> pd.DataFrame:
+    """Every score of every finished run, with the run's settings.
+
+    Parameters
+    ----------
+    store : path, optional
+        By default ``$OOD_STORE``, or else ``store``.
+
+    Returns
+    -------
+    DataFrame
+        A row per score. The columns are ``run`` (the id), ``data``, ``model``, ``eval``, ``provenance``, ``split``,
+        ``environment``, ``metric`` and ``value``; then ``seed``, and each setting under its dotted key.
+    """
+    import pandas as pd
+
+    described, scores = list[dict[str, Any]](), []
+    for path in sorted(_folder(store).glob("[!.]*/scores/[!.]*/eval.json")):
+        folder = RunFolder(path.parents[2], path.parent.name)
+        record, evaluation = folder.record(), folder.evaluation()
+        settings = flatten({**record["config"], "eval": evaluation["config"]})
+        names = {
+            "run": folder.path.name,
+            **record["names"],
+            "eval": evaluation["name"],
+            "provenance": record["provenance"],
+        }
+        scores.append(folder.metrics().assign(row=len(described)))
+        described.append(names | {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()})
+    first = ["run", "data", "model", "eval", "provenance", *COLUMNS, "seed"]
+    if not described:
+        return pd.DataFrame(columns=first)
+    table = pd.concat(scores, ignore_index=True).join(pd.DataFrame(described), on="row").drop(columns="row")
+    return table[[*first, *table.columns.difference(first)]]
+
+
+def load_model(run: str, store: str | Path | None = None, device: Device = "auto") -> Model:
+    """The fitted model of a run.
+
+    Parameters
+    ----------
+    run : str
+        Its id, as ``runs`` and MLflow's tag ``ood.run`` give it, or the start of that.
+    store : path, optional
+        As in ``runs``.
+    device : {"auto", "cpu", "cuda"}
+
+    Returns
+    -------
+    Model
+    """
+    start, folder = run.partition("/")[0], _folder(store)
+    found = [path for path in folder.glob("[!.]*") if path.name.startswith(start)]
+    if len(found) != 1:
+        count = f"{len(found)} runs have" if found else "No run has"
+        raise OodError(f"{count} an id that starts with {start!r} in {folder}. Give one from ood.runs(store).")
+    return Model.load(found[0] / "model", device)
+
+
+def _folder(store: str | Path | None) -> Path:
+    if not (root := Path(store or os.environ.get("OOD_STORE") or "store").expanduser()).is_dir():
+        raise OodError(f"There is no store at {root.resolve()}. Give the folder that store= named.")
+    return root / "runs"
