@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import ood as package
-from tests.samples import ROOT, molecule_lines, write_images, write_lines
+from tests.samples import ROOT, clinics, molecule_lines, write_images, write_lines
 
 
 def section(place):
@@ -28,8 +28,8 @@ def blocks(place, language):
 @pytest.mark.parametrize(
     ("page", "runs"),
     [
-        ("configuration", 5),
-        ("extending", 3),
+        ("configuration", 9),
+        ("extending", 10),
         ("experiments..Cores, GPUs and Slurm", 8),
         ("tables#Your own molecules and images", 3),
     ],
@@ -37,12 +37,13 @@ def blocks(place, language):
 def test_commands(ood, page, runs):
     write_lines(Path("assay.csv"), ["smiles,active", *molecule_lines()[1:]])
     write_images(Path("scans"))
+    clinics().to_csv("visits.csv", index=False)
     sys.modules.pop("my_code", None)
     for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", section(page), re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
     for line in "".join(blocks(page, "sh")).splitlines():
-        ood(*shlex.split(line)[1:])
+        assert "Not stacked" not in ood(*shlex.split(line)[1:]).err
     sys.modules.pop("my_code", None)  # an earlier release's example has that name too
     assert len(ood.folders) == runs
 

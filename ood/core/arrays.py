@@ -27,7 +27,8 @@ def sigmoid(z: Array) -> Array:
 
 def log_sigmoid(z: Array) -> Array:
     if library(z) is np:
-        return np.minimum(z, 0) - np.log1p(np.exp(-np.abs(z)))
+        tail = np.asarray(np.copysign(z, -1.0))
+        return np.minimum(z, 0) - np.log1p(np.exp(tail, out=tail), out=tail)
     return library(z).nn.functional.logsigmoid(z)
 
 

@@ -169,8 +169,6 @@ def _by_counting(x: Variable, y: Variable, z: Variable, k: int | None) -> float:
 
     Without z it is that of Kraskov, Stögbauer and Grassberger, and with a discrete y that of Ross.
     """
-    from scipy.special import digamma
-
     joint = x & y & z
     if not joint.values.shape[1]:
         xyz, xz, yz, only_z = (_log_counts(np.bincount(v.codes))[v.codes] for v in (joint, x & z, y & z, z))
@@ -178,7 +176,8 @@ def _by_counting(x: Variable, y: Variable, z: Variable, k: int | None) -> float:
     order = joint.values[:, -1].argsort()  # once, for every count along that column
     x, y, z = x[order], y[order], z[order]
     radius, ks = radii(joint[order], k)
-    psi = digamma(np.arange(len(joint) + 1))
+    psi = np.append([-np.inf, 0], 1 / np.arange(1, len(joint)))
+    psi[1:] = psi[1:].cumsum()  # the digamma function, less a constant that cancels
     return float(np.mean(psi[ks] - psi[within(x & z, radius)] - psi[within(y & z, radius)] + psi[within(z, radius)]))
 
 

@@ -34,7 +34,7 @@ def radii(variable: Variable, k: int | None) -> tuple[np.ndarray, np.ndarray]:
             start = ((line[: -own - 1] + line[own + 1 :]) / 2).searchsorted(line)
             radius[rows] = np.maximum(line - line[start], line[start + own] - line)
         else:
-            tree = _tree(points)
+            tree = _tree(points, 8 if points.shape[1] == 2 else 16)
             order = tree.indices  # neighbours in the tree are then neighbours in time, and in the cache
             radius[rows[order]] = tree.query(points[order], [own + 1], p=np.inf, workers=_workers(points))[0][:, 0]
     return radius, np.minimum(ks, sizes)[variable.codes]

@@ -28,7 +28,7 @@ class Variable:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray) -> Variable:
-        return Variable(self.codes[rows], self.values[rows])
+        return Variable(self.codes[rows], self.values[rows] if rows.dtype == bool else self.values.take(rows, axis=0))
 
     def __and__(self, other: Variable) -> Variable:
         """The two as one variable."""

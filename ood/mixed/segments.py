@@ -28,6 +28,11 @@ class Segments:
         rows = environment.shape[1]
         if n_environments <= rows:
             return cls(environment, n_environments)
+        if environment.is_cpu:  # an environment's slot is its last row; a GPU would pick any
+            last = environment.new_empty((len(environment), n_environments))
+            return cls(
+                last.scatter_(1, environment, torch.arange(rows).expand_as(environment)).gather(1, environment), rows
+            )
         ordered, order = environment.sort(dim=1, stable=True)
         rank = (ordered.diff(dim=1, prepend=ordered[:, :1]) != 0).cumsum(dim=1)
         return cls(torch.empty_like(rank).scatter_(1, order, rank), rows)

@@ -128,10 +128,10 @@ class MixedModel(Model):
         summary, context = self._kept(Summary), self._kept(Context)
         return context.of(summary.of(features, sites)) if summary and context else None
 
-    def _learn_sites(self, train: Split, prior: Prior) -> None:
+    def _learn_sites(self, train: Split, prior: Prior, nodes: int | None = None) -> None:
         if self.known_sites:
             sites = Sites((own := sites_of(train)).index, own.count, train.weights)
-            found = posterior(self._response(), self._terms(train.inputs), train.target, sites, prior)
+            found = posterior(self._response(), self._terms(train.inputs), train.target, sites, prior, nodes)
             self._remember(train.environments(), found)
             self.summary["log_likelihood"] = float(found.log_likelihood.sum())
 

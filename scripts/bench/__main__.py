@@ -22,9 +22,9 @@ from .timing import Ratio
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "speed.md"
 MODULES = {
     **dict.fromkeys(("stacks", "graphs", "images"), "networks"),
-    "glmm": "estimators",
+    **dict.fromkeys(("glmm", "information"), "estimators"),
     "reading": "tables",
-    **dict.fromkeys(("start", "sweep", "scaling"), "harness"),
+    **dict.fromkeys(("start", "sweep", "scaling", "protocol"), "harness"),
 }
 APART = {"gpu": "networks", "operations": "operations"}
 

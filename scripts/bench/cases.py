@@ -49,3 +49,13 @@ def grouped(rows: int, groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     x, group = rng.normal(size=(rows, 5)), rng.permutation(rows) % groups
     eta = x @ [1, -0.5, 0.25, 0, 0.75] - 0.3 + rng.normal(size=groups)[group]
     return x, (rng.logistic(eta) > 0).astype(np.int64), group
+
+
+def four_sites() -> Any:
+    """A data frame of the size of the UCI heart disease table: four sites of unequal size, 13 numbers and a class."""
+    import pandas as pd
+
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(4), [303, 294, 123, 200])
+    x = rng.normal(size=(len(site), 13)) + rng.normal(0, 0.5, (4, 13))[site]
+    y = rng.logistic(x @ rng.normal(0, 0.4, 13) + rng.normal(size=4)[site]) > 0
+    return pd.DataFrame(x.round(3)).add_prefix("x").assign(y=y.astype(int), site=np.array(list("ABCD"))[site])

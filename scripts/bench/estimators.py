@@ -27,5 +27,16 @@ def glmm() -> Iterator[Ratio]:
     gap = np.abs(estimates - [ours.intercept_, *ours.coef_, ours.sigma_**2]).max()
     remark = f"estimates within {gap:.4f}"
     yield Ratio(
-        "a linear Bernoulli NGMM, 100,000 rows in 1,000 groups: GPBoost / ours", theirs, own, at_least=1, remark=remark
+        "a linear Bernoulli NGMM, 100,000 rows in 1,000 groups: GPBoost / ours", theirs, own, at_least=2, remark=remark
     )
+
+
+def information() -> Iterator[Ratio]:
+    from scripts.information_benchmark import TIMED, measure, ours
+
+    for target, goal in (("continuous", 4), ("binary", 15)):
+        case, peer = TIMED[f"mutual_information, {target} target"]
+        theirs, own = (measure(estimator, case, 200_000, 5)[1] for estimator in (peer, ours))
+        yield Ratio(
+            f"mutual information, 200,000 rows, {target} target: scikit-learn / ours", theirs, own, at_least=goal
+        )

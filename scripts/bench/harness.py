@@ -36,13 +36,33 @@ def sweep() -> Iterator[Ratio]:
     from .networks import plain_fit
 
     methods = 'experiment.methods={ERM:["model=erm"],NGMM:["model=ngmm"]}'
-    arguments = ("experiment=tradeoff_risk", methods, "data.alpha=0,0.25,0.5,0.75,1")
+    arguments = ("experiment=tradeoff_risk", methods, "data.alpha=0,0.25,0.5,0.75,1", "seed=range(10)")
     with TemporaryDirectory() as store:
         first, again = (command(store, *arguments)[0] for _ in range(2))
-        fits = [json.loads(path.read_text())["summary"]["seconds"] for path in Path(store).glob("runs/*/run.json")]
+        fits = _fit_seconds(store)
     name = f"all but fitting, per run of {len(fits)} / a plain ERM fit"
     yield Ratio(name, (first - sum(fits)) / len(fits), plain_fit("ERM"), at_most=0.05)
     yield Ratio(f"those {len(fits)} runs and their report, again / at first", again, first, at_most=0.05)
+
+
+def protocol() -> Iterator[Ratio]:
+    """The whole command, against the same with each fit taking as long as one of its method does alone."""
+    from .cases import four_sites
+
+    words = ["protocol", "data=table", "data.path=sites.csv", "data.target=y", "data.environment=site"]
+    words.append("protocol.rules=[training_domain,oracle]")
+    with TemporaryDirectory() as stacked, TemporaryDirectory() as alone:
+        for store in (stacked, alone):
+            four_sites().to_csv(Path(store, "sites.csv"), index=False)
+        command(alone, *words, "stack=1", "protocol.settings=1", "protocol.trials=1", "protocol.held_out=[A]")
+        whole, fits, lone = command(stacked, *words)[0], _fit_seconds(stacked), _fit_seconds(alone)
+    one_by_one = whole - sum(fits) + len(fits) * sum(lone) / len(lone)
+    name = f"the protocol's {len(fits):,} runs of {len(lone)} methods on a table, one by one / stacked"
+    yield Ratio(name, one_by_one, whole, at_least=15, remark=f"{sum(fits):,.0f} s of that is fitting")
+
+
+def _fit_seconds(store: str) -> list[float]:
+    return [json.loads(path.read_text())["summary"]["seconds"] for path in Path(store).glob("runs/*/run.json")]
 
 
 def start() -> Iterator[Ratio]:

@@ -23,7 +23,7 @@ from ood.models.neural.training import Trainer
 from . import cases, plain
 from .timing import Ratio, in_turn, seconds
 
-STACK, EPOCHS, STEPS = 55, 20, 10_000  # the sweep of Figure 3 makes four stacks of 55 per method
+STACK, EPOCHS, STEPS = 55, 20, 10_000  # a stack, and a fit, of Figure 3
 
 
 def plain_fit(method: str, device: str = "cpu") -> float:
@@ -39,7 +39,7 @@ def plain_fit(method: str, device: str = "cpu") -> float:
 def stacks(device: str = "cpu") -> Iterator[Ratio]:
     splits, ours = cases.figure_3(STACK), {}
     ERM.model_validate({"epochs": 1, "device": device}).fit(splits[0][0][np.arange(500)])  # loads the libraries
-    for kind, goal, own in ((ERM, 20, {}), (NGMM, 20, {}), (IRM, 100, {"penalty_weight": 0.01})):
+    for kind, goal, own in ((ERM, 40, {}), (NGMM, 40, {}), (IRM, 300, {"penalty_weight": 0.01})):
         settings: dict[str, Any] = cases.FIGURE_3 | own | {"epochs": EPOCHS, "device": device}
         models: Any = [kind(**settings, seed=run // 11) for run in range(STACK)]
         ours[kind] = seconds(partial(kind.fit_together, models, splits)) / STACK

@@ -14,6 +14,8 @@ from ood.core.offline import import_offline
 from ood.models.neural.backbones import Backbone, seeded_weights
 from ood.models.neural.feeds import GraphBatch
 
+_FEW_VALUES = 32
+
 
 class GINE(Backbone):
     """ogb's atom and bond encoders, a GINE layer per entry of ``hidden``, add pooling and a linear layer.
@@ -60,4 +62,7 @@ class GINE(Backbone):
 def _encode(encoder: nn.Module, rows: Tensor) -> Tensor:
     """The sum of these rows of the encoder's tables, laid end to end, as one product with their indicators."""
     table = torch.cat(list(encoder.parameters()))
+    if table.is_cpu and len(table) > _FEW_VALUES:  # a batch has few of the 119 elements; a GPU must not stop to look
+        present = rows.flatten().bincount(minlength=len(table)) > 0
+        table, rows = table.index_select(0, present.nonzero()[:, 0]), (present.cumsum(0) - 1).take(rows)
     return table.new_zeros(len(rows), len(table)).scatter_(1, rows, 1.0) @ table

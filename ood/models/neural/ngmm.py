@@ -226,7 +226,10 @@ class NGMM(MixedModel, NeuralModel):
         self.summary["sigma"] = self.sigma
         if self.task.family.is_gaussian:
             self.summary["noise"] = self.noise
-        self._learn_sites(train, self._training_prior(len(train.environments())))
+        enough = self.summary.get(
+            "nodes"
+        )  # for the likelihood, as Newton's method has checked; moments take a few more
+        self._learn_sites(train, self._training_prior(len(train.environments())), int(enough) + 4 if enough else None)
 
     def _training_prior(self, sites: int) -> Prior:
         return self._prior(sites, None)

@@ -25,7 +25,10 @@ class ShiftCurves(ScaledReport):
         runs = results.table(_SCORES)
         write_scores(folder / "table", results.title, results.notes, runs, _KEYS, list(_SCORES), digits=2)
         runs = runs[~runs["method"].isin(self.off_scale)]
-        notes = ["Means over seeds, geometric for the errors, with 95% t intervals." + self.off_scale_note(), *results.notes]
+        notes = [
+            "Means over seeds, geometric for the errors, with 95% t intervals." + self.off_scale_note(),
+            *results.notes,
+        ]
         with figure(folder / "figure", results.title, notes, (11, 3.6)) as canvas:
             panels = canvas.subplots(1, 3, sharex=True)
             panels[1].sharey(panels[0])
