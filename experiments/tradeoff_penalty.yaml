@@ -2,7 +2,7 @@ title: The penalty search in the tradeoff simulation at α = 1 (environment-mode
 
 sweep: [data=tradeoff, data.alpha=1]
 profiles:
-  paper: [seed=range(20)]
+  paper: [seed=range(15)]
   quick: [seed=range(3)]
 methods:
   IRM:

@@ -15,9 +15,13 @@ from ood.harness.config.compose import build
 from ood.harness.config.schema import Method
 from ood.harness.runs.identity import fingerprint, short_hash
 from ood.harness.runs.jobs import Job
+from ood.models.neural.model import NeuralModel
 from ood.models.tuned import Tuned
 
 FOLD_FORMAT = 1
+_LATER = {"backbone_settings", "optimizer", "momentum", "schedule", "schedule_warmup", "augment"}
+_LATER |= {"environment_rows", "steps_per_epoch", "divergence_factor"}
+"""The settings that a network did not have in that release."""
 
 
 def earlier_fold(job: Job, method: Method, folds: Folds) -> Scored | None:
@@ -26,8 +30,9 @@ def earlier_fold(job: Job, method: Method, folds: Folds) -> Scored | None:
     assert isinstance(model, Tuned) and job.source
     if job.config.force or not folder.is_dir() or "kept" in model.identity():  # it ignored a candidate's epochs
         return None
-    plain = build(Model, job.config.model, "model").settings()
-    base = {name: value for name, value in plain.items() if value or name != "backbone_settings"}
+    plain = build(Model, job.config.model, "model")
+    later = _LATER - plain.model_dump(exclude_defaults=True).keys() if isinstance(plain, NeuralModel) else set()
+    base = {name: value for name, value in plain.settings().items() if name not in later}
     earlier = model.changed(base=base | method.base | model.base)
     own = {key: value for key, value in fingerprint(earlier).items() if key != "identity"}
     data = job.source.checksum, digest(folds.by_site, folds.random), asked["random_split"], asked["trials"]

@@ -101,6 +101,8 @@ class _Literals(TorchFunctionMode):
         if func in (torch.tensor, torch.as_tensor) and torch.device(kwargs.get("device") or "cpu") == DEVICE:
             data = args[0] if isinstance(args[0], Tensor) else func(*args, **kwargs | {"device": None})
             return data.to(DEVICE, kwargs.get("dtype"))
+        if func == vars(torch._C.TensorBase)["data"].__set__ and isinstance(args[0], Pretend):
+            args[0].values_on_host = args[1].values_on_host
         if func in (Tensor.__getitem__, Tensor.__setitem__) and isinstance(args[1], list):
             args = (args[0], torch.tensor(args[1]), *args[2:])
         return func(*args, **kwargs)

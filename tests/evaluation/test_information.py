@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import entr
 from scipy.stats import norm
 from sklearn.feature_selection._mutual_info import _compute_mi_cc
 from sklearn.metrics import adjusted_rand_score
 
+from ood import info
 from ood.core import Benchmark, Categorical, ConfigError, Gaussian, Split, Task
 from ood.data.simulated.confounded import Confounded
 from ood.evaluation import Arrays, Note, authors
 from ood.evaluation.embedding import Embedding, agreement
-from ood.evaluation.information import Information, summarize
+from ood.evaluation.information import Information, headline, summarize
 from ood.evaluation.rounds import Rounds, settles
 from ood.info import mutual_information
 from ood.models.references import Constant, Linear
@@ -158,3 +160,27 @@ def test_a_boosters_information_lies_between_that_of_the_environment_and_all_the
     test, model = benchmark["test_id"], XGBoost(n_estimators=40, max_depth=5, learning_rate=0.3).fit(benchmark["train"])
     floor = mutual_information(test.target, test.environment)
     assert floor - 0.03 < mutual_information(test.target, model.predict(test.inputs).point()) < floor + 0.15
+
+
+def test_the_probability_tells_what_the_likeliest_class_hides():
+    """Class 0 is always the likeliest, and is nearly certain in one environment."""
+    rng, site = np.random.default_rng(0), np.arange(4000) % 2
+    shares = np.array([[0.98, 0.01, 0.01], [0.4, 0.3, 0.3]])[site]
+    y = (rng.random((4000, 1)) > shares.cumsum(axis=1)).sum(axis=1)
+    found = headline(Split(shares, y, site, Task("multiclass", 3)), Categorical(np.log(shares)))
+    exact = stats.entropy(shares.mean(axis=0)) - stats.entropy(shares, axis=1).mean()
+    assert info.mutual_information(*found["predictive_information"]) == pytest.approx(exact, abs=0.02) and exact > 0.2
+    assert info.conditional_mutual_information(*found["sufficiency"]) == pytest.approx(0, abs=0.005)
+
+
+def test_raw_features_get_a_view_that_outliers_do_not_spoil():
+    rng, site = np.random.default_rng(0), np.arange(300) % 3
+    x = np.column_stack([site + rng.normal(0, 0.1, 300), -site + rng.normal(0, 0.1, 300)])
+    x[:4] = [[500, 0], [0, 500], [-400, 0], [0, -600]]
+    rows = Split(x, rng.normal(size=300), site, Task("regression"))
+    benchmark, model = Benchmark({"train": rows, "test_ood": rows}, "synthetic"), Linear().fit(rows)
+    found = Embedding(best_view=True, projections=()).evaluate(
+        benchmark, model, dict.fromkeys(benchmark.splits, model.predict(x))
+    )
+    scores = {row[2]: row[3] for row in found if row[:2] == ("test_ood", "all")}
+    assert scores["ari"] < 0.1 and scores["ari_best"] > 0.9

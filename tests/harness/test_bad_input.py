@@ -33,7 +33,7 @@ from tests.samples import SMALL, USER
         ("data.alpha=${nope}", "nope"),
         ("device=tpu", "'auto', 'cpu' or 'cuda'"),
         ("device=cuda model=linear", "no CUDA GPU"),
-        ("model=clove", "target is regression. Models that fit: catboost, constant, erm, glmm, gpboost, groupdro, irm"),
+        ("model=clove", "target is regression. Models that fit: arm, catboost, constant, coral, dann, eqrm, erm"),
         (
             "data=california model=ngmm",
             r"made from the target \(use data\.split=region\).*fit: catboost, constant, erm, linear, random_t",
@@ -66,7 +66,7 @@ def test_it_is_refused_before_any_work(ood, monkeypatch, arguments, message):
     monkeypatch.setattr(device, "cuda_device_count", lambda: 0)
     result = ood(*arguments.split(), status=1)
     assert re.match(f"error: .*{message}", result.err, re.DOTALL), result.err
-    assert len(result.err) < 700 and not ood.folders
+    assert len(result.err) < 900 and not ood.folders
     assert [experiment.name for experiment in ood.client.search_experiments()] in ([], ["Default"])
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 from ood.core import ConfigError, Model
 from ood.harness.config.compose import CONF, Composer
@@ -122,8 +121,9 @@ def test_a_models_yaml_shows_every_key(model, composer):
 @pytest.mark.parametrize("profile", ["quick", pytest.param("paper", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("experiment", names("experiment"))
 def test_every_experiment_plans_in_both_profiles_with_both_references(experiment, profile, composer):
-    assert profile in yaml.safe_load((CONF / "experiment" / f"{experiment}.yaml").read_text())["profiles"]
-    jobs = PlannedExperiment.of(composer, experiment, [f"profile={profile}", "seed=0"]).jobs
+    planned = PlannedExperiment.of(composer, experiment, [f"profile={profile}", "seed=0"])
+    jobs = planned.jobs
+    assert profile in planned.spec.profiles
     # Diagrams have no runs, and a linear model of all pixels is too large for Camelyon17 and the protocol.
     references = {"environment_diagrams": set(), "confounding_graph": set()}
     references |= {name: {"constant"} for name in names("experiment") if name.startswith(("camelyon", "domainbed"))}

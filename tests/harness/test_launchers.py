@@ -93,7 +93,7 @@ def test_only_catboost_on_a_gpu_is_another_run(monkeypatch):
 def test_metrics_written_in_bulk_are_those_that_mlflows_client_writes(ood, monkeypatch):
     command = [*SMALL, "model=xgboost", "model.n_estimators=3"]
     ood(*command)
-    monkeypatch.setattr(bulk, "_METRIC_COLUMNS", {"another", "schema"})
+    monkeypatch.setattr(bulk, "_metric_rows", lambda *run: {"metrics": [{"another": 1, "schema": 2}]})
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "by the client")
     ood(*command)
     with closing(sqlite3.connect(ood.store / "mlflow.db")) as database:

@@ -109,14 +109,16 @@ def test_a_store_is_backed_up_for_a_newer_mlflow_and_refused_by_an_older(ood):
     assert "written by MLflow 99.0" in ood(*LINEAR, status=1).err
 
 
-def test_a_failure_while_logging_loses_nothing(ood, monkeypatch):
+@pytest.mark.parametrize("by_client", [True, False])
+def test_a_failure_while_logging_loses_nothing(ood, monkeypatch, by_client):
     def full_disk(*arguments):
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
         patch.setattr(Tracker, "_log", full_disk)
+        patch.setattr("ood.harness.tracking.sql.insert_run", (lambda *run: False) if by_client else full_disk)
         assert "Finished runs are kept" in ood(*LINEAR, "-m", "seed=0,1", status=1).err
-    assert [run.info.status for run in ood.logged()] == ["FAILED"]
+    assert [run.info.status for run in ood.logged()] == ["FAILED"] * by_client
     assert "Reusing 2" in ood(*LINEAR, "-m", "seed=0,1").err
     assert [run.info.status for run in ood.logged()] == ["FINISHED"] * 2
 

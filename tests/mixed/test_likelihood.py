@@ -3,9 +3,11 @@ import pytest
 import torch
 from scipy import integrate, special, stats
 
-from ood.core import OodError
+from ood.core import OodError, Task
 from ood.mixed import intercept_posterior, marginal_log_likelihood
 from ood.mixed.integrals import marginal_logit
+from ood.models.neural.ngmm import NGMM
+from ood.models.neural.objectives import Batch
 from scripts.quadrature_accuracy import draw, error
 
 TOLERANCE = {"bernoulli": 1e-5, "poisson": 1e-4}
@@ -123,3 +125,15 @@ def test_the_marginal_probability_is_eq_13_and_keeps_the_sign():
 def test_bad_arguments_name_their_cause(change, message):
     with pytest.raises(OodError, match=message):
         marginal_log_likelihood(**{"eta": ETA, "y": Y, "groups": GROUPS, "sigma": 1.0} | change)
+
+
+def test_the_row_likelihood_is_that_of_a_normal_with_both_variances():
+    eta, y = torch.tensor([[[0.5], [1.0], [-2.0]]]), torch.tensor([[1.0, 0.0, 0.5]])
+    model, scales = (
+        NGMM(likelihood="row"),
+        {"log_sigma": torch.full((1, 1), 0.3), "log_noise": torch.full((1, 1), -0.2)},
+    )
+    model._task = Task("regression")
+    batch = Batch(model.task, eta, y, torch.zeros((1, 3), dtype=torch.long), 1, scales, {}, mean_rows=3)
+    expected = -torch.distributions.Normal(eta[..., 0], np.hypot(np.exp(0.3), np.exp(-0.2))).log_prob(y).mean()
+    assert model.objective(batch).item() == pytest.approx(expected.item())

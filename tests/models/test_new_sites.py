@@ -211,8 +211,8 @@ def test_a_multiclass_replica_that_diverges_leaves_its_stack_alone():
     models = [NGMM(epochs=1, seed=seed) for seed in range(2)]
     prepare = NGMM._prepare
 
-    def spoil(model, train):
-        prepare(model, train)
+    def spoil(model, *rows):
+        prepare(model, *rows)
         model._network.offset.fill_(np.nan if model.seed else 0)
 
     with pytest.MonkeyPatch.context() as patched:

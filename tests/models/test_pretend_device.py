@@ -9,6 +9,13 @@ from ood.mixed import integrals, vectors
 from ood.mixed.segments import Segments
 from ood.models.neural.baselines import ERM, IRM, CLoVE, GroupDRO, Sufficient, VaREx
 from ood.models.neural.context import NGMMContext
+from ood.models.neural.methods.arm import ARM
+from ood.models.neural.methods.coral import CORAL
+from ood.models.neural.methods.dann import DANN
+from ood.models.neural.methods.eqrm import EQRM
+from ood.models.neural.methods.fishr import Fishr
+from ood.models.neural.methods.mixup import Mixup
+from ood.models.neural.methods.mmd import MMD
 from ood.models.neural.ngmm import NGMM
 from scripts.bench import cases, operations
 from scripts.bench.pretend import DEVICE, counted_steps, pretend_device
@@ -64,6 +71,12 @@ def test_every_backbone_with_every_objective(backbone, kind, request, tmp_path):
 @pytest.mark.parametrize("settings", [{}, {"slopes": 2}, {"likelihood": "environment", "chunk_size": 5}], ids=str)
 def test_ngmm_with_every_outcome(task, settings):
     assert_trains_as_on_the_cpu(NGMM(**SMALL, **settings), sites(task, sizes=(8,) * 3))
+
+
+@pytest.mark.parametrize("kind", [CORAL, MMD, DANN, Mixup, Fishr, EQRM, ARM])
+@pytest.mark.parametrize("settings", [{}, {"environment_rows": 4}], ids=["shuffled", "blocks"])
+def test_domainbeds_methods(kind, settings):
+    assert_trains_as_on_the_cpu(kind(**SMALL, **settings), sites(Task("binary"), sizes=(8,) * 3))
 
 
 def test_the_ode_and_a_fit_that_uses_the_context():

@@ -51,7 +51,7 @@ def test_table_1_and_figure_5_on_the_official_layouts(ood, generated_data):
 
 def test_figure_4(ood, generated_data):
     table = run(ood, "colored_mnist_gap", generated_data)
-    assert len(table) == 2 * 5 * 8 and table["mean"].notna().all()
+    assert len(table) == 2 * 5 * 9 and table["mean"].notna().all()
     runs = [run.data for run in ood.logged("colored_mnist_gap") if run.data.tags.get("method") == "IRM"]
     (irm,) = [run.metrics for run in runs if run.params["data.regime"] == "causal"]
     gap = irm["environments/test_ood/bayes_accuracy/r-0.20"] - irm["environments/test_ood/accuracy/r-0.20"]

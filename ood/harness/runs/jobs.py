@@ -58,7 +58,8 @@ class Job:
 
     @cached_property
     def score_id(self) -> str:
-        return short_hash(fingerprint(self.evaluator), length=8)
+        revision = self.evaluator.revision_on(self.task) if self.task else 0
+        return short_hash(fingerprint(self.evaluator), *[revision] * bool(revision), length=8)
 
     @property
     def title(self) -> str:

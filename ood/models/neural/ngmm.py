@@ -226,10 +226,8 @@ class NGMM(MixedModel, NeuralModel):
         self.summary["sigma"] = self.sigma
         if self.task.family.is_gaussian:
             self.summary["noise"] = self.noise
-        enough = self.summary.get(
-            "nodes"
-        )  # for the likelihood, as Newton's method has checked; moments take a few more
-        self._learn_sites(train, self._training_prior(len(train.environments())), int(enough) + 4 if enough else None)
+        enough = self.summary.get("nodes")  # for the likelihood, as Newton's method has checked; predictions take more
+        self._learn_sites(train, self._training_prior(len(train.environments())), 2 * int(enough) if enough else None)
 
     def _training_prior(self, sites: int) -> Prior:
         return self._prior(sites, None)

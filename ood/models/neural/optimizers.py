@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -69,8 +70,9 @@ class _Flat:
         self.values = torch.cat([parameter.detach().flatten(1) for parameter in self.parameters], dim=1)
         for parameter, view in zip(self.parameters, self.views(self.values), strict=True):
             parameter.data = view
+        like: dict[str, Any] = {"dtype": self.values.dtype, "device": self.values.device}
         self.rate, self.decay = (
-            self.values.new_tensor([[own[key]] for own in replicas]) for key in ("lr", "weight_decay")
+            torch.tensor([[own[key]] for own in replicas], **like) for key in ("lr", "weight_decay")
         )
         self.decays = any(own["weight_decay"] for own in replicas)
         self.gradient, self.first, self.second = (torch.zeros_like(self.values) for _ in range(3))
@@ -78,11 +80,11 @@ class _Flat:
         self.root, self.corrected = torch.zeros_like(self.rate), torch.zeros_like(self.rate)  # Adam's bias corrections
         whole = self.values, self.gradient, self.first, self.second, self.rate, self.decay, self.root, self.corrected
         size = max(_CACHED // self.values.shape[1], 1) if self.values.is_cpu else len(replicas)
-        self.parts = list(zip(*(each.split(size) for each in whole), strict=True))
+        self.parts = [[each[at : at + size] for each in whole] for at in range(0, len(replicas), size)]
 
     def views(self, flat: Tensor) -> list[Tensor]:
-        parts = flat.split([parameter[0].numel() for parameter in self.parameters], dim=1)
-        return [part.view_as(parameter) for part, parameter in zip(parts, self.parameters, strict=True)]
+        edges = pairwise(accumulate((parameter[0].numel() for parameter in self.parameters), initial=0))
+        return [flat[:, a:b].view_as(parameter) for (a, b), parameter in zip(edges, self.parameters, strict=True)]
 
     def update(self, kind: str, share: float) -> None:
         found = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
@@ -100,8 +102,7 @@ class _Flat:
                 continue
             first.lerp_(gradient, 1 - self.momentum)
             second.lerp_(gradient.square_(), 1 - _BETA_2)
-            scale = torch.sqrt(second, out=gradient).add_(root, alpha=_EPSILON)
-            values.addcmul_(torch.div(first, scale, out=scale), corrected, value=-share)
+            values.addcdiv_(first, second.sqrt().add_(root, alpha=_EPSILON).div_(corrected), value=-share)
 
 
 Optimizer = torch.optim.Optimizer | StackOptimizer

@@ -24,17 +24,13 @@ class MMD(Penalized):
 
     gammas: tuple[PositiveFloat, ...] = Field((0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0), min_length=1)
 
-    @property
-    def is_replayable(self) -> bool:
-        return False  # each step sends the γ to the device
-
     def penalty(self, batch: Batch) -> Tensor:
         import torch
 
         from ood.models.neural.gradients import with_gradient
 
         z = batch.features.detach()
-        z, gammas = z - z.mean(dim=1, keepdim=True), z.new_tensor(self.gammas)
+        z, gammas = z - z.mean(dim=1, keepdim=True), torch.cat([z.new_full((1,), each) for each in self.gammas])
         lengths, weights = z.square().sum(dim=2, keepdim=True), self._weights(batch)
         mixture = torch.stack([torch.ones_like(gammas), -4 * gammas])
         size, values, gradients = max(_CACHED // z.shape[1] ** 2, 1) if z.is_cpu else len(z), [], []
