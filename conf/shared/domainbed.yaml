@@ -18,3 +18,4 @@ profiles:
 report:
   _target_: ood.reports.protocol.ProtocolTable
   rules: ${experiment.protocol.rules}
+  environments: ${experiment.protocol.environments}

@@ -23,10 +23,11 @@ _MEAN = "mean"
 class ProtocolTable(Report):
     """``table`` has the scores and ``selection`` the chosen settings. Differences are from the first method.
 
-    ``published`` gives, by rule and method, the published score in each environment and then their mean.
+    ``published`` gives, by rule and method, the published score in each of ``environments`` and then their mean.
     """
 
     rules: tuple[RuleName, ...] = Field(min_length=1)
+    environments: tuple[str, ...] = ()
     published: dict[RuleName, dict[str, list[float]]] = Field(default_factory=dict)
 
     def draw(self, results: Results, folder: Path) -> None:
@@ -94,7 +95,9 @@ class ProtocolTable(Report):
         """A row of the table, and its numbers."""
         first, digits = by_trial.index[0][1], 1 if scale == 100 else 3
         own, base = (by_trial.xs((rule, name), level=[0, 1]) for name in (method, first))
-        theirs = dict(zip(own.columns, published.get(rule, {}).get(method, []), strict=False))
+        theirs = dict(zip([*self.environments, _MEAN], published.get(rule, {}).get(method, []), strict=False))
+        if not set(self.environments) <= set(own.columns):
+            theirs.pop(_MEAN, None)
         shown, numbers = {"selected by": RULES[rule].label, "method": method}, []
         for column, values in own.assign(**{(gap := f"difference from {first}"): own[_MEAN] - base[_MEAN]}).items():
             mean, error = values.mean(skipna=False), values.sem(skipna=False)

@@ -78,7 +78,9 @@ def test_the_table_on_a_case_worked_by_hand(tmp_path):
                 runs.append({"run": len(runs), "data.test_sites": (site,), **own})
                 scores += [(len(runs) - 1, "val", "mean", val), (len(runs) - 1, "test_ood", site, test)]
     scores = pd.DataFrame(scores, columns=["run", "split", "environment", "value"]).assign(metric="accuracy")
-    report = ProtocolTable(rules=["training_domain"], published={"training_domain": {"B": [1, 2, 3]}})
+    report = ProtocolTable(
+        rules=["training_domain"], environments=["y", "x"], published={"training_domain": {"B": [2, 1, 3]}}
+    )
     report.draw(Results("T", pd.DataFrame(runs), scores, []), tmp_path)
     row = "| B | 75.0 ± 5.0 (1.0) | 85.0 ± 15.0 (2.0) | 80.0 ± 10.0 (3.0) | 75.0 ± 5.0 | +20.0 (-107.1 to +147.1) |"
     assert (

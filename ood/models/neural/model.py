@@ -253,6 +253,9 @@ class NeuralModel(Recipe):
 
         if self._is_frozen:
             inputs = self._frozen_features(inputs)
+            if self._network.offset.dtype.itemsize == 4 and self.clip_features is None:  # they have no gaps to fill
+                mean, scale = (self.arrays[f"feature_{name}"].astype(np.float32) for name in ("mean", "scale"))
+                return self._network.tensor((inputs - mean) / scale)
         if isinstance(inputs, Images | Graphs):
             return Stream(inputs, self._network.offset.device)
         if inputs.ndim == 2:
