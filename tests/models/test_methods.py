@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from ood.core import ConfigError, Model, Split, Task
+from ood.core import Model, Split, Task
 from ood.models.neural.augmentation import augmented
 from ood.models.neural.averaging import valley
 from ood.models.neural.baselines import ERM, IRM
@@ -225,5 +225,13 @@ def test_augmentation_follows_the_seed_and_leaves_predictions_alone():
     first.save("model")
     outputs = [model.outputs(train.inputs) for model in (first, second, Model.load("model"), plain)]
     assert [np.array_equal(each, outputs[0]) for each in outputs] == [True, True, True, False]
-    with pytest.raises(ConfigError, match="chunk_size to 20"):
-        Mixup(chunk_size=8).fit(train)
+    in_chunks = Mixup(epochs=2, chunk_size=8).fit(train)  # its steps stay whole
+    assert in_chunks.outputs(train.inputs) == pytest.approx(outputs[-1], abs=1e-5)
+
+
+def test_a_penalty_may_be_one_number_for_a_lone_fit():
+    class Mine(IRM):
+        def penalty(self, batch):
+            return batch.risks.max() if batch.step else 0.0
+
+    assert Mine(epochs=1).fit(sites(Task("binary"))).curves["penalty"][0] > 0

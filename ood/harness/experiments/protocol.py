@@ -22,7 +22,7 @@ from ood.models.neural.model import NeuralModel
 
 METHODS = ("erm", "irm", "varex", "groupdro", "coral", "mmd", "dann", "mixup", "fishr", "eqrm", "arm", "ngmm")
 MOST_RUNS = 100_000
-_STACK = 256
+_STACK, _STACKED_BLOCKS = 256, 1024  # a step has a block of rows per replica and environment
 _PAIRS_BY_DEFAULT = range(4, 9)  # environments; with three, a pair leaves one to train on
 
 
@@ -55,7 +55,8 @@ def spec_of(composer: Composer, overrides: Sequence[str]) -> Experiment:
 
 def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[str], methods: int = 1) -> Iterator[Job]:
     """One method's runs. Only one per held-out set is composed; the others are copies with their own settings."""
-    own = [f"seed=range({protocol.trials})", f"stack={_STACK}", "eval=held_out"]
+    stack = min(max(_STACKED_BLOCKS // max(len(protocol.environments), 1), 1), _STACK)
+    own = [f"seed=range({protocol.trials})", f"stack={stack}", "eval=held_out"]
     own += ["data.val_fraction=0.2", "data.test_id_fraction=0"]
     axes = Sweep.of([*own, *[f"eval.metric={protocol.metric}"] * bool(protocol.metric), *overrides]).axes
     seeds, held_outs = [int(str(parse(text).value())) for text in axes.pop("seed")], _held_outs(protocol)

@@ -105,7 +105,10 @@ class NeuralModel(Recipe):
         return False
 
     def altered(self, inputs: Tensor, batch: Batch) -> Tensor:
-        """With ``alters_inputs``, what the backbone gets in training. The batch has no outputs yet."""
+        """With ``alters_inputs``, what the backbone gets in training. The batch has no outputs yet.
+
+        Such a step is never cut into chunks.
+        """
         return inputs
 
     def phase(self, step: int) -> int:
@@ -118,9 +121,14 @@ class NeuralModel(Recipe):
         return self._module is None and all(name.startswith("ood.") for name in (self.target(), self.backbone))
 
     @property
+    def _draws_in_torch(self) -> bool:
+        """No built-in layer does."""
+        return bool(self.augment) or not self._is_built_in
+
+    @property
     def is_replayable(self) -> bool:
         """Whether a GPU may record a step and replay it."""
-        return self._is_built_in and not (self.augment or self.is_scheduled or self.optimizer == "sgd")
+        return not (self._draws_in_torch or self.is_scheduled or self.optimizer == "sgd")
 
     @property
     def takes_small_steps(self) -> bool:
@@ -197,7 +205,7 @@ class NeuralModel(Recipe):
 
         self._prepare(train)
         val_rows = None if val is None else self._rows(val)
-        with nullcontext() if self._is_built_in and not self.augment else own_randomness(self.seed):
+        with own_randomness(self.seed) if self._draws_in_torch else nullcontext():
             Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
         self._finish(train)
 

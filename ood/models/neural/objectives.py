@@ -107,8 +107,8 @@ class Batch:
     def log(self, curve: str, values: Tensor) -> Tensor:
         """Add one value per replica to a curve, which gets their mean over each epoch. It returns the values."""
         if (key := LOGGED + curve) not in self.state:
-            self.state[key] = values.new_zeros(len(values))
-        self.state[key].add_(values.detach())
+            self.state[key] = self.outputs.new_zeros(len(self.target))
+        self.state[key].add_(values if isinstance(values, float | int) else values.detach())
         return values
 
 

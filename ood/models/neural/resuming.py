@@ -48,7 +48,7 @@ def resume(checkpoint: Checkpoint, trainer: TrainingState, optimizer: Optimizer,
     trainer.step, trainer.epoch_steps = values["step"], values.get("epoch_steps", 0)
     if "epoch" in tensors:
         trainer.epoch_total.copy_(tensors.pop("epoch")["total"])
-    if (state := tensors.pop("random", None)) and not trainer.model.is_replayable:  # no built-in layer draws
+    if (state := tensors.pop("random", None)) and trainer.model._draws_in_torch:
         set_random_state(state)
     trainer.errors.update({index: DivergenceError(message) for index, message in values.get("errors", [])})
     for model, rng, own in zip(trainer.models, rngs, [values, *values.get("others", [])], strict=True):

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood.core import ConfigError, DivergenceError
+from ood.core import DivergenceError
 from ood.core.progress import progress
 from ood.core.seeds import stream
 from ood.models.neural import averaging
@@ -43,6 +43,7 @@ class Trainer(TrainingState):
         self.task, self.learned = self.model.task, dict(self.network.learned)
         settings = {name: [getattr(model, name) for model in self.models] for name in self.model.per_replica}
         self.varied = {name: self.network.tensor(np.array(v)) for name, v in settings.items() if len(set(v)) > 1}
+        self.step_chunk = sys.maxsize if self.model.alters_inputs else self.model.chunk_size
         self.helpers = self.network.helper_modules
         self.draws: Tensor | None = None
         """The random numbers of the current epoch, (steps, replicas, numbers)."""
@@ -130,21 +131,16 @@ class Trainer(TrainingState):
         split, order = self.train.arranged(order)
         mean_rows, left = sum(sizes) / len(sizes), slice(self.epoch_steps, None)
         on_host, steps = order.split(sizes, dim=1)[left], send(order, self.device).split(sizes, dim=1)[left]
-        resetting = (
-            self.models
-            if getattr(self.model, "reset_optimizer", not self.model._is_built_in) or not self.others
-            else []
-        )
         with closing(self._read_ahead(split, on_host)) as chunks:
             for rows in progress(steps, "steps", initial=self.epoch_steps, total=len(sizes)):
-                if restarting := [at for at, model in enumerate(resetting) if model.restarts_optimizer(self.step)]:
+                if restarting := [at for at, model in enumerate(self.models) if model.restarts_optimizer(self.step)]:
                     restart(optimizer, restarting)
                 if self.model.is_scheduled:
                     scale_rates(optimizer, self.model.rate_share(self.step, self.model.epochs * len(sizes)))
                 step: Callable[..., Tensor] = partial(self._step, optimizer, split, mean_rows)
                 read: list[Any] = []
                 if isinstance(split.inputs, Stream):
-                    read = [next(chunks) if rows.shape[1] <= self.model.chunk_size else chunks]
+                    read = [next(chunks) if rows.shape[1] <= self.step_chunk else chunks]
                 if self._can_replay(rows.shape[1], read):
                     step = self.replays.setdefault((rows.shape, mean_rows, self.model.phase(self.step)), Replay(step))
                 self.epoch_total += step(rows, *read)
@@ -159,7 +155,7 @@ class Trainer(TrainingState):
 
     def _read_ahead(self, split: Rows, steps: Iterable[Tensor]) -> Generator[Any, None, None]:
         """The inputs of each pass through the network that ``backward`` makes in these steps."""
-        chunks = (rows.split(self.model.chunk_size, dim=1) for rows in steps)
+        chunks = (rows.split(min(self.step_chunk, rows.shape[1]), dim=1) for rows in steps)
         yield from take_each(split.inputs, chain.from_iterable(parts * min(len(parts), 2) for parts in chunks))
 
     def _can_replay(self, rows: int, read: list[Any]) -> bool:
@@ -188,7 +184,7 @@ class Trainer(TrainingState):
         if not self.network.training:
             self.network.train()
         split = split or self.train
-        feed, size, rows = split.inputs, self.model.chunk_size, rows.contiguous()
+        feed, size, rows = split.inputs, self.step_chunk, rows.contiguous()
         batch = self._batch(split, rows, self.network.offset, mean_rows)  # its outputs come after the pass
         batch.in_blocks, batch.draws = (
             self.model.in_blocks,
@@ -202,8 +198,6 @@ class Trainer(TrainingState):
             losses = self.model.objective(batch)
             losses.sum().backward()
             return losses.detach()
-        if self.model.alters_inputs:
-            raise ConfigError(f"This method needs a whole batch at once. Raise model.chunk_size to {rows.shape[1]}.")
         parts, leaves, states = rows.split(size, dim=1), list[Tensor](), list[dict[str, Tensor]]()
         chunks = (take(feed, part) for part in parts * 2) if inputs is None else inputs
 
