@@ -7,7 +7,7 @@ needs: MNIST, and about 15 minutes of one core
 sweep: [data=domainbed_colored_mnist]
 protocol:
   environments: ["+90%", "+80%", "-90%"]
-  settings: ${by_profile:6,1}
+  settings: ${by_profile:4,1}
   trials: ${by_profile:3,1}
   rules: [training_domain, oracle]
   fixed:

@@ -7,7 +7,7 @@ needs: MNIST, and about 15 minutes of one core
 sweep: [data=rotated_mnist]
 protocol:
   environments: ["0", "15", "30", "45", "60", "75"]
-  settings: ${by_profile:3,1}
+  settings: ${by_profile:2,1}
   trials: ${by_profile:3,1}
   rules: [training_domain, oracle]
   fixed:

@@ -19,7 +19,7 @@ protocol:
   rules: [training_domain]
   fixed:
     epochs: 1
-    steps_per_epoch: ${by_profile:1000,10}
+    steps_per_epoch: ${by_profile:500,10}
     selection: last
     learning_rate: 0.01
     schedule: cosine
@@ -27,7 +27,7 @@ protocol:
 
 notes:
   - >-
-    Reduced from DomainBed's size: one setting, not searched, for ${by_profile:'1,000',10} steps. It shows how much of the
+    Reduced from DomainBed's size: one setting, not searched, for ${by_profile:500,10} steps. It shows how much of the
     gap in domainbed_rotated is the network's.
 report:
   _target_: ood.reports.protocol.ProtocolTable
