@@ -2,7 +2,7 @@ defaults:
   - /shared/california_methods@_here_
   - _self_
 title: Leaves and the confounder in California Housing (boosting paper, Figure 4)
-needs: about 15 minutes of one core
+needs: about 30 minutes of one core
 
 sweep:
   - data=california

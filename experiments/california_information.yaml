@@ -2,7 +2,7 @@ defaults:
   - /shared/california_methods@_here_
   - _self_
 title: California Housing (boosting paper, Table 1)
-needs: about 15 minutes of one core
+needs: about 30 minutes of one core
 
 sweep:
   - data=california

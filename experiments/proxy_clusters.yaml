@@ -20,7 +20,7 @@ methods:
 notes:
   - >-
     30 trees of depth 3. Linear's representation is the raw features. In the authors' script the PCA panel is a second
-    t-SNE; here it is PCA.
+    t-SNE; here it is PCA. Their t-SNE stops after 300 iterations, and ours after 1,000.
 pooled_rows: true
 report:
   _target_: ood.reports.boosting.clusters.ClustersAndError
