@@ -22,6 +22,7 @@ notes:
     ${by_profile:128,64}-pixel images, without augmentation. The published numbers are of a ResNet-50 that is fine-tuned
     for 5,000 steps on augmented images of 224 pixels.
 report:
+  off_scale: [Constant]
   published:  # domainbed/results/2020_10_06_7df6f06 in DomainBed's repository
     training_domain:
       ERM: [84.7, 80.8, 97.2, 79.3, 85.5]

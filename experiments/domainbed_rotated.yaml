@@ -22,6 +22,7 @@ notes:
     environment, and its last weights count. The published numbers are of a CNN with 370,000 weights, 5,000 steps,
     a searched batch size and the best checkpoint.
 report:
+  off_scale: [Constant]
   published:  # domainbed/results/2020_10_06_7df6f06 in DomainBed's repository
     training_domain:
       ERM: [95.9, 98.9, 98.8, 98.9, 98.9, 96.4, 98.0]

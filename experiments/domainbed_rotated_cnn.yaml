@@ -33,6 +33,7 @@ report:
   _target_: ood.reports.protocol.ProtocolTable
   rules: [training_domain]
   environments: ${experiment.protocol.environments}
+  off_scale: [Constant]
   published:
     training_domain:
       ERM: [95.9, 98.9, 98.8, 98.9, 98.9, 96.4, 98.0]

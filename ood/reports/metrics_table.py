@@ -16,6 +16,8 @@ from ood.reports.tables import mean_and_sd, write_table
 if TYPE_CHECKING:
     import pandas as pd
 
+_WIDEST = 6  # panels
+
 
 class Cell(Component):
     """Where a score is measured."""
@@ -53,14 +55,18 @@ class MetricsTable(Report):
         write_table(folder / "table", results.title, notes, self._shown(summary), summary)
         notes[0] = "Means over seeds, with 95% t intervals."
         groups, methods = list(summary["group"].unique()), list(summary["method"].unique())
-        size = (max(7.0, 1.5 + 1.8 * len(self.metrics)), 0.7 + len(groups) * (0.6 + 0.22 * len(methods)))
+        lines = -(-len(self.metrics) // _WIDEST)  # per group
+        columns = -(-len(self.metrics) // lines)
+        size = (max(7.0, 1.5 + 1.8 * columns), 0.7 + len(groups) * lines * (0.6 + 0.22 * len(methods)))
         with figure(folder / "figure", results.title, notes, size) as canvas:
-            panels = canvas.subplots(len(groups), len(self.metrics), sharey=True, squeeze=False)
-            for row, group in zip(panels, groups, strict=True):
+            panels = canvas.subplots(len(groups) * lines, columns, sharey=True, squeeze=False)
+            for row, group in zip(panels.reshape(len(groups), -1), groups, strict=True):
                 row[0].set_ylabel(group, fontweight="bold")
-                for axes, (metric, label) in zip(row, self.metrics.items(), strict=True):
+                for axes, (metric, label) in zip(row, self.metrics.items(), strict=False):
                     _dots(axes, summary[(summary["group"] == group) & (summary["metric"] == metric)], methods)
                     axes.set_xlabel(label)
+                for axes in row[len(self.metrics) :]:
+                    axes.axis("off")
             if reported:
                 canvas.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
 

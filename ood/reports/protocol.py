@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core.scores import HIGHER_IS_BETTER, environment_label
-from ood.reports.report import Report, Results, half_width
+from ood.reports.report import Results, ScaledReport, half_width
 from ood.reports.selection_rules import RULES, RuleName, final_scores
 from ood.reports.style import figure
 from ood.reports.tables import mean_and_sd, write_table
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MEAN = "mean"
 
 
-class ProtocolTable(Report):
+class ProtocolTable(ScaledReport):
     """``table`` has the scores and ``selection`` the chosen settings. Differences are from the first method.
 
     ``published`` gives, by rule and method, the published score in each of ``environments`` and then their mean.
@@ -60,7 +60,9 @@ class ProtocolTable(Report):
         columns = ["rule", "method", "environment", "trial", "settings"]
         write_table(folder / "selection", f"{results.title}: the chosen settings", notes[1:], listed[columns], listed)
         notes[0] = f"Test {name}, as the mean over held-out environments, with its 95% t interval over trials."
-        self._figure(folder / "figure", results.title, notes, numbers[numbers["environment"] == _MEAN], name)
+        notes[0] += self.off_scale_note()
+        drawn = numbers[(numbers["environment"] == _MEAN) & ~numbers["method"].isin(self.off_scale)]
+        self._figure(folder / "figure", results.title, notes, drawn, name)
 
     def chosen(self, runs: pd.DataFrame, scores: pd.DataFrame, metric: str) -> pd.DataFrame:
         """A row per rule, method, trial and test environment, with the chosen run, its settings and its test score."""

@@ -49,7 +49,7 @@ class TradeoffCurves(ScaledReport):
                     bottom.set_yscale("symlog", linthresh=0.01)
                     bottom.set_ylim(bottom=-0.005)
             panels[0, 0].set_ylabel("environment-average risk (nats)")
-            panels[1, 0].set_ylabel(f"excess over Bayes, same rows (nats{', linear to 0.01' * self.log})")
+            panels[1, 0].set_ylabel("excess over Bayes, same rows (nats)" + "\nlinear up to 0.01" * self.log)
             canvas.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right center")
 
     def _curves(self, axes: Any, summary: pd.DataFrame, dodge: float) -> None:
