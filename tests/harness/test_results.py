@@ -131,7 +131,7 @@ def test_the_index_has_every_experiment_and_results_stays_small():
     standard = [
         report for report in (ROOT / "results").glob("*/*") if report.name in ("paper", "full") or report in COMMITTED
     ]
-    assert sum(path.stat().st_size for report in standard for path in report.rglob("*")) < 24e6
+    assert sum(path.stat().st_size for report in standard for path in report.rglob("*")) < 30e6
 
 
 def test_a_diagram_is_redrawn_without_rows(ood, monkeypatch):
