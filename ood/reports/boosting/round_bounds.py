@@ -39,7 +39,7 @@ class RoundBounds(Report):
         notes = [f"{opening} A line or a point per seed; dashed lines are the controls' means.", *results.notes]
         methods = list(results.runs["method"].unique())
         with figure(folder / "figure", results.title, notes, (11, 8)) as canvas:
-            curves, bounds = canvas.subfigures(2, height_ratios=(2.2, 1))
+            curves, bounds = canvas.subfigures(2, height_ratios=(2.2, 1), squeeze=False)[:, 0]
             panels = curves.subplots(2, 2, sharex=True).ravel()
             for axes, goal in zip(bounds.subplots(1, 2, sharex=True), _GOALS, strict=True):
                 self._bounds(axes, results, split, goal)
