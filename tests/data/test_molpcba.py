@@ -100,7 +100,11 @@ def test_a_run_says_if_the_first_four_are_the_papers(root, tmp_path):
     found = [load(MolPCBA(rank=rank, rule_rows=50), tmp_path)[0].notes for rank in (1, 2, 3, 4)]
     assert {notes[0].split()[-1] for notes in found} == {f"{assay}." for assay in PAPER_ASSAYS}
     assert "PCBA-1030" in found[0][1] and found[0][1].endswith("The first four are the paper's four.")
-    assert load(MolPCBA(), tmp_path)[0].notes[1].endswith("no assay. The first four are not the paper's four.")
+    assert (
+        load(MolPCBA(), tmp_path)[0]
+        .notes[1]
+        .endswith("no assay. Those are 0 assays. The first four are not the paper's four.")
+    )
     with pytest.raises(ConfigError, match=r"data\.rank=15 is too high"):
         load(MolPCBA(rank=15, rule_rows=50), tmp_path)
 
