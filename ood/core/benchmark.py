@@ -217,7 +217,14 @@ class Split:
 
     def environments(self) -> list[str]:
         """The names of the environments that have rows here."""
-        return [self.environment_names[index] for index in np.unique(self.environment)]
+        return [self.environment_names[index] for index in np.flatnonzero(self._has_rows())]
+
+    def environment_index(self) -> np.ndarray:
+        """Each row's place in ``environments()``."""
+        return (np.cumsum(self._has_rows()) - 1)[self.environment.astype(np.intp, copy=False)]
+
+    def _has_rows(self) -> np.ndarray:
+        return np.bincount(self.environment.astype(np.intp, copy=False)) > 0
 
     def without_truth(self) -> Split:
         return replace(self, truth=Truth())

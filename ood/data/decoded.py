@@ -191,5 +191,5 @@ def drop_invalid(table: pd.DataFrame, problems: Mapping[int, str], share: float,
 
 def _with_own_names(split: Split) -> Split:
     """The split, naming only its own environments: a whole data set can have 100,000."""
-    environment = np.unique(split.environment, return_inverse=True)[1]
+    environment = split.environment_index()
     return Split(split.inputs, split.target, environment, split.task, tuple(split.environments()))

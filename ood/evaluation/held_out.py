@@ -38,7 +38,7 @@ class HeldOut(Evaluator):
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         metric, val, test = self.metric_of(benchmark.task), benchmark["val"], benchmark["test_ood"]
-        each = SCORES[metric](predictions["val"], val.target, np.unique(val.environment, return_inverse=True)[1])
+        each = SCORES[metric](predictions["val"], val.target, val.environment_index())
         if not np.isnan(each).all():
             yield "val", "mean", metric, float(np.nanmean(each))
         for code in np.unique(test.environment):

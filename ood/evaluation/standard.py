@@ -29,7 +29,7 @@ class Standard(Evaluator):
         if any(split.weights is not None for split in benchmark.splits.values()):
             yield Note("The scores count every row alike, whatever its weight.")
         for name, split in benchmark.splits.items():
-            groups = np.unique(split.environment, return_inverse=True)[1]
+            groups = split.environment_index()
             labels = list(map(environment_label, split.environments()))
             listed = np.flatnonzero(np.bincount(groups) >= self.min_listed_rows)
             measures, seen = self._measures(split, predictions[name]), benchmark["train"].truth.confounder

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ood.core import ConfigError, DataError
-from ood.info.neighbours import radii, within
+from ood.info.neighbours import each, radii, within
 from ood.info.variables import JITTER, Variable, comparable, read, spread
 
 _FEWEST_ROWS = 4
@@ -156,7 +156,8 @@ def _along_a_ridge(x: np.ndarray, y: np.ndarray, k: int | None) -> float | None:
     if _by_counting(along[pilot], across[pilot], nothing[pilot], None) > _RIDGE_REMAINDER:
         return None
     wide = k or int(np.clip(len(x) // 64, 3, 32))  # these terms are so smooth that many neighbours add no bias
-    y_gaps, r_gaps = (radii(Variable(nothing.codes, np.sort(line)[:, None]), wide)[0] for line in (y, r))
+    lines = [Variable(nothing.codes, np.sort(line)[:, None]) for line in (y, r)]
+    y_gaps, r_gaps = each(lambda line: radii(line, wide)[0], lines)
     ordered = np.sort(x)
     if min((ordered[wide:] - ordered[:-wide]).min(), y_gaps.min(), r_gaps.min()) < 10 * JITTER:
         return None
@@ -178,7 +179,8 @@ def _by_counting(x: Variable, y: Variable, z: Variable, k: int | None) -> float:
     radius, ks = radii(joint[order], k)
     psi = np.append([-np.inf, 0], 1 / np.arange(1, len(joint)))
     psi[1:] = psi[1:].cumsum()  # the digamma function, less a constant that cancels
-    return float(np.mean(psi[ks] - psi[within(x & z, radius)] - psi[within(y & z, radius)] + psi[within(z, radius)]))
+    xz, yz, only_z = each(lambda variable: psi[within(variable, radius)], [x & z, y & z, z])
+    return float(np.mean(psi[ks] - xz - yz + only_z))
 
 
 def _check_rows(variables: list[Variable], k: int | None) -> None:

@@ -5,14 +5,16 @@ One continuous column needs only a sort; more need a tree.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ood.core.threads import available_threads
 from ood.info.variables import Variable
 
+T = TypeVar("T")
 _PARALLEL_FROM = 5000  # rows; below it threads cost more than they save
 
 
@@ -58,6 +60,14 @@ def within(variable: Variable, radius: np.ndarray) -> np.ndarray:
             options = {"p": np.inf, "return_length": True, "workers": _workers(points)}
             counts[rows[order]] = tree.query_ball_point(points[order], inside[order].clip(min=0), **options)
     return counts.clip(min=1)
+
+
+def each(function: Callable[[Variable], T], variables: Sequence[Variable]) -> list[T]:
+    """The function of each variable. Those of one column only sort and search, and get a thread each."""
+    if any(variable.values.shape[1] > 1 for variable in variables) or (workers := _workers(variables[0].codes)) == 1:
+        return [function(variable) for variable in variables]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, variables))
 
 
 def blocks(variable: Variable, size: int) -> np.ndarray:

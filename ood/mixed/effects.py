@@ -153,7 +153,10 @@ def posterior(
     """
     z, log_weights = place_nodes(response, terms, y, sites, prior, nodes, start)
     points = prior.at(z)
-    rows = [response.log_prob(terms[part].eta(points[sites.index[part]]), y[part]) for part in terms.chunks(z.shape[1])]
+    rows = [
+        response.log_prob(terms[part].eta(points.take(sites.index[part], axis=0)), y[part])
+        for part in terms.chunks(z.shape[1])
+    ]
     log_terms = log_weights + sites.sum(np.concatenate(rows))
     total = log_sum_exp(log_terms)
     return Posterior(points, log_terms - total[:, None], total)

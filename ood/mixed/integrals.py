@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from ood.core import Task
 from ood.core.prediction import normal_rule
@@ -37,6 +39,36 @@ def gaussian(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, noise: Ten
     return -0.5 * (n * (_LOG_2PI + variance.log()) + inflation.log1p() + squares)
 
 
+class GaussianTotal(torch.autograd.Function):
+    """``gaussian`` summed over slots, from the residuals y − η and the logarithms of σ and the noise: (replicas,).
+
+    With the gradient written out, a training step takes a third of the operations. It can be differentiated once.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, residual: Tensor, log_sigma: Tensor, log_noise: Tensor, groups: Segments) -> Tensor:
+        ratio, precision = (log_sigma - log_noise).mul_(2).exp_(), (-2 * log_noise).exp_()
+        inflation, total, rows = groups.counts * ratio, groups.sum(residual), residual.shape[1]
+        kept = (inflation + 1).reciprocal_()
+        intercept = total.mul_(kept) * ratio  # its posterior mean
+        rest = residual - groups.spread(intercept)
+        slope = rest * precision
+        within = rest.mul_(slope).sum(dim=1, keepdim=True)
+        between = total.mul_(intercept).sum(dim=1, keepdim=True).mul_(precision)
+        shrunk = kept.mul_(inflation).sum(dim=1, keepdim=True)
+        ctx.save_for_backward(slope, between - shrunk, (within + shrunk).sub_(rows))
+        deviance = (
+            inflation.log1p_().sum(dim=1, keepdim=True).add_(within).add_(between).add_(log_noise, alpha=2 * rows)
+        )
+        return deviance.add_(rows * _LOG_2PI).mul_(-0.5).view(-1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (slope, of_sigma, of_noise), gradient = ctx.saved_tensors, gradient[:, None]
+        return slope * -gradient, of_sigma * gradient, of_noise * gradient, None
+
+
 def adaptive(
     eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int, steps: int | None = None
 ) -> Tensor:
@@ -53,18 +85,26 @@ def adaptive(
 def adaptive_terms(
     eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int
 ) -> tuple[Tensor, Tensor]:
-    """The intercept at each node, and the logarithm of that node's term in the sum.
+    """The intercept at each node, and the logarithm of that node's term in the sum."""
+    gamma, log_weights = place_nodes(eta, y, groups, sigma, task, nodes)
+    return gamma, log_weights + groups.sum(task.family.log_prob(eta[..., None] + groups.spread(gamma), y[..., None]))
+
+
+def place_nodes(
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int, start: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The intercept at each node, and the logarithm of that node's weight: (replicas, slots, nodes).
 
     The nodes are placed in z = γ/σ, which keeps σ = 0 regular. They are constants to autograd: the integral
     does not depend on where they lie, so the gradient is the same rule applied to the integrand's gradient.
+    ``start`` is a guess at each slot's mode in z, which saves steps.
     """
     with torch.no_grad():
-        mode, width = _mode(eta, y, groups, sigma, task)
+        mode, width = _mode(eta, y, groups, sigma, task, start)
         points, log_weights = _hermite(nodes, eta.dtype, eta.device)
         z = mode + width * points
         log_weights = log_weights + width.log() - z.square() / 2
-    gamma = sigma[..., None] * z
-    return gamma, log_weights + groups.sum(task.family.log_prob(eta[..., None] + groups.spread(gamma), y[..., None]))
+    return sigma[..., None] * z, log_weights
 
 
 def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, limit: float, steps: int) -> Tensor:
@@ -99,12 +139,15 @@ def _hermite(nodes: int, dtype: torch.dtype, device: torch.device) -> tuple[Tens
     return torch.as_tensor(points, dtype=dtype, device=device), torch.as_tensor(log_weights, dtype=dtype, device=device)
 
 
-def _mode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task) -> tuple[Tensor, Tensor]:
+def _mode(
+    eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, start: Tensor | None
+) -> tuple[Tensor, Tensor]:
     """Each slot's mode in z, and the standard deviation there: (replicas, slots, 1). A diverged replica gets NaN."""
     fixed, target, scale = (part.detach().cpu().numpy().astype(float) for part in (eta, y, sigma))
     sd, sites = scale.repeat(groups.size).reshape(-1, 1), Sites(groups.flat.cpu().numpy(), len(eta) * groups.size)
     terms, zeros = Terms(fixed.reshape(-1, 1)), np.zeros_like(sd)
+    guess = zeros if start is None else start.numpy().reshape(-1, 1)
     with np.errstate(all="ignore"):
-        found = find_mode(Response(task), terms, target.ravel(), sites, zeros, zeros, sd, _MODE_GAIN)
+        found = find_mode(Response(task), terms, target.ravel(), sites, guess, zeros, sd, _MODE_GAIN)
     mode, width = (torch.from_numpy(part.reshape(len(eta), -1, 1)).to(eta) for part in found)
     return mode, width

@@ -12,6 +12,8 @@ from ood.mixed.response import Response
 from ood.mixed.terms import Sites, Terms
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 60
+# A step of at most so much in every η goes uphill: along it no family's curvature grows by more than e^1.5.
+_SURE_STEP = 0.75
 _CRAWLING = 12  # steps; far above its counts, Newton's method lowers a log rate by only 1 in each
 
 
@@ -61,6 +63,9 @@ def find_mode(
             lengths = _lengths(library(z), z.device)
             tried = library(z).nan_to_num(heights(z[:, None] + lengths[:, None] * step[:, None]), nan=-np.inf)
             z = z + step * lengths.take(tried.argmax(axis=1))[:, None]
+            continue
+        if terms.slopes is None and np.abs(step if sd is None else sd * step).max() < _SURE_STEP:
+            z, reached = z + step, None
             continue
         reached = heights(z[:, None])[:, 0] if reached is None else reached
         for _ in range(_MOST_HALVINGS):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from ood.mixed.segments import Segments
 
 _FIRST_NODES = 7
 _POOLED_STEPS = 4
+_CACHED_ROWS = 8192  # their values at every node stay in the processor's cache
 _MOST_STEPS, _MOST_HALVINGS = 30, 8
 _REMAINING_GAIN = 1e-9  # nats that another step would add to the log-likelihood
 _QUADRATURE_ERROR = 1e-6  # nats per group, between one rule and the next finer one
@@ -57,7 +59,7 @@ def maximize(design: Tensor, y: Tensor, groups: Segments, task: Task, sigma: flo
             losses.append(-point.total / len(y))
             continue
         finer = min(used + used // 2 + 1, nodes)
-        checked = problem.at(point.theta, finer)
+        checked = problem.at(point.theta, finer, point)
         if gain <= _REMAINING_GAIN and (checked.values - point.values).abs().mean() <= _QUADRATURE_ERROR:
             slope = float(np.abs(gradient).max()) / len(y)
             found = Maximum(point.theta[:-1], abs(float(point.theta[-1])), checked.total, used, losses, slope)
@@ -106,31 +108,42 @@ class _Problem:
             coefficients += step / ((x @ step).abs().max() / 4).clamp(min=1)
         return coefficients.numpy()
 
-    def at(self, theta: np.ndarray, nodes: int) -> _Point:
+    def at(self, theta: np.ndarray, nodes: int, near: _Point | None = None) -> _Point:
         parameters = torch.from_numpy(theta)
         eta, sigma = (self.design @ parameters[:-1])[None], parameters[-1:, None]
-        gamma, terms = integrals.adaptive_terms(eta, self.y, self.groups, sigma, self.task, nodes)
+        start = None if near is None else near.gamma.mean(dim=-1) / near.theta[-1]  # the nodes lie about the mode
+        gamma, terms = integrals.place_nodes(eta, self.y, self.groups, sigma, self.task, nodes, start)
+        for rows, group, linear in self._linear(eta, gamma):
+            terms[0].index_add_(0, group, self.task.family.log_prob(linear, self.y[0, rows, None]))
         return _Point(theta, eta, gamma, terms.softmax(dim=-1), terms.logsumexp(dim=-1))
+
+    def _linear(self, eta: Tensor, gamma: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Some rows at a time, their groups, and their η + γ at each node."""
+        for start in range(0, eta.shape[1], _CACHED_ROWS):
+            group = self.groups.ids[0, rows := slice(start, start + _CACHED_ROWS)]
+            yield rows, group, gamma[0].index_select(0, group).add_(eta[0, rows, None])
 
     def ascend(self, point: _Point, step: np.ndarray, nodes: int) -> _Point | None:
         for halvings in range(_MOST_HALVINGS):
-            trial = self.at(point.theta + step / 2**halvings, nodes)
+            trial = self.at(point.theta + step / 2**halvings, nodes, point)
             if trial.total >= point.total - _QUADRATURE_ERROR * self.groups.size:
                 return trial
         return None
 
     def derivatives(self, point: _Point) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and by Louis's identity the information: that with known intercepts, less what they hide."""
-        groups, x, z = self.groups, self.design, point.gamma / point.theta[-1]
-        mean, variance = self._moments(point.eta[..., None] + groups.spread(point.gamma))
-        residual, weights = self.y[..., None] - mean, point.weights[0]
-        by_column = torch.from_numpy(self.sums @ residual[0].numpy()).view(groups.size, x.shape[1], -1)
-        scores = torch.cat([by_column, (by_column[:, :1] * z[0, :, None])], dim=1)  # column 0 is the intercept's ones
+        x, z, weights = self.design, point.gamma[0] / point.theta[-1], point.weights[0]
+        residual, curvatures = x.new_empty((len(x), z.shape[1])), x.new_empty((3, len(x)))
+        for rows, group, linear in self._linear(point.eta, point.gamma):
+            mean, variance = self._moments(linear)
+            torch.sub(self.y[0, rows, None], mean, out=residual[rows])
+            for power, factor in enumerate((weights.index_select(0, group), *[z.index_select(0, group)] * 2)):
+                torch.mv(variance.mul_(factor), z.new_ones(z.shape[1]), out=curvatures[power, rows])
+        by_column = torch.from_numpy(self.sums @ residual.numpy()).view(self.groups.size, x.shape[1], -1)
+        scores = torch.cat([by_column, (by_column[:, :1] * z[:, None])], dim=1)  # column 0 is the intercept's ones
         expected = (scores * weights[:, None]).sum(dim=2, keepdim=True)
         centred = ((scores - expected) * weights[:, None].sqrt()).transpose(0, 1).flatten(1)
-        variance = variance.mul_(groups.spread(point.weights))
-        plain, once = variance[0].sum(dim=1), torch.linalg.vecdot(variance, groups.spread(z))[0]
-        twice = groups.sum(variance) * z.square()
+        plain, once, twice = curvatures  # the posterior means of a row's variance times 1, z and z²
         known = torch.zeros(x.shape[1] + 1, x.shape[1] + 1, dtype=x.dtype)
         known[:-1, :-1], known[-1, -1] = x.T @ (x * plain[:, None]), twice.sum()
         known[-1, :-1] = known[:-1, -1] = once @ x

@@ -17,10 +17,13 @@ class Segments:
 
     def __init__(self, ids: Tensor, size: int) -> None:
         self.ids, self.size = ids, size
-        if (replicas := ids.shape[0]) > 1:
-            ids = ids + size * torch.arange(replicas, device=ids.device)[:, None]
-        self.flat = ids.flatten()
+
+    @cached_property
+    def flat(self) -> Tensor:
         """Each row's slot, with the replicas' rows and slots laid end to end."""
+        if len(self.ids) == 1:
+            return self.ids[0]
+        return (self.ids + self.size * torch.arange(len(self.ids), device=self.ids.device)[:, None]).flatten()
 
     @classmethod
     def compact(cls, environment: Tensor, n_environments: int) -> Segments:
@@ -42,6 +45,8 @@ class Segments:
         return self.sum(torch.ones_like(self.ids))
 
     def sum(self, values: Tensor) -> Tensor:
+        if values.ndim == 2:
+            return values.new_zeros((len(values), self.size)).scatter_add_(1, self.ids, values)
         total = values.new_zeros((self.ids.shape[0] * self.size, *values.shape[2:]))
         return total.index_add(0, self.flat, values.flatten(0, 1)).view(-1, self.size, *values.shape[2:])
 
@@ -52,6 +57,8 @@ class Segments:
 
     def spread(self, per_slot: Tensor) -> Tensor:
         """Give each row the value of its slot."""
+        if per_slot.ndim == 2:
+            return per_slot.gather(1, self.ids)
         return per_slot.flatten(0, 1).index_select(0, self.flat).view(*self.ids.shape, *per_slot.shape[2:])
 
     def positions(self) -> Tensor:
@@ -70,13 +77,6 @@ class Segments:
 
 class Blocks(Segments):
     """The same for rows that come as equal blocks of every slot, in their order. Nothing needs gathering then."""
-
-    def __init__(self, ids: Tensor, size: int) -> None:
-        self.ids, self.size = ids, size
-
-    @cached_property
-    def flat(self) -> Tensor:  # type: ignore[override]
-        return Segments(self.ids, self.size).flat
 
     @cached_property
     def counts(self) -> Tensor:

@@ -16,6 +16,7 @@ import numpy as np
 from ood.core.arrays import Array
 
 _CELLS = 2**21  # of a (rows, nodes, outputs) array
+_MOST_ROWS = 8192  # with few nodes, so many stay in the processor's cache
 
 
 class Sites:
@@ -82,5 +83,5 @@ class Terms:
         return self.fixed[:, None] + (effects if self.slopes is None else effects @ self.loadings.mT)
 
     def chunks(self, nodes: int) -> Iterator[slice]:
-        step = max(1, _CELLS // (nodes * self.dimensions))
+        step = int(np.clip(_CELLS // (nodes * self.dimensions), 1, _MOST_ROWS))
         return (slice(start, start + step) for start in range(0, max(len(self), 1), step))

@@ -153,8 +153,7 @@ class MixedModel(Model):
 
 def sites_of(split: Split) -> Sites:
     """The rows of each of ``split.environments()``."""
-    present, index = np.unique(split.environment, return_inverse=True)
-    return Sites(index, len(present))
+    return Sites(split.environment_index(), len(split.environments()))
 
 
 def context_features(inputs: Inputs) -> np.ndarray:

@@ -4,8 +4,9 @@ import torch
 from scipy import integrate, special, stats
 
 from ood.core import OodError, Task
-from ood.mixed import intercept_posterior, marginal_log_likelihood
+from ood.mixed import integrals, intercept_posterior, marginal_log_likelihood
 from ood.mixed.integrals import marginal_logit
+from ood.mixed.segments import Segments
 from ood.models.neural.ngmm import NGMM
 from ood.models.neural.objectives import Batch
 from scripts.quadrature_accuracy import draw, error
@@ -137,3 +138,15 @@ def test_the_row_likelihood_is_that_of_a_normal_with_both_variances():
     batch = Batch(model.task, eta, y, torch.zeros((1, 3), dtype=torch.long), 1, scales, {}, mean_rows=3)
     expected = -torch.distributions.Normal(eta[..., 0], np.hypot(np.exp(0.3), np.exp(-0.2))).log_prob(y).mean()
     assert model.objective(batch).item() == pytest.approx(expected.item())
+
+
+@pytest.mark.parametrize("sigma", [0.01, 1.3, 300.0])
+def test_the_training_step_of_a_regression_has_the_closed_form_and_its_gradient(sigma):
+    generator = torch.Generator().manual_seed(0)
+    groups = Segments(torch.randint(5, (3, 12), generator=generator), 7)
+    residual = torch.randn(3, 12, generator=generator, dtype=torch.float64)
+    scales = [torch.tensor([[1.0], [0.5], [2.0]], dtype=torch.float64).mul(each).log() for each in (sigma, 0.7)]
+    expected = integrals.gaussian(0 * residual, residual, groups, *(each.exp() for each in scales)).sum(dim=1)
+    assert torch.allclose(integrals.GaussianTotal.apply(residual, *scales, groups), expected)
+    inputs = [each.requires_grad_() for each in (residual, *scales)]
+    assert torch.autograd.gradcheck(lambda *own: integrals.GaussianTotal.apply(*own, groups), inputs)

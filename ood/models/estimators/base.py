@@ -202,8 +202,9 @@ class Network(Estimator):
     def _unfitted(self, kind: type[NeuralModel], settings: dict[str, Any], train: Split) -> NeuralModel:
         if self.epochs is None:
             del settings["epochs"]
-            steps = kind(**settings).batches(train.environment, np.random.default_rng(0))
-            settings["epochs"] = max(_MIN_EPOCHS, math.ceil(_MIN_STEPS / len(steps)))
+            if (model := kind(**settings).with_module(self.module)).takes_small_steps:
+                steps = model.batches(train.environment, np.random.default_rng(0))
+                settings["epochs"] = max(_MIN_EPOCHS, math.ceil(_MIN_STEPS / len(steps)))
         # In single precision, a row's result would depend in its last digits on the rows beside it.
         return kind(**settings, precision="float64" if self.module is None else "float32").with_module(self.module)
 

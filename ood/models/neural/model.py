@@ -278,9 +278,8 @@ class NeuralModel(Recipe):
         target = split.target
         if self.task.outputs == 1:
             target = (target - self.arrays["target_mean"]) / self.arrays["target_scale"]
-        present, environment = np.unique(split.environment, return_inverse=True)
-        tensor = self._network.tensor
-        return Rows(self._features(split.inputs), tensor(target), tensor(environment), len(present))
+        tensor, environment = self._network.tensor, split.environment_index()
+        return Rows(self._features(split.inputs), tensor(target), tensor(environment), len(split.environments()))
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """The linear predictor (rows, outputs): logits, log rates, or means in the units of the target."""

@@ -16,7 +16,7 @@ from ood.models.neural.augmentation import augmented
 from ood.models.neural.backbones import Backbone
 from ood.models.neural.feeds import Feed, GraphBatch, Stream, take_each
 
-_CACHED, _NARROWEST, _FEWEST_ROWS = 2**17, 32, 32  # a pass over so many numbers stays in the processor's cache
+_CACHED, _NARROWEST, _FEWEST_ROWS = 2**18, 32, 32  # a pass over so many numbers stays in the processor's cache
 
 
 class Network(nn.Module):

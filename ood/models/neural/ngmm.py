@@ -156,20 +156,22 @@ class NGMM(MixedModel, NeuralModel):
             batch = replace(batch, environment=alone, n_environments=alone.shape[1])
         if not self._is_scalar:
             return self._vector_objective(batch)
-        eta, sigma = batch.outputs[..., 0], batch.learned["log_sigma"].exp()
-        if self.likelihood == "environment" and not self.task.family.is_gaussian:
+        # Dividing by the step's own size would give a small environment the weight of a large one.
+        eta, log_sigma, rows = batch.outputs.squeeze(-1), batch.learned["log_sigma"], batch.mean_rows
+        if self.task.family.is_gaussian:
+            log_noise = batch.learned["log_noise"]
+            return integrals.GaussianTotal.apply(batch.target - eta, log_sigma, log_noise, batch.groups) / -rows
+        sigma = log_sigma.exp()
+        if self.likelihood == "environment":
             eta, sigma = eta.double(), sigma.double()  # nodes are weighed by small differences of long sums
         terms = (eta, batch.target.to(eta.dtype), batch.groups, sigma)
-        if self.task.family.is_gaussian:
-            values = integrals.gaussian(*terms, batch.learned["log_noise"].exp())
-        elif self.integration == "ode":
+        if self.integration == "ode":
             values = integrals.ode(*terms, self.task, self.ode_limit, self.ode_steps)
         else:
             easy = self.likelihood != "environment" and self.task.family.is_bounded
             steps = None if eta.is_cpu else integrals.EASY_MODE_STEPS if easy else integrals.HARD_MODE_STEPS
             values = integrals.adaptive(*terms, self.task, self.nodes, steps)
-        # Dividing by the step's own size would give a small environment the weight of a large one.
-        return values.sum(dim=1) / -batch.mean_rows
+        return values.sum(dim=1) / -rows
 
     def _row_prior(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The mean and standard deviation (replicas, rows, effects) of the effects at each row's environment."""

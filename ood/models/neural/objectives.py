@@ -77,7 +77,7 @@ class Batch:
     @cached_property
     def losses(self) -> Tensor:
         """Each row's squared error, cross-entropy, or half Poisson deviance."""
-        return self.task.family.loss(self.outputs, self.target[..., None])[..., 0]
+        return self.task.family.loss(self.outputs, self.target[..., None]).squeeze(-1)
 
     @cached_property
     def risks(self) -> Tensor:
@@ -86,14 +86,16 @@ class Batch:
 
     def average(self, per_environment: Tensor, min_rows: int = 1) -> Tensor:
         """The mean over environments with at least ``min_rows`` rows here; zero if there are none."""
-        counted = self.groups.counts >= min_rows
-        return (per_environment * counted).sum(dim=1) / counted.sum(dim=1).clamp(min=1)
+        return (per_environment * self._shares(min_rows, per_environment)).sum(dim=1)
+
+    def _shares(self, min_rows: int, like: Tensor) -> Tensor:
+        counted = (self.groups.counts >= min_rows).to(like.dtype if like.is_floating_point() else self.outputs.dtype)
+        return counted.div_(counted.sum(dim=1, keepdim=True).clamp_(min=1))
 
     def variance(self, per_environment: Tensor, min_rows: int = 1) -> Tensor:
         """The variance between the environments of ``average``, as a mean over any further axes, (replicas,)."""
         values = per_environment.reshape(*per_environment.shape[:2], -1)
-        counted = (self.groups.counts >= min_rows).to(values.dtype)
-        shares = (counted / counted.sum(dim=1, keepdim=True).clamp(min=1))[:, None]
+        shares = self._shares(min_rows, values)[:, None]
         return (shares @ (values - shares @ values).square()).mean(dim=(1, 2))
 
     def setting(self, model: Any, name: str) -> Tensor:
@@ -135,13 +137,12 @@ def irm_penalty(batch: Batch, estimator: str = "squared", min_rows: int = 1) -> 
 def _scale_derivative(batch: Batch) -> Tensor:
     """∂loss(w·z)/∂w at w = 1, per row and in closed form, which spares a second backward pass."""
     slopes = batch.task.family.loss_gradient(batch.outputs, batch.target[..., None]) * batch.outputs
-    return slopes.sum(dim=-1)
+    return slopes.squeeze(-1) if slopes.shape[-1] == 1 else slopes.sum(dim=-1)
 
 
 def varex_penalty(batch: Batch, root: bool = False, min_rows: int = 1) -> Tensor:
     """The V-REx penalty of Krueger et al. (2021): the variance of R_e, or its root."""
-    centre = batch.average(batch.risks, min_rows)
-    variance = batch.average((batch.risks - centre[:, None]).square(), min_rows)
+    variance = batch.variance(batch.risks, min_rows)
     return _root(variance) if root else variance
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 _BETA_2, _EPSILON = 0.999, 1e-8  # torch's
-_CACHED = 2**16  # the passes of a step over so many parameters stay in the processor's cache
+_CACHED = 2**17  # the passes of a step over so many parameters stay in the processor's cache
 
 
 def lone_optimizer(kind: str, groups: list[dict[str, Any]], capturable: bool) -> torch.optim.Optimizer:
@@ -46,6 +46,7 @@ class StackOptimizer:
         for group in self.groups:
             for state in (group.count, group.first, group.second):
                 state[replicas] = 0
+            group.counts_agree = len(replicas) == len(group.count)
 
     def state_dict(self) -> dict[str, Any]:
         """In the layout of torch's Adam, but with a count of steps per replica."""
@@ -60,6 +61,8 @@ class StackOptimizer:
         for index, state in self.state_dict()["state"].items():
             for name, value in saved["state"].get(index, {}).items():
                 state[name].copy_(value)
+        for group in self.groups:
+            group.counts_agree = bool((group.count == group.count[0]).all())
 
 
 class _Flat:
@@ -76,11 +79,14 @@ class _Flat:
         )
         self.decays = any(own["weight_decay"] for own in replicas)
         self.gradient, self.first, self.second = (torch.zeros_like(self.values) for _ in range(3))
-        self.count = torch.zeros_like(self.rate, dtype=torch.float64)
-        self.root, self.corrected = torch.zeros_like(self.rate), torch.zeros_like(self.rate)  # Adam's bias corrections
-        whole = self.values, self.gradient, self.first, self.second, self.rate, self.decay, self.root, self.corrected
+        self.count, self.counts_agree = torch.zeros_like(self.rate, dtype=torch.float32), True
         size = max(_CACHED // self.values.shape[1], 1) if self.values.is_cpu else len(replicas)
-        self.parts = [[each[at : at + size] for each in whole] for at in range(0, len(replicas), size)]
+        move = torch.empty_like(self.values[:size])
+        whole = self.values, self.gradient, self.first, self.second, self.rate, self.decay, self.count
+        self.parts = [
+            [*(each[at : at + size] for each in whole), move[: len(replicas) - at]]
+            for at in range(0, len(replicas), size)
+        ]
 
     def views(self, flat: Tensor) -> list[Tensor]:
         edges = pairwise(accumulate((parameter[0].numel() for parameter in self.parameters), initial=0))
@@ -90,19 +96,23 @@ class _Flat:
         found = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
         torch.cat([each.flatten(1) for each in found], dim=1, out=self.gradient)
         self.count += 1
-        self.root.copy_(root := (1 - _BETA_2**self.count).sqrt())
-        self.corrected.copy_(self.rate * root / (1 - self.momentum**self.count))
-        for values, gradient, first, second, rate, decay, root, corrected in self.parts:
+        for values, gradient, first, second, rate, decay, count, move in self.parts:
             if self.decays and kind == "adamw":
                 values.mul_(1 - share * rate * decay)
             elif self.decays:
                 gradient.addcmul_(values, decay)
             if kind == "sgd":
                 values.addcmul_(first.mul_(self.momentum).add_(gradient), rate, value=-share)
-                continue
-            first.lerp_(gradient, 1 - self.momentum)
-            second.lerp_(gradient.square_(), 1 - _BETA_2)
-            values.addcdiv_(first, second.sqrt().add_(root, alpha=_EPSILON).div_(corrected), value=-share)
+            else:
+                values.addcmul_(self._adam(move.zero_(), gradient, first, second, count), rate, value=share)
+
+    def _adam(self, move: Tensor, gradient: Tensor, first: Tensor, second: Tensor, count: Tensor) -> Tensor:
+        """Update the moments, and add the step at a rate of 1 to ``move``. The kernel takes one count per tensor."""
+        tensors: Any = [[each] if self.counts_agree else each.unbind() for each in (move, gradient, first, second)]
+        counts = [count[0]] if self.counts_agree else count.unbind()
+        settings: dict[str, Any] = {"beta1": self.momentum, "beta2": _BETA_2, "eps": _EPSILON, "weight_decay": 0.0}
+        torch._fused_adam_(*tensors, [], counts, lr=1.0, amsgrad=False, maximize=False, **settings)
+        return move
 
 
 Optimizer = torch.optim.Optimizer | StackOptimizer

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ood.models.neural.feeds import Feed, Stream
 
 _NARROW = 16  # features
+Read = tuple[Tensor, ...]
+"""The inputs, targets and environments of some rows."""
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Rows:
     starts: tuple[int, ...] = (0,)
     context: Tensor | None = None
     """What a lone model knows of each environment, along the first axis."""
+    _arranged: list[Tensor] = field(default_factory=list, repr=False)
 
     @classmethod
     def stacked(cls, replicas: Sequence[Rows]) -> Rows:
@@ -48,13 +52,19 @@ class Rows:
 
     def all(self) -> Tensor:
         """Every row number, (replicas, rows). A replica with fewer rows than another starts over."""
-        places = torch.arange(self.size) % torch.tensor(self.sizes)[:, None]
+        places, sizes = torch.arange(self.size), self.sizes
+        places = places if len(set(sizes)) == 1 else places % torch.tensor(sizes)[:, None]
         return (torch.tensor(self.starts)[:, None] + places).to(self.target.device)
 
-    def arranged(self, order: Tensor) -> tuple[Rows, Tensor]:
-        """The rows of a stack's epoch in their ``order`` (replicas, rows), and their numbers there.
+    def labels(self, rows: Tensor) -> Read:
+        """The targets and environments of these rows."""
+        return self.target.take(rows), self.environment.take(rows)
 
-        One replica's narrow table fits in the cache and a stack's do not, so this beats gathering at every step.
+    def arranged(self, order: Tensor, sizes: list[int]) -> list[Read] | None:
+        """What each step of a stack's epoch reads, given the epoch's rows (replicas, rows) and how many each takes.
+
+        One replica's narrow table fits in the cache and a stack's do not, so this beats gathering at every step. It is
+        None where that does not hold. The next call overwrites the result.
         """
         if (
             len(order) == 1
@@ -63,11 +73,13 @@ class Rows:
             or self.inputs.device.type != "cpu"
             or self.inputs[0].numel() > _NARROW
         ):
-            return self, order
-        inputs, target, environment = (
-            each.index_select(0, order.ravel()) for each in (self.inputs, self.target, self.environment)
-        )
-        return Rows(inputs, target, environment, self.n_environments), torch.arange(order.numel()).view_as(order)
+            return None
+        columns = (self.inputs, self.target, self.environment)
+        if not self._arranged or self._arranged[0].shape[:2] != order.shape:
+            self._arranged = [each.new_empty((*order.shape, *each.shape[1:])) for each in columns]
+        for column, arranged in zip(columns, self._arranged, strict=True):
+            np.take(column.numpy(), order.numpy(), axis=0, out=arranged.numpy(), mode="wrap")  # "raise" would copy
+        return list(zip(*(each.split(sizes, dim=1) for each in self._arranged), strict=True))
 
     def thinned(self, most: int) -> Rows:
         """At most so many rows, evenly spaced, if they have to be read in batches; otherwise all."""

@@ -25,6 +25,7 @@ from ood.models.neural.optimizers import Optimizer, StackOptimizer, lone_optimiz
 from ood.models.neural.randomness import random_state, repeating
 from ood.models.neural.replay import Replay, is_wanted
 from ood.models.neural.resuming import checkpoint_of, resume, save
+from ood.models.neural.rows import Read
 from ood.models.neural.rows import Rows as Rows
 from ood.models.neural.trainable import Trainable, TrainingState
 
@@ -78,9 +79,9 @@ class Trainer(TrainingState):
         """Minibatch epochs, ending on the last one, the one with the best validation loss, or an average."""
         lead, rngs = self.model, [stream(model.seed, "batches") for model in self.models]
         everyone = self.train.environment.cpu().numpy()
-        environments = [
-            everyone[start : start + n] for start, n in zip(self.train.starts, self.train.sizes, strict=True)
-        ]
+        own = (everyone[start : start + n] for start, n in zip(self.train.starts, self.train.sizes, strict=True))
+        distinct: dict[bytes, np.ndarray] = {}
+        environments = [distinct.setdefault(each.tobytes(), each) for each in own]
         optimizer, file = self.optimizer(), self.checkpoint and checkpoint_of(self, self.checkpoint)
         done = resume(file, self, optimizer, rngs) if file else 0
         batches = [rng.bit_generator.state for rng in rngs]
@@ -107,18 +108,26 @@ class Trainer(TrainingState):
             averaging.finish(self)
 
     def _draw(self, environments: list[np.ndarray], rngs: list[Any], first: bool) -> tuple[Tensor, list[int]]:
-        """An epoch's rows (replicas, rows), and how many each step takes."""
-        order, draws = [], []
-        for model, environment, rng, start in zip(self.models, environments, rngs, self.train.starts, strict=True):
-            rows, sizes = model.epoch_order(environment, rng)
-            if first:
+        """An epoch's rows (replicas, rows), and how many each step takes.
+
+        Replicas with like environments and generators, as those of one seed often have, share the work of a draw.
+        """
+        order, draws, known = [], [], {}
+        for index, (model, environment, rng) in enumerate(zip(self.models, environments, rngs, strict=True)):
+            key = (id(environment), str(rng.bit_generator.state)) if model._is_built_in else index
+            if key not in known:
+                rows, sizes = model.epoch_order(environment, rng)
                 seen = sizes[:1] if model.in_blocks else sizes
-                model.summary["single_row_share"] = _single_row_share(environment[rows[: sum(seen)]], seen)
-            order.append(rows + start)
+                share = _single_row_share(environment[rows[: sum(seen)]], seen) if first else None
+                known[key] = rows, sizes, share, rng.bit_generator.state
+            rows, sizes, share, rng.bit_generator.state = known[key]
+            if share is not None:
+                model.summary["single_row_share"] = share
+            order.append(rows)
             if (own := model.draws(len(sizes), rng)) is not None:
                 draws.append(own)
         self.draws = self.network.tensor(np.stack(draws, axis=1)) if draws else None
-        return torch.from_numpy(np.stack(order)), sizes
+        return torch.from_numpy(np.stack(order)).add_(torch.tensor(self.train.starts)[:, None]), sizes
 
     def _epoch(
         self,
@@ -128,7 +137,7 @@ class Trainer(TrainingState):
         after_step: Callable[[], None] = lambda: None,
     ) -> list[float]:
         """Each replica's mean objective. On a GPU, the host waits only to read those, and for a checkpoint."""
-        split, order = self.train.arranged(order)
+        split, arranged = self.train, self.train.arranged(order, sizes) if max(sizes) <= self.step_chunk else None
         mean_rows, left = sum(sizes) / len(sizes), slice(self.epoch_steps, None)
         on_host, steps = order.split(sizes, dim=1)[left], send(order, self.device).split(sizes, dim=1)[left]
         with closing(self._read_ahead(split, on_host)) as chunks:
@@ -137,8 +146,8 @@ class Trainer(TrainingState):
                     restart(optimizer, restarting)
                 if self.model.is_scheduled:
                     scale_rates(optimizer, self.model.rate_share(self.step, self.model.epochs * len(sizes)))
-                step: Callable[..., Tensor] = partial(self._step, optimizer, split, mean_rows)
-                read: list[Any] = []
+                step: Callable[..., Tensor] = partial(self._step, optimizer, mean_rows)
+                read: list[Any] = [each.contiguous() for each in arranged[self.epoch_steps]] if arranged else []
                 if isinstance(split.inputs, Stream):
                     read = [next(chunks) if rows.shape[1] <= self.step_chunk else chunks]
                 if self._can_replay(rows.shape[1], read):
@@ -164,16 +173,16 @@ class Trainer(TrainingState):
         is_usual = self.model.in_blocks or rows == self.model.batch_size
         return is_usual and rows <= self.model.chunk_size and not any(isinstance(x, GraphBatch) for x in read)
 
-    def _step(self, optimizer: Optimizer, split: Rows, mean_rows: float, rows: Tensor, inputs: Any = None) -> Tensor:
+    def _step(self, optimizer: Optimizer, mean_rows: float, rows: Tensor, *read: Any) -> Tensor:
         optimizer.zero_grad()
-        losses = self.backward(rows, mean_rows, inputs, split)
+        losses = self.backward(rows, mean_rows, *read)
         optimizer.step()
         return losses
 
-    def backward(self, rows: Tensor, mean_rows: float, inputs: Any = None, split: Rows | None = None) -> Tensor:
+    def backward(self, rows: Tensor, mean_rows: float, inputs: Any = None, *labels: Tensor) -> Tensor:
         """Add the objective's gradient on ``rows`` (replicas, rows) to the parameters, and return its values.
 
-        The rows are those of ``split``, by default ``train``; ``inputs`` are theirs, if they have been read.
+        ``inputs`` are those of the rows, and ``labels`` their targets and environments, if they have been read.
 
         Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs, and to the features if
         the objective reads them. A second carries it through the network a chunk at a time. That is exact, in bounded
@@ -183,9 +192,9 @@ class Trainer(TrainingState):
         """
         if not self.network.training:
             self.network.train()
-        split = split or self.train
-        feed, size, rows = split.inputs, self.step_chunk, rows.contiguous()
-        batch = self._batch(split, rows, self.network.offset, mean_rows)  # its outputs come after the pass
+        feed, size, rows = self.train.inputs, self.step_chunk, rows if labels else rows.contiguous()
+        labels = labels or self.train.labels(rows)
+        batch = self._batch(self.train, labels, self.network.offset, mean_rows)  # its outputs come after the pass
         batch.in_blocks, batch.draws = (
             self.model.in_blocks,
             None if self.draws is None else self.draws[self.epoch_steps],
@@ -241,7 +250,8 @@ class Trainer(TrainingState):
         if most and len(self.models) > 1:
             rows = rows[:, :: -(-split.size // most)].contiguous()
         embed = partial(self.network.infer, split.inputs, chunk, self.network.embed, rows)
-        batch = self._batch(split, rows, self.network.infer(split.inputs, chunk, rows=rows), split.size, embed)
+        outputs = self.network.infer(split.inputs, chunk, rows=rows)
+        batch = self._batch(split, split.labels(rows), outputs, split.size, embed)
         if most or len(set(sizes)) == 1:
             return list(self.model.watched_losses(batch).mean(dim=1).tolist())
         # The rows with which a shorter replica starts over form an environment apart, and do not count.
@@ -291,8 +301,8 @@ class Trainer(TrainingState):
             elif improved:
                 self.best_weights[name][improved] = value[improved]
 
-    def _batch(self, split: Rows, rows: Tensor, outputs: Tensor, mean_rows: float, embed: Any = None) -> Batch:
-        target, environment = split.target.take(rows), split.environment.take(rows)
+    def _batch(self, split: Rows, labels: Read, outputs: Tensor, mean_rows: float, embed: Any = None) -> Batch:
+        target, environment = labels
         shared = (self.learned, self.state, self.step, mean_rows, self.varied)
         context = None if split.context is None else split.context[environment]
         return Batch(
