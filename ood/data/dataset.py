@@ -17,6 +17,7 @@ from ood.core import Benchmark, Component, ConfigError, DataError, DataInfo, Spl
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.progress import say
+from ood.core.seeds import stream
 from ood.data.download import Locations
 from ood.tables.options import as_texts
 from ood.tables.values import label
@@ -92,6 +93,11 @@ class HeldOutSites(HeldOutRows):
                     "site's name in quotes."
                 )
         return held_out_sites(sites, self.test_sites, share, rng)
+
+    def hold_out(self, rows: Split, sites: Sequence[int], seed: int) -> dict[str, Split]:
+        """The rows of these sites as ``test_ood``, and the others divided."""
+        held = np.isin(rows.environment, sites)
+        return {**self.divide(rows[~held], stream(seed, "split", 1)), "test_ood": rows[held]}
 
 
 def _numbers_of(name: str) -> list[float]:

@@ -78,10 +78,8 @@ class Wilds(Decoded, HeldOutSites):
         rows = self.sample(len(data))
         codes, names = np.asarray(data.metadata_array)[rows, fields.index(field)], (data.metadata_map or {}).get(field)
         sites = np.array([str(code if names is None else names[int(code)]) for code in codes.tolist()], object)
-        if self.test_sites:
-            self.held_out_sites(
-                sorted(set(sites)), 0, stream(0, "split")
-            )  # a wrong one is refused before the long part
+        if self.test_sites:  # a wrong one is refused before the long part
+            self.held_out_sites(sorted(set(sites)), 0, stream(0, "split"))
         part = np.asarray(data.split_array)[rows]
         parts = {ours: part == data.split_dict[theirs] for ours, theirs in _SPLITS.items() if theirs in data.split_dict}
         task = Task.of_classes(int(data.n_classes)) if data.is_classification else Task("regression")
@@ -96,8 +94,7 @@ class Wilds(Decoded, HeldOutSites):
     def split(self, rows: Split, official: dict[str, np.ndarray], seed: int) -> dict[str, Split]:
         rng = stream(seed, "split", 1)
         if self.test_sites:
-            held = np.isin(rows.environment, self.held_out_sites(rows.environment_names, 0, rng))
-            return {**self.divide(rows[~held], rng), "test_ood": rows[held]}
+            return self.hold_out(rows, self.held_out_sites(rows.environment_names, 0, rng), seed)
         splits = super().split(rows, official, seed)
         if "val" in splits:
             return splits

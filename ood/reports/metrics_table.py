@@ -99,7 +99,7 @@ def _dots(axes: Any, summary: pd.DataFrame, methods: list[str]) -> None:
     for position, mean, interval in zip(positions, summary["mean"], summary["interval"], strict=True):
         axes.errorbar(mean, position, xerr=interval, elinewidth=0.9, **series_style(position))
     if summary["paper"].notna().any():
-        axes.plot(summary["paper"], positions, "kd", markerfacecolor="white", label="paper")
+        axes.plot(summary["paper"], positions, "kd", markerfacecolor="none", label="paper", zorder=4)
     axes.set_yticks(range(len(methods)), methods)
     axes.set_ylim(len(methods) - 0.5, -0.5)
     axes.locator_params(axis="x", nbins=4)

@@ -12,7 +12,7 @@ from ood.core.scores import HIGHER_IS_BETTER, environment_label
 from ood.reports.report import Results, ScaledReport, half_width
 from ood.reports.selection_rules import RULES, RuleName, final_scores
 from ood.reports.style import figure
-from ood.reports.tables import mean_and_sd, write_table
+from ood.reports.tables import mean_and_sd, setting_text, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +25,8 @@ class ProtocolTable(ScaledReport):
 
     ``published`` gives, by rule and method, the published score in each of ``environments`` and then their mean.
     """
+
+    long_tables = ("selection",)
 
     rules: tuple[RuleName, ...] = Field(min_length=1)
     environments: tuple[str, ...] = ()
@@ -48,13 +50,13 @@ class ProtocolTable(ScaledReport):
         ]
         shown, numbers = pd.DataFrame([row for row, _ in rows]), pd.DataFrame([n for _, own in rows for n in own])
 
-        name, trials = metric + " in %" * (scale == 100), runs["seed"].nunique()
-        size = f"The search has {runs['setting'].nunique()} settings and {trials} trial{'s' * (trials > 1)}"
+        name, counts = metric + " in %" * (scale == 100), {"setting": runs["setting"], "trial": runs["seed"]}
+        size = " and ".join(f"{(n := values.nunique())} {word}{'s' * (n > 1)}" for word, values in counts.items())
         key = (
             f"Test {name}: mean ± standard error over trials. The difference is that of the mean over environments, "
             "paired by trial, with its 95% t interval." + " In brackets: published." * bool(published)
         )
-        notes = [key, f"{size}, in {len(runs):,} runs; DomainBed's has 20 and 3.", *results.notes]
+        notes = [key, f"The search has {size}, in {len(runs):,} runs; DomainBed's has 20 and 3.", *results.notes]
         write_table(folder / "table", results.title, notes, shown, numbers)
         listed = chosen.assign(rule=[RULES[rule].label for rule in chosen["rule"]])
         columns = ["rule", "method", "environment", "trial", "settings"]
@@ -86,7 +88,7 @@ class ProtocolTable(ScaledReport):
                         }
                         if (setting := RULES[rule].choose(known, test, metric in HIGHER_IS_BETTER)) is not None:
                             run, value = finals.loc[setting], final_scores(known, test).get(setting, np.nan)
-                            words = " ".join(f"{key.removeprefix('model.')}={_text(run[key])}" for key in drawn)
+                            words = " ".join(f"{key.removeprefix('model.')}={setting_text(run[key])}" for key in drawn)
                             row |= {"settings": words, "setting": setting, "run": run["run"], "value": value}
                         rows.append({"value": np.nan} | row)
         return pd.DataFrame(rows).sort_values("rule", key=lambda rules: rules.map(self.rules.index), kind="stable")
@@ -130,7 +132,3 @@ class ProtocolTable(ScaledReport):
                 axes.set(title=RULES[rule].label, xlabel=name, ylim=(len(methods) - 0.5, -0.5))
             if means["published"].notna().any():
                 canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
-
-
-def _text(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)

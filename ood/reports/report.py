@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -75,6 +75,9 @@ class Results:
 
 class Report(Component):
     """Draws an experiment's figures and tables."""
+
+    long_tables: ClassVar[tuple[str, ...]] = ()
+    """Those that are not printed when the experiment ends."""
 
     @abstractmethod
     def draw(self, results: Results, folder: Path) -> None:

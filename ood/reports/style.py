@@ -53,7 +53,7 @@ def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, floa
         yield canvas
         shown = list(notes[:_MAX_NOTES])
         if len(notes) > _MAX_NOTES:
-            shown.append(f"The table lists {len(notes) - _MAX_NOTES} more notes.")
+            shown.append(f"The table lists all {len(notes)} notes.")
         for axis in (axis for axes in canvas.axes for axis in (axes.xaxis, axes.yaxis)):
             if axis.get_scale() in ("log", "symlog"):  # their own labels are written as mathematics
                 axis.set_major_formatter(lambda x, _: f"{x:,.0f}" if x >= 1000 else f"{x:g}")

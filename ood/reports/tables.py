@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ood.core.tables import write_csv
 from ood.reports.report import over_seeds
@@ -93,3 +93,8 @@ def _latex(title: str, notes: Sequence[str], rows: list[list[str]]) -> str:
         rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}",
     ]
     return "\n".join([*opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+
+
+def setting_text(value: Any) -> str:
+    """A setting's value, without a float's idle zeros."""
+    return f"{value:g}" if isinstance(value, float) else str(value)

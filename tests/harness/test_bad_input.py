@@ -66,7 +66,7 @@ def test_it_is_refused_before_any_work(ood, monkeypatch, arguments, message):
     monkeypatch.setattr(device, "cuda_device_count", lambda: 0)
     result = ood(*arguments.split(), status=1)
     assert re.match(f"error: .*{message}", result.err, re.DOTALL), result.err
-    assert len(result.err) < 900 and not ood.folders
+    assert len(result.err) < (900 if arguments == "experiment=fig" else 700) and not ood.folders  # that lists them all
     assert [experiment.name for experiment in ood.client.search_experiments()] in ([], ["Default"])
 
 

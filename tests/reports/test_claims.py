@@ -183,6 +183,12 @@ def test_a_claim_that_selects_no_run_says_so():
     )
 
 
+def test_a_claim_whose_rival_has_no_runs_has_no_comparisons():
+    scores = results(NGMM=SEEDS, ERM=SEEDS + 1)
+    assert claim().comparisons(scores) and not claim(rivals=["ERM", "IRM"]).comparisons(scores)
+    assert not claim(also=[{"subject": "IRM"}]).comparisons(scores)
+
+
 def test_the_page_follows_the_store(ood, monkeypatch):
     chosen = claim(
         metrics=["risk"],

@@ -70,9 +70,8 @@ class UserTable(Keys, HeldOutSites):
         return sample, "subset" if self.provenance == "real" else self.provenance
 
     def build(self, source: Source, seed: int) -> Benchmark:
-        (rows, provenance), rng = self.all_rows(), stream(seed, "split", 1)
-        held = np.isin(rows.environment, self._held_out(seed))
-        return Benchmark({**self.divide(rows[~held], rng), "test_ood": rows[held]}, provenance)
+        rows, provenance = self.all_rows()
+        return Benchmark(self.hold_out(rows, self._held_out(seed), seed), provenance)
 
     def _held_out(self, seed: int) -> list[int]:
         return self.held_out_sites(self.table().sites, 0.2, stream(seed, "split"))

@@ -40,9 +40,7 @@ class DealtDigits(HeldOutSites):
 
     def build(self, source: Source, seed: int) -> Benchmark:
         rows, is_whole = _dealt(type(self), tuple(source.files.items()), source.checksum, self.max_rows)
-        held = np.isin(rows.environment, self._held_out(seed))
-        splits = {**self.divide(rows[~held], stream(seed, "split", 1)), "test_ood": rows[held]}
-        return Benchmark(splits, source.provenance if is_whole else "subset")
+        return Benchmark(self.hold_out(rows, self._held_out(seed), seed), source.provenance if is_whole else "subset")
 
     def _held_out(self, seed: int) -> list[int]:
         return self.held_out_sites(self.names, 1 / len(self.names), stream(seed, "split"))

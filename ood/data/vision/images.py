@@ -30,8 +30,7 @@ class SiteImages(Decoded, HeldOutSites):
         return {"test_fraction": "test_sites names the sites"} if self.test_sites else {}
 
     def split(self, rows: Split, official: dict[str, np.ndarray], seed: int) -> dict[str, Split]:
-        held_out = np.isin(rows.environment, self._test_sites(list(rows.environment_names), seed))
-        return {**self.divide(rows[~held_out], stream(seed, "split", 1)), "test_ood": rows[held_out]}
+        return self.hold_out(rows, self._test_sites(list(rows.environment_names), seed), seed)
 
     def _test_sites(self, names: list[str], seed: int) -> list[int]:
         if len(names) < 2:

@@ -79,6 +79,7 @@ class Experiment(Component):
 
     A diagram has no methods. ``needs`` says what the paper's size takes, for the claims and the index.
     ``pooled_rows`` keeps no single environment's scores in the report's rows, where nothing reads them.
+    ``kept_scores`` names, as SPLIT/METRIC, the only scores that they keep.
     With a ``protocol``, each method runs on every held-out environment, trial and setting of that.
     """
 
@@ -91,6 +92,7 @@ class Experiment(Component):
     select: Selection | None = None
     protocol: Protocol | None = None
     pooled_rows: bool = False
+    kept_scores: list[str] = Field(default_factory=list)
     report: dict[str, Any]
 
 

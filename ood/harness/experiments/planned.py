@@ -101,8 +101,9 @@ class PlannedExperiment:
             # In MLflow, too, a report replaces only its like.
             name = self.variant + self._suffix(rows.basis, bool(missing)) + "-smaller" * (destination != usual)
             runner.track(runner.tracker.log_report, scratch.rename(scratch.with_name(name)), self.config.profile)
-            for table in sorted(set(scratch.with_name(name).glob("*.md")) - {scratch.with_name(name) / "selection.md"}):
-                print(table.read_text(encoding="utf-8"))
+            for table in sorted(scratch.with_name(name).glob("*.md")):
+                if table.stem not in self.report.long_tables:
+                    print(table.read_text(encoding="utf-8"))
         print(f"Report: {destination}")
 
     def rows(self, finished: Sequence[Job]) -> Rows:
@@ -123,6 +124,8 @@ class PlannedExperiment:
         scores = output.scores(finished)
         if self.spec.pooled_rows:
             scores = scores[scores["environment"].isin(SUMMARIES)]
+        if self.spec.kept_scores:
+            scores = scores[(scores["split"] + "/" + scores["metric"]).isin(self.spec.kept_scores)]
         basis = Basis(
             self.config.profile.reduced,
             bool(self.changes or missing),

@@ -22,6 +22,7 @@ from ood.models.neural.model import NeuralModel
 
 METHODS = ("erm", "irm", "varex", "groupdro", "coral", "mmd", "dann", "mixup", "fishr", "eqrm", "arm", "ngmm")
 MOST_RUNS = 100_000
+_OWN_SITES = "The protocol sets data.test_sites itself. Use protocol.held_out=[A,B]."
 _STACK, _STACKED_BLOCKS = 256, 1024  # a step has a block of rows per replica and environment
 _PAIRS_BY_DEFAULT = range(4, 9)  # environments; with three, a pair leaves one to train on
 
@@ -66,7 +67,7 @@ def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[st
             "protocol.held_out=[A,B], or lower protocol.settings."
         )
     if "data.test_sites" in axes:
-        raise ConfigError("The protocol sets data.test_sites itself. Use protocol.held_out=[A,B].")
+        raise ConfigError(_OWN_SITES)
     for point, sites in product(Sweep(axes).points(), held_outs):
         point = [text for text in point if not key_of(text).startswith("protocol.")]
         held = f"data.test_sites=[{','.join(map(quoted, sites))}]"
@@ -86,7 +87,7 @@ def _check_data(job: Job, held_out: bool = False) -> None:
             "data set with the key test_sites, such as table, images, pacs or rotated_mnist."
         )
     if job.dataset.test_sites and not held_out:
-        raise ConfigError("The protocol sets data.test_sites itself. Use protocol.held_out=[A,B].")
+        raise ConfigError(_OWN_SITES)
 
 
 def _held_outs(protocol: Protocol) -> list[tuple[str, ...]]:

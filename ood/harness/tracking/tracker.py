@@ -145,8 +145,8 @@ class Tracker:
             started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
             ended = started + int(1000 * record["summary"]["seconds"])
             params, points = _params(job, config), _points(folder, record)
-            whole = (tags, params, points + _curve_points(curves, {}))
-            if not live and self._insert(folder, job.label or job.title, started, ended, *whole):
+            points += [] if live else _curve_points(curves, {})
+            if not live and self._insert(folder, job.label or job.title, started, ended, tags, params, points):
                 return
             with self._run(job.label or job.title, tags, "FINISHED", started, ended, live) as run:
                 for name in ("model", "predictions"):
@@ -157,7 +157,7 @@ class Tracker:
                 # Last, since each call above reads the run. The bulk insert is for keys that the run does not have yet.
                 if live:
                     self._log_by_client(run, {}, _curve_points(curves, live.curves))
-                self._log(run, {} if live else params, points + ([] if live else _curve_points(curves, {})))
+                self._log(run, {} if live else params, points)
 
     def _insert(
         self,

@@ -108,10 +108,10 @@ class _Flat:
 
     def _adam(self, move: Tensor, gradient: Tensor, first: Tensor, second: Tensor, count: Tensor) -> Tensor:
         """Update the moments, and add the step at a rate of 1 to ``move``. The kernel takes one count per tensor."""
-        tensors: Any = [[each] if self.counts_agree else each.unbind() for each in (move, gradient, first, second)]
+        tensors = [[each] if self.counts_agree else each.unbind() for each in (move, gradient, first, second)]
         counts = [count[0]] if self.counts_agree else count.unbind()
         settings: dict[str, Any] = {"beta1": self.momentum, "beta2": _BETA_2, "eps": _EPSILON, "weight_decay": 0.0}
-        torch._fused_adam_(*tensors, [], counts, lr=1.0, amsgrad=False, maximize=False, **settings)
+        torch.ops.aten._fused_adam_(*tensors, [], counts, lr=1.0, amsgrad=False, maximize=False, **settings)
         return move
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ood.reports.environment_modeling.tradeoff import REGIMES, excess_risks
 from ood.reports.report import Results, ScaledReport, over_seeds
 from ood.reports.style import figure
 from ood.reports.tables import write_scores
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _REGIME, _NOISE = "data.misspecified", "data.sigma_noise"
-_REGIMES = {False: "Well specified", True: "Misspecified"}
 
 
 class ReadingsMap(ScaledReport):
@@ -24,11 +24,8 @@ class ReadingsMap(ScaledReport):
     margin: float = 0.02
 
     def draw(self, results: Results, folder: Path) -> None:
-        runs = results.values("test_ood", "risk", "mean")
-        runs["risk"] = runs["value"]
-        runs["value"] = runs["excess over Bayes"] = (
-            runs["risk"] - results.values("test_ood", "bayes_risk", "mean")["value"]
-        )
+        runs = excess_risks(results)
+        runs["excess over Bayes"] = runs["value"]
         keys = [_REGIME, _NOISE, "method"]
         write_scores(folder / "table", results.title, results.notes, runs, keys, ["risk", "excess over Bayes"])
         summary = over_seeds(runs[~runs["method"].isin(self.off_scale)], keys)
@@ -46,7 +43,7 @@ class ReadingsMap(ScaledReport):
             panels = canvas.subplots(1, len(regimes), sharey=True, squeeze=False)[0]
             for axes, (regime, own) in zip(panels, regimes, strict=True):
                 image = self._cells(axes, own.pivot(index="method", columns=_NOISE, values="mean").reindex(methods))
-                axes.set(title=_REGIMES[regime], xlabel="standard deviation of the target's noise")
+                axes.set(title=REGIMES[bool(regime)][0], xlabel="standard deviation of the target's noise")
             canvas.colorbar(image, ax=panels, label="excess risk (nats)", shrink=0.8)
 
     def _cells(self, axes: Any, means: pd.DataFrame) -> Any:

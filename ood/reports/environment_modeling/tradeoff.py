@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _KEYS = ["data.misspecified", "data.alpha", "method"]
-_REGIMES = {False: ("Well specified", "Eq 40"), True: ("Misspecified", "Eq 45")}
+REGIMES = {False: ("Well specified", "Eq 40"), True: ("Misspecified", "Eq 45")}
 
 
 class TradeoffCurves(ScaledReport):
@@ -25,10 +25,8 @@ class TradeoffCurves(ScaledReport):
     log: bool = False
 
     def draw(self, results: Results, folder: Path) -> None:
-        risks = results.values("test_ood", "risk", "mean")
-        floors = results.values("test_ood", "bayes_risk", "mean")
-        risk = over_seeds(risks, _KEYS)
-        excess = over_seeds(risks.assign(value=risks["value"] - floors["value"]), _KEYS)
+        runs = excess_risks(results)
+        risk, excess = over_seeds(runs.assign(value=runs["risk"]), _KEYS), over_seeds(runs, _KEYS)
         self._table(results, folder, risk.assign(excess=excess["mean"], excess_interval=excess["interval"]))
         notes = ["Means over seeds on unseen environments; below, with 95% t intervals.", *results.notes]
         notes[0] += self.off_scale_note()
@@ -42,7 +40,7 @@ class TradeoffCurves(ScaledReport):
                 alphas = risk.loc[risk["data.misspecified"] == regime, "data.alpha"]
                 grid = np.linspace(alphas.min(), alphas.max(), 101)
                 top.plot(grid, _bayes(results, regime, grid), "k--", label="Bayes", zorder=4, linewidth=1)
-                top.set_title("{} (Bayes: {})".format(*_REGIMES[regime]))
+                top.set_title("{} (Bayes: {})".format(*REGIMES[regime]))
                 bottom.axhline(0, color="black", linestyle="--", linewidth=1)
                 bottom.set_xlabel("α")
                 if self.log:
@@ -76,7 +74,7 @@ class TradeoffCurves(ScaledReport):
         floor = {pair: _bayes(results, pair[0], np.array([pair[1]]))[0] for pair in set(pairs)}
         summary = summary.assign(bayes=[floor[pair] for pair in pairs])
         cells = summary.assign(
-            regime=[_REGIMES[regime][0] for regime, _ in pairs],
+            regime=[REGIMES[regime][0] for regime, _ in pairs],
             α=summary["data.alpha"],
             Bayes=summary["bayes"].map("{:.3f}".format),
             cell=list(map(mean_and_sd, summary["mean"], summary["sd"])),
@@ -86,6 +84,12 @@ class TradeoffCurves(ScaledReport):
         shown = shown.sort_values(["regime", "α"], ascending=[False, True])
         notes = ["Risk in nats on unseen environments: mean ± standard deviation over seeds.", *results.notes]
         write_table(folder / "table", results.title, notes, shown, summary)
+
+
+def excess_risks(results: Results) -> pd.DataFrame:
+    """Each run's ``risk`` on unseen environments, and as ``value`` that less the Bayes predictor's on the same rows."""
+    runs, floors = (results.values("test_ood", metric, "mean") for metric in ("risk", "bayes_risk"))
+    return runs.assign(risk=runs["value"], value=runs["value"] - floors["value"])
 
 
 def _bayes(results: Results, misspecified: bool, alphas: np.ndarray) -> list[float]:

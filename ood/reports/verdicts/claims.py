@@ -13,6 +13,7 @@ from ood._moved import stored_name
 from ood.core import Component
 from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
 from ood.reports.report import Results
+from ood.reports.tables import setting_text
 from ood.reports.verdicts.rule import FEWEST_SEEDS as FEWEST_SEEDS
 from ood.reports.verdicts.rule import RULE as RULE
 from ood.reports.verdicts.rule import Comparison, Relation, Verdict, judge
@@ -31,6 +32,10 @@ ROUND = "round"
 """As ``vary``: the number of trees along one fit."""
 CORRELATION = "correlation"
 """The name of the margin of a rank correlation."""
+
+
+class _NoRunsError(Exception):
+    """A cell lacks the subject or a rival, as the rows of an earlier release may."""
 
 
 class Margin(Component):
@@ -93,7 +98,7 @@ class Claim(Component):
         """Those of all parts; none if a part finds no runs, since half a statement settles nothing."""
         try:
             found = [list(part._comparisons(results)) for part in self.parts]
-        except KeyError:  # rows of an earlier release may lack a method
+        except _NoRunsError:
             return []
         return [comparison for own in found for comparison in own] if all(found) else []
 
@@ -115,12 +120,14 @@ class Claim(Component):
                     place = f"{where}, {self._name(later)}"
                     yield self._compare(place, self._name(earlier), metric, scores[later], scores[earlier], relation)
                 continue
+            if not {self.subject, *(() if self.values or self.bounds else self.rivals)} <= scores.keys():
+                raise _NoRunsError
             ours = scores[self.subject]
             if self.values:
                 rivals = {f"the value {self.values[metric]:g}": ours * 0 + self.values[metric]}
             elif self.bounds:
                 rivals = {name: _of_same_runs(results, runs, self.splits[0], name, self.vary) for name in self.bounds}
-                rivals = {name: values.loc[:, self.subject] for name, values in rivals.items()}
+                rivals = {name: values.get(self.subject, ours * np.nan) for name, values in rivals.items()}
             else:
                 named = self.rivals or [value for value in scores if value != self.subject]
                 rivals = {self._name(value): scores[value] for value in named}
@@ -168,7 +175,7 @@ class Claim(Component):
         }
 
     def _name(self, value: Value) -> str:
-        return str(value) if self.vary == "method" else f"{self.vary}={_text(value)}"
+        return str(value) if self.vary == "method" else f"{self.vary}={setting_text(value)}"
 
     def _cells(self, results: Results, controls: bool = False) -> list[tuple[str, str, pd.DataFrame]]:
         """Each cell's description, its metric and its runs, or else the runs of the controls there."""
@@ -197,7 +204,7 @@ class Claim(Component):
                     runs = runs[runs[key].isin(values) | (runs[key].isna() & runs["method"].isin(self.rivals))]
                 runs = runs.dropna(subset="value")
                 for cell, part in runs.groupby(list(self.cells)) if self.cells else [((), runs)] * bool(len(runs)):
-                    settings = (f"{key}={_text(value)}" for key, value in zip(self.cells, cell, strict=True))
+                    settings = (f"{key}={setting_text(value)}" for key, value in zip(self.cells, cell, strict=True))
                     place = environment if self.each_environment else split
                     cells.append((", ".join([metric, place, *settings]), metric, part))
         return cells
@@ -239,7 +246,3 @@ def _of_same_runs(results: Results, runs: pd.DataFrame, split: str, metric: str,
     """Another metric of these runs, by seed and value of ``vary``."""
     values = results.values(split, metric, optional=True)
     return values[values["run"].isin(runs["run"])].pivot(index="seed", columns=vary, values="value")
-
-
-def _text(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
