@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from ood.core import Benchmark, DataInfo, Model, Prediction, Task
+from ood.core import Benchmark, ConfigError, DataInfo, Model, Prediction, Task
 from ood.core.errors import choices
 from ood.core.scores import SCORES, environment_label
 from ood.core.seeds import stream
@@ -30,7 +30,7 @@ class HeldOut(Evaluator):
     def why_unsupported(self, data: DataInfo) -> str | None:
         known = {*data.task.family.metrics, *data.task.family.losses} & SCORES.keys()
         if (metric := self.metric_of(data.task)) not in known:
-            return f"{metric} does not suit a {data.task.kind} target. {choices(metric, known).rstrip('.')}"
+            raise ConfigError(f"The metric {metric} does not suit a {data.task.kind} target. {choices(metric, known)}")
         return None if data.has_val else "it needs a val split, and data.val_fraction is 0"
 
     def metric_of(self, task: Task) -> str:

@@ -122,6 +122,11 @@ def test_one_command_gives_the_table_and_a_test_sites_labels_move_only_the_oracl
     assert list(moved[moved].index) == [RULES["oracle"].label]
 
 
+def test_the_table_is_read_and_described_once(ood):
+    said = ood("protocol", *TABLE, "model=constant", "protocol.trials=1", "protocol.rules=[oracle]").err
+    assert said.count("The target cured is") == 1
+
+
 def test_a_missing_run_is_named_with_the_command_that_makes_it(ood):
     import shutil
 
@@ -147,7 +152,7 @@ def test_a_missing_run_is_named_with_the_command_that_makes_it(ood):
         (["protocol", *TABLE, "protocol.setings=2"], "settings"),
         (["protocol", *TABLE, "protocol.settings=100000"], "the limit is 100,000"),
         (["protocol", *TABLE, "protocol.rules=[best]"], "oracle"),
-        (["protocol", *TABLE, "protocol.metric=mae"], "does not suit"),
+        (["protocol", *TABLE, "protocol.metric=mae"], "error: The metric mae does not suit"),
         (["protocol", *TABLE, "data.test_sites=[7]"], "Use protocol.held_out"),
         (["protocol", *TABLE, "seed=0,1"], "takes one value of seed"),
         (["protocol", *TABLE, "protocol.drawn={rate:{log10:[0,1]}}"], "no method has the key rate"),

@@ -61,11 +61,13 @@ class PlannedExperiment:
     @classmethod
     def of_protocol(cls, composer: Composer, overrides: Sequence[str], matched: bool = False) -> PlannedExperiment:
         """That of ``ood protocol``. Its report goes to ``out``, by default the folder ``protocol``."""
-        spec, own = spec_of(composer, overrides), [text for text in overrides if key_of(text) != "model"]
+        (spec, source), own = spec_of(composer, overrides), [text for text in overrides if key_of(text) != "model"]
         jobs = _jobs(composer, spec, "", ["out=protocol", *own], matched)
         if not jobs:
             raise ConfigError("No model that the glob matches can run on this data. Name another.")
         refuse_idle_overrides(jobs, own)
+        for job in jobs:
+            job.source = source
         assert spec.protocol is not None
         known = {key for job in jobs if not job.facts["setting"] for key in job.config.model}
         for key in (spec.protocol.fixed | spec.protocol.drawn).keys() - known:

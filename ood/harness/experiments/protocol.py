@@ -13,7 +13,7 @@ from ood.core import ConfigError, Model
 from ood.core.component import SettingsError
 from ood.core.errors import choices
 from ood.core.seeds import stream
-from ood.data.dataset import HeldOutSites
+from ood.data.dataset import HeldOutSites, Source
 from ood.harness.config.compose import Composer, build_plain
 from ood.harness.config.overrides import Sweep, key_of, parse, quoted
 from ood.harness.config.schema import Distribution, Experiment, Protocol, Search
@@ -27,8 +27,8 @@ _STACK, _STACKED_BLOCKS = 256, 1024  # a step has a block of rows per replica an
 _PAIRS_BY_DEFAULT = range(4, 9)  # environments; with three, a pair leaves one to train on
 
 
-def spec_of(composer: Composer, overrides: Sequence[str]) -> Experiment:
-    """The experiment of ``ood protocol``, for these overrides. It reads the data, to find the environments."""
+def spec_of(composer: Composer, overrides: Sequence[str]) -> tuple[Experiment, Source | None]:
+    """The experiment of ``ood protocol``; and the data's source, if it was read to find the environments."""
     if not any(key_of(text) == "data" for text in overrides):
         raise ConfigError("Name the data, as in: ood protocol data=table data.path=FILE data.target=COLUMN")
     names = Sweep.of([f"model={','.join(METHODS)}", *(t for t in overrides if key_of(t) == "model")]).axes["model"]
@@ -45,13 +45,14 @@ def spec_of(composer: Composer, overrides: Sequence[str]) -> Experiment:
         protocol.environments = sorted({name for split in splits for name in split.environments()})
     pairs = ["leave_one_domain_out"] * (len(protocol.environments) in _PAIRS_BY_DEFAULT)
     rules: Any = list(dict.fromkeys(protocol.rules)) or ["training_domain", *pairs, "oracle"]
-    return Experiment(
+    spec = Experiment(
         title=f"DomainBed's protocol on {probe.chosen['data']}",
         sweep=[text for text in general if key_of(text).partition(".")[0] == "data"],
         methods={str(parse(text).value()): [text] for text in names},
         protocol=protocol.model_copy(update={"rules": rules}),
         report={"_target_": "ood.reports.protocol.ProtocolTable", "rules": rules},
     )
+    return spec, probe.source
 
 
 def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[str], methods: int = 1) -> Iterator[Job]:
@@ -71,8 +72,8 @@ def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[st
     for point, sites in product(Sweep(axes).points(), held_outs):
         point = [text for text in point if not key_of(text).startswith("protocol.")]
         held = f"data.test_sites=[{','.join(map(quoted, sites))}]"
-        base = plan(composer, [*point, held])
-        _check_data(base, held_out=True)
+        base = replace(plan(composer, [*point, held]), sites_are_checked=True)
+        _check_data(base)
         search = _search(composer, protocol, base)
         for seed, setting in product(seeds, range(protocol.count if search.drawn else 1)):
             job = _with(base, seed, _settings(search, base.model, seed, setting))
@@ -80,13 +81,13 @@ def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[st
             yield job
 
 
-def _check_data(job: Job, held_out: bool = False) -> None:
+def _check_data(job: Job) -> None:
     if not isinstance(job.dataset, HeldOutSites):
         raise ConfigError(
             f"data={job.chosen['data']} has a fixed split, and the protocol holds out each environment in turn. Use a "
             "data set with the key test_sites, such as table, images, pacs or rotated_mnist."
         )
-    if job.dataset.test_sites and not held_out:
+    if job.dataset.test_sites and not job.sites_are_checked:
         raise ConfigError(_OWN_SITES)
 
 

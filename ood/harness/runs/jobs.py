@@ -43,6 +43,8 @@ class Job:
     task: Task | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     """What a report's rows say of the job beside its config, such as its number in a search."""
+    sites_are_checked: bool = False
+    """``data.test_sites`` is known to be valid, so jobs that differ only in that share their source."""
 
     @cached_property
     def setup_id(self) -> str:
@@ -143,14 +145,10 @@ def prepare_data(jobs: Sequence[Job], largest_download: int | None = None) -> No
     sources: dict[Any, Source] = {}
     for job in jobs:
         locations = replace(job.config.locations(), largest_download=largest_download)
-        # A protocol has checked the sites that it holds out.
-        key = (
-            job.dataset.target(),
-            job.dataset.model_dump_json(exclude={"test_sites"} if job.facts else None),
-            locations,
-        )
+        checked = {"test_sites"} if job.sites_are_checked else None
+        key = job.dataset.target(), job.dataset.model_dump_json(exclude=checked), locations
         if key not in sources:
-            sources[key] = job.dataset.prepare(locations)
+            sources[key] = job.source or job.dataset.prepare(locations)
         job.source = sources[key]
         if not job.config.report_only:
             job.model.obtain(locations.download)
