@@ -2,7 +2,7 @@ defaults:
   - /shared/california_methods@_here_
   - _self_
 title: California Housing (boosting paper, Table 1)
-needs: about 30 minutes of one core
+needs: about an hour of one core
 
 sweep:
   - data=california
@@ -11,7 +11,7 @@ sweep:
   - eval=information
   - eval.authors=true
 profiles:
-  paper: [seed=range(10)]
+  paper: [seed=range(30)]
   quick: [seed=range(2)]
 
 report:

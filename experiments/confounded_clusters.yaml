@@ -8,10 +8,11 @@ sweep:
   - eval=embedding
   - eval.projections=[]
 profiles:
-  paper: [seed=range(20)]
+  paper: [seed=range(50)]
   quick: [seed=range(2)]
 
 pooled_rows: true
+kept_scores: [train/ari, train/nmi, train/mse, test_id/mse, test_ood/mse]
 report:
   _target_: ood.reports.boosting.clusters.ClustersAndError
   indices: {ari: ARI}

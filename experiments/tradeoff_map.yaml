@@ -17,6 +17,7 @@ methods:
 notes:
   - At α = 0.6. The paper gives no noise scale; the other three standard deviations are 1.
 pooled_rows: true
+kept_scores: [test_ood/risk, test_ood/bayes_risk]
 report:
   _target_: ood.reports.environment_modeling.readings.ReadingsMap
   off_scale: [Constant]

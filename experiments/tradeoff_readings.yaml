@@ -9,7 +9,7 @@ sweep:
 profiles:  # within those of tradeoff_risk, whose runs are reused
   paper:
     - data.alpha=0,0.2,0.4,0.6,0.8,1
-    - seed=range(10)
+    - seed=range(30)
   quick:
     - data.alpha=0,0.5,1
     - seed=range(3)
@@ -22,6 +22,7 @@ notes:
     each row alone (Eq 8), or whole environments (Eq 17). Nor does it say which variance the baselines predict with,
     and it gives IRM two learning rates. These panels are ours.
 pooled_rows: true
+kept_scores: [test_ood/risk, test_ood/bayes_risk]
 report:
   _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves
   log: true

@@ -50,6 +50,16 @@ def test_a_clone_without_a_store_redraws_everything_and_claims_destroys_nothing(
     assert contents("results") == before and not ood.store.exists()
 
 
+def test_the_rows_keep_only_the_scores_that_are_named(ood, mine):
+    ood(*mine, "experiment=tiny")
+    table, spec = Path("results/tiny/paper/table.csv").read_bytes(), Path("mine/experiment/tiny.yaml")
+    spec.write_text(spec.read_text() + "kept_scores: [test_ood/mse, train/nll]\n")
+    ood(*mine, "experiment=tiny")
+    scores = Rows.read(Path("results/tiny/paper")).scores
+    assert set(zip(scores["split"], scores["metric"], strict=True)) == {("test_ood", "mse"), ("train", "nll")}
+    assert Path("results/tiny/paper/table.csv").read_bytes() == table
+
+
 def test_a_verdict_outlives_its_rows_and_yields_to_no_smaller_run(ood, mine):
     ood(*mine, "experiment=all")
     page = Path("results/claims.md").read_bytes()
@@ -131,7 +141,7 @@ def test_the_index_has_every_experiment_and_results_stays_small():
     standard = [
         report for report in (ROOT / "results").glob("*/*") if report.name in ("paper", "full") or report in COMMITTED
     ]
-    assert sum(path.stat().st_size for report in standard for path in report.rglob("*")) < 30e6
+    assert sum(path.stat().st_size for report in standard for path in report.rglob("*")) < 24e6
 
 
 def test_a_diagram_is_redrawn_without_rows(ood, monkeypatch):
