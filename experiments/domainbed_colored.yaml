@@ -1,13 +1,13 @@
 defaults:
   - /shared/domainbed@_here_
   - _self_
-title: DomainBed's protocol on Colored MNIST, with a small network and search
-needs: MNIST, and about 15 minutes of one core
+title: DomainBed's protocol on Colored MNIST, with a small network
+needs: MNIST, and about 40 minutes of one core
 
 sweep: [data=domainbed_colored_mnist]
 protocol:
   environments: ["+90%", "+80%", "-90%"]
-  settings: ${by_profile:4,1}
+  settings: ${by_profile:20,1}
   trials: ${by_profile:3,1}
   rules: [training_domain, oracle]
   fixed:

@@ -2,12 +2,12 @@ defaults:
   - /shared/domainbed@_here_
   - _self_
 title: DomainBed's protocol on Rotated MNIST, with a small network and search
-needs: MNIST, and about 15 minutes of one core
+needs: MNIST, and about 40 minutes of one core
 
 sweep: [data=rotated_mnist]
 protocol:
   environments: ["0", "15", "30", "45", "60", "75"]
-  settings: ${by_profile:2,1}
+  settings: ${by_profile:10,1}
   trials: ${by_profile:3,1}
   rules: [training_domain, oracle]
   fixed:
