@@ -107,7 +107,8 @@ def test_build_fit_predict_save_reload_and_repeat(model, data, composer, generat
     assert np.array_equal(scores(*fit(0)), expected)
     fixed_split = data in ("camelyon", "molpcba", "tableshift")
     if not (fixed_split and model in ("constant", "linear", "xgboost", "mixed_xgboost", "glmm")):  # they draw nothing
-        assert not np.array_equal(scores(*fit(1)), expected)
+        seeds = (1, 2) if model == "constant" else (1,)  # two small splits may have the same share of each class
+        assert any(not np.array_equal(scores(*fit(seed)), expected) for seed in seeds)
 
 
 @pytest.mark.parametrize("model", names("model"))
