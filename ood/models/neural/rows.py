@@ -60,7 +60,14 @@ class Rows:
         """The targets and environments of these rows."""
         return self.target.take(rows), self.environment.take(rows)
 
-    def arranged(self, order: Tensor, sizes: list[int]) -> list[Read] | None:
+    def arranged(self, order: Tensor) -> tuple[Rows, Tensor]:
+        """The rows of a stack's epoch in their ``order`` (replicas, rows), and their numbers there."""
+        if (read := self.steps(order, [order.shape[1]])) is None:
+            return self, order
+        inputs, target, environment = (each.flatten(0, 1).clone() for each in read[0])
+        return Rows(inputs, target, environment, self.n_environments), torch.arange(order.numel()).view_as(order)
+
+    def steps(self, order: Tensor, sizes: list[int]) -> list[Read] | None:
         """What each step of a stack's epoch reads, given the epoch's rows (replicas, rows) and how many each takes.
 
         One replica's narrow table fits in the cache and a stack's do not, so this beats gathering at every step. It is

@@ -137,7 +137,7 @@ class Trainer(TrainingState):
         after_step: Callable[[], None] = lambda: None,
     ) -> list[float]:
         """Each replica's mean objective. On a GPU, the host waits only to read those, and for a checkpoint."""
-        split, arranged = self.train, self.train.arranged(order, sizes) if max(sizes) <= self.step_chunk else None
+        split, arranged = self.train, self.train.steps(order, sizes) if max(sizes) <= self.step_chunk else None
         mean_rows, left = sum(sizes) / len(sizes), slice(self.epoch_steps, None)
         on_host, steps = order.split(sizes, dim=1)[left], send(order, self.device).split(sizes, dim=1)[left]
         with closing(self._read_ahead(split, on_host)) as chunks:
@@ -173,16 +173,21 @@ class Trainer(TrainingState):
         is_usual = self.model.in_blocks or rows == self.model.batch_size
         return is_usual and rows <= self.model.chunk_size and not any(isinstance(x, GraphBatch) for x in read)
 
-    def _step(self, optimizer: Optimizer, mean_rows: float, rows: Tensor, *read: Any) -> Tensor:
+    def _step(
+        self, optimizer: Optimizer, mean_rows: float, rows: Tensor, inputs: Any = None, *labels: Tensor
+    ) -> Tensor:
         optimizer.zero_grad()
-        losses = self.backward(rows, mean_rows, *read)
+        losses = self.backward(rows, mean_rows, inputs, labels=labels)
         optimizer.step()
         return losses
 
-    def backward(self, rows: Tensor, mean_rows: float, inputs: Any = None, *labels: Tensor) -> Tensor:
+    def backward(
+        self, rows: Tensor, mean_rows: float, inputs: Any = None, split: Rows | None = None, labels: Read = ()
+    ) -> Tensor:
         """Add the objective's gradient on ``rows`` (replicas, rows) to the parameters, and return its values.
 
-        ``inputs`` are those of the rows, and ``labels`` their targets and environments, if they have been read.
+        The rows are those of ``split``, by default ``train``. ``inputs`` are theirs, and ``labels`` their targets and
+        environments, if they have been read.
 
         Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs, and to the features if
         the objective reads them. A second carries it through the network a chunk at a time. That is exact, in bounded
@@ -192,9 +197,10 @@ class Trainer(TrainingState):
         """
         if not self.network.training:
             self.network.train()
-        feed, size, rows = self.train.inputs, self.step_chunk, rows if labels else rows.contiguous()
-        labels = labels or self.train.labels(rows)
-        batch = self._batch(self.train, labels, self.network.offset, mean_rows)  # its outputs come after the pass
+        split = split or self.train
+        feed, size, rows = split.inputs, self.step_chunk, rows if labels else rows.contiguous()
+        labels = labels or split.labels(rows)
+        batch = self._batch(split, labels, self.network.offset, mean_rows)  # its outputs come after the pass
         batch.in_blocks, batch.draws = (
             self.model.in_blocks,
             None if self.draws is None else self.draws[self.epoch_steps],
