@@ -1,0 +1,100 @@
+"""The flags of the commands that read a table: ``compare``, ``validate`` and ``predict``."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+from collections.abc import Callable
+from pathlib import Path
+
+
+def add_compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", nargs="+", metavar="FILE", help="tables; and Hydra overrides: model.KEY=VALUE, hydra/launcher=NAME")
+    _roles(parser)
+    for name, text in (
+        ("drop", "leave this column out"),
+        ("keep", "use this column although it looks like an id"),
+        ("categorical", "this column's numbers are codes"),
+    ):
+        add(f"--{name}", action="extend", nargs="+", metavar="COLUMN", help=text)
+    add("--exposure", metavar="COLUMN", help="what a count is proportional to, such as the years observed")
+    add("--time", metavar="COLUMN", help="test only on rows that are later than all that was trained on")
+    add("--metric", help="to tune and rank by: nll, auroc, brier or error for classes; mse, mae, deviance or nll")
+    add("--folds", type=between(1), help="(a site each up to 6 sites, else 5)")
+    add("--choose", metavar="METHOD", help="save this method in place of the site ensemble or the best")
+    add_effort(parser, trials=3)
+    _format(parser)
+
+
+def _roles(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", required=True, metavar="COLUMN", help="what to predict")
+    add("--environment", metavar="COLUMN", help="the site; leave it out if each file is one")
+    add("--out", type=user_path, required=True, metavar="DIR")
+    add("--task", metavar="KIND", help="regression, binary, multiclass or count; inferred if left out")
+    add("--positive", action="extend", nargs="+", metavar="VALUE", help="the target's values that make class 1")
+    add("--weight", metavar="COLUMN", help="how many rows each stands for")
+    add("--person", metavar="COLUMN", help="whose row it is, if some have several")
+    add("--provenance", choices=["real", "subset", "synthetic", "stand-in"], help="marks every output")
+
+
+def add_validate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=user_path, nargs="+", metavar="FILE")
+    parser.add_argument(
+        "--score", required=True, metavar="COLUMN", help="the probability of class 1, or the expected value"
+    )
+    _roles(parser)
+    _format(parser)
+
+
+def add_predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=user_path, metavar="DIR/model")
+    add("files", type=user_path, nargs="+", metavar="FILE")
+    add("--out", type=user_path, required=True, metavar="SCORES.csv")
+    add("--level", type=between(0, 1, float), help="the probability of a prediction interval (0.9)")
+    add("--site", metavar="NAME", help="all rows are from this site, new or known")
+    add("--adapt", type=user_path, metavar="FILE", help="a few labelled rows of the same sites")
+    _format(parser)
+
+
+def _format(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("how the files are written, where they do not show it").add_argument
+    add("--columns", nargs="+", metavar="A,B,C", help="the names, for files without a header")
+    add("--sheet", metavar="NAME", help="the worksheet of an xlsx file")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark")
+    add("--dates", choices=["dmy", "mdy"], help="whether the day or the month is first")
+    add("--last-year", type=int, metavar="YEAR", help="the latest year that two digits can mean (this one)")
+    add("--missing", action="append", metavar="[COLUMN=]TEXT", help="a further spelling of a missing value")
+
+
+def add_effort(parser: argparse.ArgumentParser, trials: int) -> None:
+    add = parser.add_argument_group("the comparison").add_argument
+    add("--methods", type=listed, action="extend", metavar="A,B", help="these in place of the usual few; or all")
+    add("--trials", type=between(0), help=f"settings tried per method and fold ({trials})")
+    add("--seed", type=between(-1))
+    add("--jobs", type=between(0), help="processes (one per core)")
+    add("--device", choices=["auto", "cpu", "cuda"], help="(cpu, which suits small fits)")
+    add("--force", action="store_true", help="fit again what the store has")
+    add("--store", type=user_path, metavar="DIR", help="finished fits and MLflow's database ($OOD_STORE, or ./store)")
+
+
+def listed(text: str) -> list[str]:
+    """Names with commas between them. One that holds a comma goes in double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def between(low: int, high: int | None = None, kind: type = int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < (value := kind(text)) < (high or float("inf")):
+            raise argparse.ArgumentTypeError(
+                f"give a number between {low} and {high}" if high else f"give {low + 1} or more"
+            )
+        return value
+
+    return number
