@@ -23,6 +23,7 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
     add("--metric", help="to tune and rank by: nll, auroc, brier or error for classes; mse, mae, deviance or nll")
     add("--folds", type=between(1), help="(a site each up to 6 sites, else 5)")
     add("--choose", metavar="METHOD", help="save this method in place of the site ensemble or the best")
+    add("--log-rows", action="store_true", help="also send the files with a row per person to an MLflow server")
     add_effort(parser, trials=3)
     _format(parser)
 
@@ -34,8 +35,10 @@ def _roles(parser: argparse.ArgumentParser) -> None:
     add("--out", type=user_path, required=True, metavar="DIR")
     add("--task", metavar="KIND", help="regression, binary, multiclass or count; inferred if left out")
     add("--positive", action="extend", nargs="+", metavar="VALUE", help="the target's values that make class 1")
-    add("--weight", metavar="COLUMN", help="how many rows each stands for")
+    add("--weight", metavar="COLUMN", help="a sampling weight, such as a survey's; its scale does not matter")
+    add("--frequency", metavar="COLUMN", help="how many identical rows each row stands for")
     add("--person", metavar="COLUMN", help="whose row it is, if some have several")
+    add("--uncensored", action="store_true", help="the target looks like a censored follow-up time, and is none")
     add("--provenance", choices=["real", "subset", "synthetic", "stand-in"], help="marks every output")
 
 
@@ -55,6 +58,7 @@ def add_predict(parser: argparse.ArgumentParser) -> None:
     add("--out", type=user_path, required=True, metavar="SCORES.csv")
     add("--level", type=between(0, 1, float), help="the probability of a prediction interval (0.9)")
     add("--site", metavar="NAME", help="all rows are from this site, new or known")
+    add("--context", type=user_path, metavar="FILE", help="unlabelled rows that show what the same sites are like")
     add("--adapt", type=user_path, metavar="FILE", help="a few labelled rows of the same sites")
     _format(parser)
 

@@ -56,6 +56,7 @@ class Format(Component):
         "target_column",
         "environment",
         "weight",
+        "frequency",
         "exposure",
         "time",
         "person",
@@ -88,6 +89,8 @@ class Options(Format):
     categorical: tuple[str, ...] = ()
     encode_text: bool = True
     """False: the levels beyond a category's 30 commonest count as one, and free text is left out."""
+    uncensored: bool = False
+    """True states that a target which looks like a censored follow-up time, or its status, is none."""
 
     @field_validator("positive", mode="before")
     @classmethod
@@ -99,7 +102,9 @@ class Study(Options):
     """And the columns that describe the study's design, which a comparison takes."""
 
     weight: str | None = None
-    """How many rows each stands for."""
+    """A sampling weight: it sets a row's share in every estimate, and no result depends on its scale."""
+    frequency: str | None = None
+    """How many identical rows each row stands for. The reader repeats the row so many times."""
     exposure: str | None = None
     """What a count is proportional to, such as the years observed."""
     time: str | None = None

@@ -1,17 +1,20 @@
-"""The columns of a study's design: each row's weight, exposure, time and person."""
+"""The columns of a study's design: each row's weight, frequency, exposure, time and person."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from ood.core import DataError
 from ood.tables.cells import Cells
 from ood.tables.features import kind_of, read_column
+from ood.tables.layout import MOST_CELLS
 from ood.tables.options import Options, Study
 
-ROLES = ("weight", "exposure", "time", "person")
+MOST_REPEATED_ROWS = 10**7
+ROLES = ("weight", "frequency", "exposure", "time", "person")
 _COUNT_NAME = re.compile(r"claim|count\b|visits|events|cases|deaths|^n[ _.]|^num[ _.]|number of")
 
 
@@ -36,6 +39,34 @@ def read_role(cells: Cells, key: str, role: str) -> np.ndarray:
         place = cells.place(int(np.argmax(values < 0)))
         raise DataError(f"{place}: the {role} in the column {cells.names[key]} is negative. Correct it.")
     return np.where(values > 0, values, np.nan)
+
+
+def repeat_by_frequency(cells: Cells, options: Options) -> Cells:
+    """Return the table in which each row stands as many times as its frequency says.
+
+    A row without a frequency above 0 stands once, so that the reader drops and counts it.
+    """
+    if (key := role_keys(cells, options).get("frequency")) is None:
+        return cells
+    frequencies = np.nan_to_num(read_role(cells, key, "frequency"), nan=1)
+    if (is_fraction := frequencies % 1 > 0).any():
+        raise DataError(
+            f"{cells.place(int(is_fraction.argmax()))}: the frequency {frequencies[is_fraction][0]:g} is no whole "
+            f"number. If the column holds sampling weights, name it with {options.flag('weight', cells.names[key])}."
+        )
+    most_rows = min(MOST_REPEATED_ROWS, MOST_CELLS // len(cells.names))
+    if frequencies.sum() > most_rows:
+        raise DataError(
+            f"The frequencies in {cells.names[key]} add up to {frequencies.sum():,.0f} rows, beyond the limit of "
+            f"{most_rows:,}. If they are sampling weights, name them with {options.flag('weight', cells.names[key])}; "
+            "otherwise give a sample."
+        )
+    sheets = []
+    for index, sheet in enumerate(cells.sheets):
+        rows = np.repeat(np.arange(len(sheet.lines)), frequencies[cells.file == index].astype(int))
+        columns = {name: replace(column, cells=column.cells.take(rows)) for name, column in sheet.columns.items()}
+        sheets.append(replace(sheet, columns=columns, lines=sheet.lines[rows]))
+    return Cells(sheets, [], options)
 
 
 def looks_like_counts(cells: Cells, key: str) -> bool:
