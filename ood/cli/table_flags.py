@@ -24,6 +24,7 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
     add("--folds", type=between(1), help="(a site each up to 6 sites, else 5)")
     add("--choose", metavar="METHOD", help="save this method in place of the site ensemble or the best")
     add("--log-rows", action="store_true", help="also send the files with a row per person to an MLflow server")
+    add("--ids-per-site", action="store_true", help="each site numbers its own persons: equal ids at two sites differ")
     add_effort(parser, trials=3)
     _format(parser)
 

@@ -1,6 +1,7 @@
-"""The scores that are no mean over rows, for every environment at once.
+"""These functions compute the scores that are no plain mean over rows, for every environment at once.
 
-Each function takes group ids from 0 with no gaps, and returns one value per group: NaN where it is undefined.
+Each takes group ids from 0 with no gaps and optional sampling weights, whose scale does not matter. Each returns one
+value per group, which is NaN where the score is undefined.
 """
 
 from __future__ import annotations
@@ -10,20 +11,29 @@ import numpy as np
 from ood.core.prediction import Categorical
 
 
-def mean(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return np.bincount(groups, values) / np.bincount(groups)
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Divide, and return NaN where the denominator is not positive."""
+    return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))
 
 
-def ece(prediction: Categorical, y: np.ndarray, groups: np.ndarray, bins: int = 15) -> np.ndarray:
-    """Expected calibration error of the most probable class, in equal-width bins closed on the right."""
-    confidence, sizes = prediction.probabilities.max(axis=1), np.bincount(groups)
+def mean(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Return each group's mean."""
+    return ratio(np.bincount(groups, values if weights is None else values * weights), np.bincount(groups, weights))
+
+
+def ece(
+    prediction: Categorical, y: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None, bins: int = 15
+) -> np.ndarray:
+    """Return the expected calibration error of the most probable class, in equal-width bins closed on the right."""
+    confidence, sizes = prediction.probabilities.max(axis=1), np.bincount(groups, weights)
     cell = groups * bins + np.clip(np.ceil(confidence * bins).astype(int) - 1, 0, bins - 1)
-    gaps = np.bincount(cell, (prediction.point() == y) - confidence, minlength=len(sizes) * bins)
-    return np.abs(gaps).reshape(-1, bins).sum(axis=1) / sizes
+    row_gaps = (prediction.point() == y) - confidence
+    gaps = np.bincount(cell, row_gaps if weights is None else row_gaps * weights, minlength=len(sizes) * bins)
+    return ratio(np.abs(gaps).reshape(-1, bins).sum(axis=1), sizes)
 
 
 def auroc(prediction: Categorical, y: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """Area under the ROC curve; beyond two classes, the mean of one against the rest over those present."""
+    """Return the area under the ROC curve. Beyond two classes, it is the mean of each present one against the rest."""
     scores = prediction.log_probabilities
     if scores.shape[1] == 2:
         return _binary_auroc(scores[:, 1] - scores[:, 0], y == 1, groups, weights)
@@ -31,32 +41,36 @@ def auroc(prediction: Categorical, y: np.ndarray, groups: np.ndarray, weights: n
     return np.ma.masked_invalid(areas).mean(axis=0).filled(np.nan)
 
 
-def outranked(score: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row, the weight of its group's rows with a lower score, and half that of those with the same."""
+def outranked(score: np.ndarray, groups: np.ndarray, weights: np.ndarray, tie_share: float = 0.5) -> np.ndarray:
+    """Return for each row the weight of its group's rows with a lower score, plus a share of those with the same."""
     order = np.lexsort((score, groups))
-    is_new = np.append(True, (score[order][1:] != score[order][:-1]) | (np.diff(groups[order]) != 0))
-    tie, totals, found = is_new.cumsum() - 1, np.bincount(groups, weights), np.empty(len(score))
+    starts_tie = np.append(True, (score[order][1:] != score[order][:-1]) | (np.diff(groups[order]) != 0))
+    tie, totals, below = starts_tie.cumsum() - 1, np.bincount(groups, weights), np.empty(len(score))
     tied = np.bincount(tie, weights[order])
-    found[order] = (tied.cumsum() - tied / 2)[tie]
-    return np.asarray(found - (totals.cumsum() - totals)[groups])
+    below[order] = (tied.cumsum() - (1 - tie_share) * tied)[tie]
+    return np.asarray(below - (totals.cumsum() - totals)[groups])
+
+
+def _by_class(positive: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's weight as a member of class 1, and as a member of class 0."""
+    row_weights = np.ones(len(positive)) if weights is None else weights
+    return row_weights * positive, row_weights * ~positive
 
 
 def _binary_auroc(
     score: np.ndarray, positive: np.ndarray, groups: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
-    ones, zeros = (side * (1.0 if weights is None else weights) for side in (positive, ~positive))
+    ones, zeros = _by_class(positive, weights)
     pairs = np.bincount(groups, ones) * np.bincount(groups, zeros)
-    return np.bincount(groups, ones * outranked(score, groups, zeros)) / np.where(pairs > 0, pairs, np.nan)
+    return ratio(np.bincount(groups, ones * outranked(score, groups, zeros)), pairs)
 
 
-def average_precision(prediction: Categorical, y: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The mean, over rows of class 1, of the precision among rows that score at least as high."""
-    import pandas as pd
-
-    scores, positive = prediction.log_probabilities, y == 1
-    descending = pd.Series(scores[:, 0] - scores[:, 1])
-    above = descending.groupby(groups).rank(method="max").to_numpy()[positive]
-    hits = descending[positive].groupby(groups[positive]).rank(method="max").to_numpy()
-    positives, sizes = np.bincount(groups, positive), np.bincount(groups)
-    both_classes = (positives > 0) & (positives < sizes)
-    return np.bincount(groups[positive], hits / above, len(sizes)) / np.where(both_classes, positives, np.nan)
+def average_precision(
+    prediction: Categorical, y: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the mean, over rows of class 1, of the precision among the rows that score at least as high."""
+    descending = prediction.log_probabilities[:, 0] - prediction.log_probabilities[:, 1]
+    ones, zeros = _by_class(y == 1, weights)
+    hits, flagged = (outranked(descending, groups, counted, tie_share=1) for counted in (ones, ones + zeros))
+    precision = np.nan_to_num(ratio(hits, flagged))
+    return np.where(np.bincount(groups, zeros) > 0, mean(precision, groups, ones), np.nan)

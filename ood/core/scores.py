@@ -1,4 +1,4 @@
-"""The one table of scores, and what evaluators, tuners and reports must agree on about them."""
+"""This module holds the one table of scores, on which evaluators, tuners and reports agree."""
 
 from __future__ import annotations
 
@@ -15,29 +15,36 @@ from ood.core.prediction import Categorical, Poisson, Prediction
 
 @dataclass(frozen=True)
 class Score:
-    """The mean of ``of_rows(prediction, y)``, or else what ``of_groups(prediction, y, groups)`` gives."""
+    """A score is the mean of ``of_rows(prediction, y)``, or else ``of_groups(prediction, y, groups, weights)``."""
 
     label: str
     of_rows: Callable[[Any, np.ndarray], np.ndarray] | None = None
     of_groups: Callable[..., np.ndarray] | None = None
     higher_is_better: bool = False
 
-    def __call__(self, prediction: Prediction, y: np.ndarray, groups: np.ndarray, **options: Any) -> np.ndarray:
-        """One value per group, NaN where it is undefined. Group ids run from 0 with no gaps."""
+    def __call__(
+        self,
+        prediction: Prediction,
+        y: np.ndarray,
+        groups: np.ndarray,
+        weights: np.ndarray | None = None,
+        **options: Any,
+    ) -> np.ndarray:
+        """Return one value per group, which is NaN where it is undefined. Group ids run from 0 with no gaps."""
         if self.of_groups:
-            return self.of_groups(prediction, y, groups, **options)
+            return self.of_groups(prediction, y, groups, weights, **options)
         assert self.of_rows
-        return metrics.mean(self.of_rows(prediction, y), groups)
+        return metrics.mean(self.of_rows(prediction, y), groups, weights)
 
 
 def _brier(prediction: Categorical, y: np.ndarray) -> np.ndarray:
-    """The squared error of P(y = 1) for two classes; summed over the classes for more."""
+    """Return the squared error of P(y = 1) for two classes, and its sum over the classes for more."""
     errors = (prediction.probabilities - np.eye(prediction.log_probabilities.shape[1])[y]) ** 2
     return errors[:, 1] if errors.shape[1] == 2 else errors.sum(axis=1)
 
 
 def _deviance(prediction: Prediction, y: np.ndarray) -> np.ndarray:
-    """Twice the log loss for classes; Poisson's for a count; the squared error for another number."""
+    """Return twice the log loss for classes, Poisson's deviance for a count, and otherwise the squared error."""
     if isinstance(prediction, Categorical):
         return -2 * prediction.log_prob(y)
     mean = prediction.point()
@@ -59,9 +66,9 @@ SCORES = {
     "ece": Score("expected calibration error", of_groups=metrics.ece),
 }
 Loss = Literal["nll", "mse", "mae", "brier", "error", "deviance", "auroc"]
-"""The scores that ``row_losses`` takes."""
+"""These are the scores that ``row_losses`` takes."""
 SUMMARIES = ("all", "mean", "worst")
-"""The values of the column ``environment`` that are no environment."""
+"""These values of the column ``environment`` name a summary over environments."""
 HIGHER_IS_BETTER = {name for name, score in SCORES.items() if score.higher_is_better}
 HIGHER_IS_BETTER |= {"bayes_accuracy", "confounder_support", "predictive_information", "authors_information"}
 HIGHER_IS_BETTER |= {"alpha_gamma", "beta_gamma"}
@@ -69,14 +76,14 @@ HIGHER_IS_BETTER |= {index + view for index in ("ari", "nmi") for view in ("", "
 
 
 def environment_label(name: str) -> str:
-    """An environment's name among the scores. A site that is itself called "all" must not pass for the pooled row."""
+    """Return an environment's name among the scores, where a site called "all" must not pass for the pooled row."""
     return f"{name} (environment)" if name in SUMMARIES else name
 
 
 def row_losses(
     name: str, prediction: Prediction, y: np.ndarray, site: np.ndarray | None = None, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each row's share in a score that is better when lower.
+    """Return each row's share in a score that is better when lower.
 
     ``auroc`` gives the 1 − AUROC of the row's site, or if that has one class, the mean of the other sites.
     """
@@ -84,47 +91,60 @@ def row_losses(
         return of_rows(prediction, y)
     assert name == "auroc" and isinstance(prediction, Categorical) and site is not None
     site = np.unique(site, return_inverse=True)[1]
-    areas, sizes = metrics.auroc(prediction, y, site, weights), np.bincount(site, weights)
+    areas, sizes = metrics.auroc(prediction, y, site, weights), _row_counts(site, weights)
     known = ~np.isnan(areas)
     return 1 - np.where(known, areas, site_weights(sizes[known]) @ areas[known] if known.any() else 0.5)[site]
 
 
 def loss_over_sites(name: str, prediction: Prediction, rows: Split) -> float:
-    """``over_sites`` of ``row_losses``."""
+    """Return the mean over sites of the loss with this name."""
     losses = row_losses(name, prediction, rows.target, rows.environment, rows.weights)
     return over_sites(losses, rows.environment, rows.weights)
 
 
 def site_weights(sizes: np.ndarray, full: int = 30) -> np.ndarray:
-    """Every site counts alike, except that one with fewer than ``full`` rows counts in proportion to its rows."""
+    """Return each site's share in a mean over sites, given its number of rows.
+
+    Every site counts alike, except that one with fewer than ``full`` rows counts in proportion to its rows.
+    """
     weights = np.minimum(sizes, full)
     return weights / weights.sum()
 
 
 def are_stray(sizes: np.ndarray) -> np.ndarray:
-    """Which sites have under 10 rows and at most a fifth of a typical row's site, if those are few rows in all."""
+    """Return which sites are stray.
+
+    A stray site has under 10 rows, and at most a fifth as many as the site of the median row. If such sites hold more
+    than 5% of all rows, small sites are the rule and none is stray.
+    """
     ordered = np.sort(sizes)
     small = (sizes < 10) & (5 * sizes <= ordered[np.searchsorted(ordered.cumsum(), sizes.sum() / 2)])
     return np.asarray(small & (sizes[small].sum() <= 0.05 * sizes.sum()))
 
 
 def over_sites(losses: np.ndarray, environment: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The mean of the sites' mean losses, by ``site_weights``. A row counts as often as its weight says."""
-    sizes = np.bincount(site := np.unique(environment, return_inverse=True)[1], weights)
-    return float(site_weights(sizes) @ (np.bincount(site, losses if weights is None else losses * weights) / sizes))
+    """Return the mean of the sites' mean losses, by ``site_weights``. Sampling weights act within each site."""
+    site = np.unique(environment, return_inverse=True)[1]
+    sizes, means = _row_counts(site, weights), metrics.mean(losses, site, weights)
+    return float(site_weights(sizes[sizes > 0]) @ means[sizes > 0])
+
+
+def _row_counts(site: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Return each site's number of rows, without those of weight 0."""
+    return np.bincount(site, None if weights is None else weights > 0)
 
 
 def at_round(metric: str, rounds: int) -> str:
-    """The name of a metric after so many rounds of a fit."""
+    """Return the name of a metric after so many rounds of a fit."""
     return f"{metric}@round{rounds}"
 
 
 def after_labels(metric: str, count: int) -> str:
-    """The name of a metric after adapting to so many labels per environment."""
+    """Return the name of a metric after adapting to so many labels per environment."""
     return f"{metric}_after_{count}_labels"
 
 
 def round_of(name: str) -> tuple[str, int | None]:
-    """The metric and the rounds in a name that ``at_round`` may have made."""
+    """Return the metric and the rounds in a name from ``at_round``; any other name has the rounds None."""
     metric, _, rounds = name.rpartition("@round")
     return (metric, int(rounds)) if metric and rounds.isdecimal() else (name, None)

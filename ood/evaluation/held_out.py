@@ -38,7 +38,7 @@ class HeldOut(Evaluator):
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         metric, val, test = self.metric_of(benchmark.task), benchmark["val"], benchmark["test_ood"]
-        each = SCORES[metric](predictions["val"], val.target, val.environment_index())
+        each = SCORES[metric](predictions["val"], val.target, val.environment_index(), val.weights)
         if not np.isnan(each).all():
             yield "val", "mean", metric, float(np.nanmean(each))
         for code in np.unique(test.environment):
@@ -48,6 +48,10 @@ class HeldOut(Evaluator):
             for split, part in zip(("val_ood", "test_ood"), parts, strict=True):
                 if not len(part):
                     continue
-                (value,) = SCORES[metric](predictions["test_ood"][part], test.target[part], np.zeros_like(part))
+                prediction, weights = (
+                    predictions["test_ood"][part],
+                    None if test.weights is None else test.weights[part],
+                )
+                (value,) = SCORES[metric](prediction, test.target[part], np.zeros_like(part), weights)
                 if not np.isnan(value):
                     yield split, environment_label(test.environment_names[code]), metric, float(value)

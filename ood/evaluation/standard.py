@@ -1,4 +1,4 @@
-"""The default evaluator."""
+"""This module holds the default evaluator."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from pydantic import Field
 
 from ood.core import Benchmark, Model, Prediction, Split, metrics
 from ood.core.scores import HIGHER_IS_BETTER, SCORES, environment_label
-from ood.evaluation.evaluator import Evaluator, Finding, Note
+from ood.evaluation.evaluator import Evaluator, Finding
 from ood.info import common_support
 
 
 class Standard(Evaluator):
-    """Predictive metrics, and risk where the truth is known: pooled, mean, worst and per environment.
+    """This evaluator gives the predictive metrics, and the risk where the truth is known.
 
-    An environment with fewer than ``min_listed_rows`` rows counts in the summaries, but has no rows of its own.
+    Each is given pooled, as the mean and the worst of the environments, and per environment. An environment with fewer
+    than ``min_listed_rows`` rows counts in the summaries, but is not listed.
     """
 
     ece_bins: int = Field(15, ge=1)
@@ -26,8 +27,6 @@ class Standard(Evaluator):
     min_listed_rows: int = Field(1, ge=1)
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
-        if any(split.weights is not None for split in benchmark.splits.values()):
-            yield Note("The scores count every row alike, whatever its weight.")
         for name, split in benchmark.splits.items():
             groups = split.environment_index()
             labels = list(map(environment_label, split.environments()))
@@ -37,21 +36,22 @@ class Standard(Evaluator):
                 inside = common_support(seen, split.truth.confounder, k=min(10, len(seen) - 1))
                 measures["confounder_support"] = partial(metrics.mean, inside)
             for metric, measure in measures.items():
-                values = measure(groups)
+                values = measure(groups, split.weights)
                 defined = values[~np.isnan(values)]
-                rows = [("all", measure(np.zeros_like(groups))[0])]
+                rows = [("all", measure(np.zeros_like(groups), split.weights)[0])]
                 if defined.size:
                     worst = defined.min() if metric in HIGHER_IS_BETTER else defined.max()
                     rows += [("mean", defined.mean()), ("worst", worst), *((labels[i], values[i]) for i in listed)]
                 yield from ((name, label, metric, float(value)) for label, value in rows if not np.isnan(value))
 
-    def _measures(self, split: Split, prediction: Prediction) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
-        """Each metric as a function of the grouping."""
+    def _measures(self, split: Split, prediction: Prediction) -> dict[str, Callable[..., np.ndarray]]:
+        """Return each metric as a function of the rows' groups and weights."""
         y, truth = split.target, split.truth
         *names, last = split.task.family.metrics
-        names += ["average_precision"] * ("average_precision" in self.extra_metrics and split.task.classes == 2)
+        if "average_precision" in self.extra_metrics and split.task.classes == 2:
+            names.append("average_precision")
         options: dict[str, Any] = {"ece": {"bins": self.ece_bins}}
-        measures: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        measures: dict[str, Callable[..., np.ndarray]] = {
             name: partial(SCORES[name], prediction, y, **options.get(name, {})) for name in names
         }
         if "bayes_accuracy" in self.extra_metrics and split.task.classes and truth.conditional is not None:

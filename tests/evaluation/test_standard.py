@@ -4,6 +4,7 @@ from scipy import stats
 from sklearn import metrics
 
 from ood.core import Benchmark, Categorical, Gaussian, Split, Task, Truth
+from ood.core.scores import SCORES, loss_over_sites
 from ood.evaluation.standard import Standard
 
 
@@ -70,3 +71,21 @@ def test_average_precision_with_ties_bayes_accuracy_and_unlisted_environments():
         assert found[name, "bayes_accuracy"] == np.mean((truth.probabilities[rows, 1] > 0.5) == y[rows])
     assert ("2", "accuracy") not in found
     assert found["mean", "accuracy"] == pytest.approx((found["0", "accuracy"] + found["1", "accuracy"] + 1) / 3)
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_every_score_takes_whole_weights_as_repeated_rows_at_any_scale(name):
+    rng = np.random.default_rng(0)
+    y, site, weights = rng.integers(2, size=90), np.arange(90) % 3, rng.integers(4, size=90)
+    prediction, repeated = Categorical.from_logits(rng.normal(size=90).round(1)), np.arange(90).repeat(weights)
+    expected = SCORES[name](prediction[repeated], y[repeated], site[repeated])
+    for scale in (1e-9, 1500):
+        assert SCORES[name](prediction, y, site, scale * weights) == pytest.approx(expected)
+
+
+def test_weights_reach_the_scores_and_do_not_decide_a_sites_share():
+    rows = Split(np.zeros((4, 1)), [0, 2, 1, 1], [0, 0, 1, 1], Task("regression"), weights=[3, 1, 900, 100])
+    prediction = Gaussian(np.zeros(4), 1.0)
+    scores = Standard().evaluate(Benchmark({"train": rows}, "synthetic"), None, {"train": prediction})
+    assert ("train", "0", "mse", 1.0) in scores
+    assert loss_over_sites("mse", Gaussian(np.array([0, 0, 1, 1]), 1.0), rows) == 0.5
