@@ -16,14 +16,13 @@ from ood.comparison.folds import Folds, Scored
 from ood.comparison.held_out import plain, prediction_table, skill, sources_of
 from ood.comparison.page.report import FILES, Reported, ranking_table, write_report
 from ood.comparison.page.wording import answer
-from ood.comparison.saved import MODEL_NAMES, MODEL_OUTPUT, TableModel
+from ood.comparison.saved import MODEL_NAMES, TableModel
 from ood.core import ConfigError, DataError, Model, OodError, Prediction, Split
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.files import write_record
-from ood.core.ownership import RECORD, Output
+from ood.core.ownership import check_replaceable, replacing
 from ood.core.progress import say
-from ood.core.signals import uninterrupted
 from ood.harness.config.compose import Composer
 from ood.harness.output import check_writable
 from ood.harness.runs.versions import versions
@@ -43,17 +42,6 @@ if TYPE_CHECKING:
 COMPARISON_FORMAT = 1
 _EARLY = 0.7
 _WRITTEN = (*FILES, "comparison.json")
-_OUTPUT = Output(
-    {
-        "comparison.json": RECORD % b"ranking",
-        r"report\.html|ranking\.(md|tex)": b"at a new site",
-        "ranking.csv": rb"\Arank,method,metric,",
-        "sites.csv": rb"\Asite,rows,",
-        "pooled.csv": rb"\Ameasure,estimate,",
-        "predictions.csv": rb"\Afile,line,site,fold,",
-    },
-    "comparison.json",
-)
 
 
 @dataclass
@@ -93,24 +81,25 @@ class Comparison(Reported):
         """For each row, the ``prediction``, and each class's probability or the ends of a 90% interval."""
         return self.model.predict(frame)
 
-    def save(self, out: str | Path) -> None:
+    def save(self, out: str | Path, log_rows: bool = False) -> None:
         """Write the report, its tables and the model into a folder, and log them to MLflow.
 
-        An earlier result there stays whole until the new one is.
+        An earlier result there stays whole until the new one is. ``predictions.csv`` has a row per patient, and goes
+        to MLflow only with ``log_rows``.
         """
         out, found = Path(out).expanduser(), self.findings
         check_out(out, self.files)
-        out.mkdir(parents=True, exist_ok=True)
-        with uninterrupted(), _OUTPUT.replacing(out) as scratch:
+        with replacing(out, prune="model") as scratch:
             write_report(found, self.predictions, scratch)
             write_record(scratch / "comparison.json", COMPARISON_FORMAT, plain(found))
-            self.model.save(out / "model")
+            self.model.save(scratch / "model")
         params = {name: value for name, value in self.options.settings().items() if name not in Format.model_fields}
         params |= {name: found[name] for name in ("files", "metric", "trials", "seed", "folds", "chosen", "provenance")}
         names = ("new_site", "random_split", "worst", "sufficiency")
         scores = {f"{name}/{line['method']}": line[name] for line in found["ranking"] for name in names}
         tracker = Tracker(self.store, "compare")
-        tracker.log_comparison(f"{found['target']} in {found['files'][0]}", out, [*_WRITTEN, "model"], params, scores)
+        logged = [name for name in (*_WRITTEN, "model") if log_rows or name != "predictions.csv"]
+        tracker.log_comparison(f"{found['target']} in {found['files'][0]}", out, logged, params, scores)
         say(f"MLflow: experiment {tracker.name} in {tracker.place}")
 
 
@@ -285,8 +274,7 @@ def check_out(out: Path, files: Sequence[Path]) -> None:
     for path in (out / name for name in _WRITTEN):
         if path.exists() and any(map(path.samefile, files)):
             raise ConfigError(f"--out {out} would overwrite {path}, which is the table to read. Choose another folder.")
-    _OUTPUT.check(out, _WRITTEN)
-    MODEL_OUTPUT.check(out / "model", MODEL_NAMES)
+    check_replaceable(out, [*_WRITTEN, *(f"model/{name}" for name in MODEL_NAMES)])
 
 
 def _sees_sites(method: Model) -> bool:
