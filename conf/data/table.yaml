@@ -7,6 +7,7 @@ positive: []       # the values that make class 1
 drop: []
 keep: []           # columns that look like ids and are none
 categorical: []    # columns of numbers that are codes
+uncensored: false  # true: a column that looks like a follow-up time is none, or is complete in every row
 encode_text: true  # false: a category keeps its 30 commonest levels, and free text is left out
 columns: []        # the names, for a file without a header
 sheet: null

@@ -20,7 +20,7 @@ from ood.tables.features import Feature, numbered_columns, read_column
 from ood.tables.layout import Sheet
 from ood.tables.options import Options, Study
 from ood.tables.selection import choose_features
-from ood.tables.study import looks_like_counts, read_role, role_keys
+from ood.tables.study import looks_like_counts, read_role, repeat_by_frequency, role_keys
 from ood.tables.support import Support
 from ood.tables.target import Target
 
@@ -140,6 +140,7 @@ def read_table(paths: Sequence[Path | Sheet], options: Options, score: str | Non
     import pandas as pd
 
     cells = Cells(paths, [options.target_column, options.environment or options.target_column], options)
+    cells = repeat_by_frequency(cells, options)
     target_key, site_key = cells.key(options.target_column), _site_key(cells, options)
     if target_key == site_key:
         raise DataError(f"{cells.names[target_key]} is both the target and the environment. Name two columns.")
@@ -149,7 +150,9 @@ def read_table(paths: Sequence[Path | Sheet], options: Options, score: str | Non
     notes, (labels, spellings) = list(cells.notes), site_labels(cells, site_key)
     roles = role_keys(cells, options)
     if len({target_key, site_key, *roles.values()}) < 2 + len(roles):
-        raise DataError("One column is given two roles among target, environment, weight, exposure, time and person.")
+        raise DataError(
+            "One column is given two roles among target, environment, weight, frequency, exposure, time and person."
+        )
     if "exposure" in roles and (options.positive or options.task not in (None, "count")):
         raise DataError(f"An exposure is for counts. Leave it out, or set {options.flag('task', 'count')}.")
     if isinstance(options, Study) and not (options.task or options.positive):
@@ -176,7 +179,7 @@ def read_table(paths: Sequence[Path | Sheet], options: Options, score: str | Non
     site, y = pd.Index(order, object).get_indexer(found)[site], y[used].astype(int if target.task.classes else float)
 
     extras: dict[str, Any] = {
-        "weights": design.get("weight"),
+        "weights": design["weight"] / design["weight"].mean() if "weight" in design else None,
         "offset": np.log(design["exposure"]) if "exposure" in design else None,
         "person": pd.factorize(design["person"])[0] if "person" in design else None,
     }

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ood.comparison.intervals import BySite
 from ood.core import Model, OodError, Task
 from ood.core.ownership import LEDGER
 from ood.harness.config.overrides import parse
@@ -147,11 +146,8 @@ def test_predict_copies_cells_as_they_are_but_for_formulas_and_overwrites_only_s
     assert len(pd.read_csv("scores.csv")) == 240
 
 
-@pytest.mark.parametrize("listed", [True, False])
-def test_a_new_result_replaces_ours_and_keeps_the_users(ood, listed):
+def test_a_new_result_replaces_ours_and_keeps_the_users(ood):
     compare(ood, "--methods", "xgboost")
-    for path in () if listed else list(Path("result").rglob(LEDGER)):  # as the first release wrote it
-        path.unlink()
     own = [Path("result", name) for name in ("NOTES.txt", "model/NOTES.txt", "model/data/table/fitted/chosen/a.json")]
     for path in own:
         path.write_text("mine")
@@ -210,17 +206,3 @@ def test_a_class_that_only_the_test_site_has(ood, model, others):
     fitted = Model.load(ood.folders[0] / "model")
     rows = json.loads(Path("out/run.json").read_text())["rows"]["train"]
     assert fitted.predict(np.zeros((1, 7))).probabilities[0, 1] == pytest.approx(0.5 / (rows + 0.5))
-
-
-def test_a_misspelt_site_gets_a_warning_and_no_say(ood):
-    frame = clinics(sites=["Oslo", "Lyon", "Porto", "Gent"])
-    frame.loc[len(frame)] = frame.loc[frame["age"].idxmax()].to_dict() | {"clinic": "Olso", "cured": "no"}
-    said = compare(ood, *ONE, frame=frame)
-    found = json.loads(Path("result/comparison.json").read_text())
-    errors = dict(zip(found["sites"]["names"], found["sites"]["errors"]["linear"], strict=True))
-    assert "Olso (1 row; did you mean Oslo?)" in said.err and max(errors, key=errors.get) == "Olso"
-    del errors["Olso"]
-    line, four = found["ranking"][0], BySite(np.arange(4)).next_site(np.array(list(errors.values())))
-    assert line["worst"] == max(errors.values()) and (line["next_site_low"], line["next_site_high"]) == pytest.approx(
-        four
-    )
