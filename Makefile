@@ -10,7 +10,7 @@ EXPERIMENTS := $(basename $(notdir $(wildcard experiments/*.yaml)))
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help setup figures paper redraw leaderboard benchmark claims status bench test test-slow test-gpu test-slurm lint ui $(EXPERIMENTS)
+.PHONY: help setup figures paper redraw leaderboard benchmark claims status bench coverage test test-slow test-gpu test-slurm lint ui $(EXPERIMENTS)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
@@ -54,6 +54,9 @@ status: setup ## Count each experiment's done, running, failed and missing runs;
 bench: setup ## Measure the speed ratios and write docs/speed.md; keep the machine idle meanwhile
 	$(BIN)/python -c 'import gpboost' 2>/dev/null || $(BIN)/pip install --quiet -e '.[bench]'
 	$(BIN)/python -m scripts.bench $(ARGS)
+
+coverage: setup ## Simulate how often every interval and test is right, for docs/coverage.md (it resumes if stopped)
+	$(BIN)/python -m scripts.coverage $(ARGS)
 
 test-gpu: setup ## On a GPU: test that CUDA agrees with the CPU, then measure it for docs/speed.md
 	$(BIN)/python -m pytest -m '' -k cuda $(ARGS)

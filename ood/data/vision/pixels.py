@@ -15,7 +15,8 @@ from ood.core.errors import first_line
 from ood.core.progress import progress, say
 from ood.data.cache import Entry, cached, stamp
 from ood.data.decoded import drop_invalid
-from ood.data.download import Locations, readable_size
+from ood.data.download import Locations
+from ood.data.transfer import readable_size
 
 if TYPE_CHECKING:
     import pandas as pd
