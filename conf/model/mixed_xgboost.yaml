@@ -2,5 +2,5 @@ defaults:
   - xgboost
   - _self_
 _target_: ood.models.trees.mixed_xgboost.MixedXGBoost
-context: true      # the intercept's prior mean depends on the site's unlabelled rows
+context: false     # true: the rows that are predicted together inform their site's intercept
 known_sites: true  # rows of a training site are predicted with its posterior

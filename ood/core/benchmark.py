@@ -10,6 +10,7 @@ import numpy as np
 from ood.core.errors import ConfigError, DataError, choices
 from ood.core.families import KINDS, Family, family_of
 from ood.core.inputs import Images
+from ood.core.ordering import content_ranks, group_signatures
 from ood.core.prediction import Prediction
 
 TaskKind = str
@@ -129,7 +130,7 @@ class Split:
     truth : Truth, optional
         What a simulation knows.
     weights : array of shape (rows,), optional
-        How much each row counts in a fit.
+        Sampling weights. Only their ratios matter; repeat a row to give it a frequency.
     offset : array of shape (rows,), optional
         A known part of the linear predictor, such as the log of an exposure.
         A model that cannot honour it, or the weights, refuses the rows.
@@ -169,6 +170,8 @@ class Split:
             setattr(self, name, values := np.asarray(values, np.float64))
             if values.shape != target.shape:
                 raise DataError(f"There are {len(target)} rows, and {name} has shape {values.shape}. Give one per row.")
+        if self.person is not None and len(self.person) != len(target):
+            raise DataError(f"There are {len(target)} rows and {len(self.person)} persons. Give one person per row.")
         if self.weights is not None:
             _check("weight", self.weights, self.weights >= 0, "a finite number from 0 up")
         if self.offset is not None:
@@ -194,6 +197,41 @@ class Split:
 
     def _is_valid(self, target: np.ndarray) -> Any:
         return self.task.family.valid(target)
+
+    def with_unit_weights(self) -> Split:
+        """Return the rows with their sampling weights scaled to a mean of 1."""
+        if self.weights is None or not self.weights.any():
+            return self
+        # Single precision takes off the rounding error by which two scales of the same weights would differ.
+        return replace(self, weights=(self.weights / self.weights[self.weights > 0].mean()).astype(np.float32))
+
+    def person_index(self) -> np.ndarray:
+        """Return each row's person as a code from 0 with no gaps. Without ``person``, each row is one."""
+        return np.arange(len(self)) if self.person is None else np.unique(self.person, return_inverse=True)[1]
+
+    def persons_per_environment(self) -> np.ndarray:
+        """Return the number of persons in each of ``environments()``."""
+        pairs = np.unique(self.environment_index() * len(self) + self.person_index())
+        return np.bincount(pairs // len(self))
+
+    def canonical(self, *more: np.ndarray) -> tuple[Split, np.ndarray]:
+        """Return a table's rows in an order that only their content decides, and their positions here.
+
+        Environments and persons are renumbered by their content too, and the environments keep their names. The
+        features decide. Only their ties are broken by the columns in ``more`` and by the target.
+        """
+        site, sites, person = self.environment.astype(np.intp), len(self.environment_names), None
+        by_features = content_ranks(self.inputs.T, len(self))
+        by_all = content_ranks([by_features, *self.extras().values(), *more, self.target], len(self))
+        site_order = np.lexsort([group_signatures(site, ranks, sites) for ranks in (by_all, by_features)])
+        site = site_order.argsort()[site]
+        ranks = content_ranks([by_features, site, by_all], len(self))
+        if self.person is not None:
+            person = group_signatures(self.person_index(), ranks).argsort(kind="stable").argsort()[self.person_index()]
+        order = ranks.argsort() if person is None else np.lexsort((person, ranks))
+        order = order[np.random.default_rng(0).permutation(len(self))]  # sorted rows would bias any sample of the first
+        names = tuple(self.environment_names[code] for code in site_order)
+        return replace(self, environment=site, environment_names=names, person=person)[order], order
 
     def without_offset(self) -> Split:
         """Rows with the same likelihood and no offset: a number less it, or a count as a rate weighted by exposure."""
@@ -231,6 +269,11 @@ class Split:
 
 
 class _Rates(Split):
+    """These rows have counts per unit of exposure as their targets, and the exposures as their weights."""
+
+    def with_unit_weights(self) -> Split:
+        return self  # an exposure's scale says how many events there were
+
     def _is_valid(self, target: np.ndarray) -> Any:
         return target >= 0
 

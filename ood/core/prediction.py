@@ -14,6 +14,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from ood.core.errors import DivergenceError
 
 _LOG_2PI = float(np.log(2 * np.pi))
+_RATE_SHARES = (np.arange(100) + 0.5) / 100
 
 
 def normal_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -113,13 +114,55 @@ class Gaussian(Prediction):
         return self.mean - margin, self.mean + margin
 
     def kl(self, other: Prediction) -> np.ndarray:
-        if isinstance(other, Gaussian):
+        if isinstance(other, Gaussian) and not isinstance(other, Student):
             ratio = self.variance / other.variance
             return 0.5 * (ratio - 1 - np.log(ratio) + (self.mean - other.mean) ** 2 / other.variance)
         total = -0.5 * (_LOG_2PI + np.log(self.variance) + np.ones(len(self)))
         for point, weight in zip(*normal_rule(24), strict=True):
             total -= weight * other.log_prob(self.mean + np.sqrt(self.variance) * point)
         return total
+
+
+@dataclass
+class Student(Gaussian):
+    """This is Student's t distribution, whose heavy tails allow for a variance that few sites have measured.
+
+    ``tail`` is one over the degrees of freedom, so that 0 gives a normal distribution. With few degrees there is no
+    true variance, so ``variance`` is that of the normal distribution with the same 90% interval.
+    """
+
+    tail: np.ndarray | float = 0.0
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray:
+        from scipy.special import betaln
+
+        freedom, scale = _freedom(self.tail), np.sqrt(self.variance) * _student_scale(self.tail)
+        log_kernel = -(freedom + 1) / 2 * np.log1p(((y - self.mean) / scale) ** 2 / freedom)
+        return log_kernel - betaln(0.5, freedom / 2) - np.log(np.sqrt(freedom) * scale)
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        margin = _student_quantiles(self.tail, np.array([(1 + level) / 2]))[:, 0] * np.sqrt(self.variance)
+        return self.mean - margin, self.mean + margin
+
+
+def _freedom(tail: Any) -> np.ndarray:
+    return np.asarray(1 / np.maximum(tail, 1e-12))
+
+
+def _student_scale(tail: Any) -> np.ndarray:
+    """Return the scale at which each row's t distribution has the standard normal's 90% interval."""
+    from scipy.special import ndtri, stdtrit
+
+    tails, index = np.unique(tail, return_inverse=True)
+    return np.asarray((ndtri(0.95) / stdtrit(_freedom(tails), 0.95))[index])
+
+
+def _student_quantiles(tail: Any, shares: np.ndarray) -> np.ndarray:
+    """Return the quantiles (rows, shares) of t distributions with the standard normal's 90% interval."""
+    from scipy.special import stdtrit
+
+    tails, index = np.unique(tail, return_inverse=True)
+    return np.asarray((stdtrit(_freedom(tails)[:, None], shares) * _student_scale(tails)[:, None])[index])
 
 
 @dataclass
@@ -207,12 +250,18 @@ class Poisson(Prediction):
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         return self._quantile((1 - level) / 2), self._quantile((1 + level) / 2)
 
-    def _quantile(self, share: float) -> np.ndarray:
-        """By bisection, with the rate at 100 evenly spaced quantiles of its own."""
-        from scipy.special import ndtri, pdtr
+    def _log_rate_quantiles(self) -> np.ndarray:
+        """Return evenly spaced quantiles of each row's log rate."""
+        from scipy.special import ndtri
 
-        z = ndtri((np.arange(100) + 0.5) / 100) if np.any(self.sigma) else np.zeros(1)
-        rates = np.exp((self.log_rate[:, None] + np.asarray(self.sigma)[:, None] * z).clip(max=30))
+        z = ndtri(_RATE_SHARES) if np.any(self.sigma) else np.zeros(1)
+        return np.asarray(self.log_rate[:, None] + np.asarray(self.sigma)[:, None] * z)
+
+    def _quantile(self, share: float) -> np.ndarray:
+        """Return the least count that has this share of the probability at or below it, by bisection."""
+        from scipy.special import pdtr
+
+        rates = np.exp(self._log_rate_quantiles().clip(max=30))
         low, high = np.full(len(self), -1.0), np.ceil(rates[:, -1] + 10 * np.sqrt(rates[:, -1]) + 20)
         while (rows := np.flatnonzero(high - low > 1)).size:
             middle = (low[rows] + high[rows]) // 2
@@ -233,6 +282,22 @@ class Poisson(Prediction):
             eta = self.log_rate + sigma * z
             total = np.logaddexp(total, y * eta - np.exp(eta) + (point**2 - z**2) / 2 + np.log(weight))
         return total + np.log(width) - gammaln(y + 1.0)
+
+
+@dataclass
+class StudentPoisson(Poisson):
+    """This is a Poisson count whose intervals allow for a ``sigma`` that few sites have measured.
+
+    For them, the log rate is a ``Student`` with the deviation ``interval_sigma`` and this ``tail``. Such a rate has
+    no mean, so the point prediction and the probabilities stay those of ``Poisson``.
+    """
+
+    interval_sigma: np.ndarray | float = 0.0
+    tail: np.ndarray | float = 0.0
+
+    def _log_rate_quantiles(self) -> np.ndarray:
+        deviations = np.asarray(self.interval_sigma)[:, None] * _student_quantiles(self.tail, _RATE_SHARES)
+        return np.asarray(self.log_rate[:, None] + deviations)
 
 
 def summarize(prediction: Prediction) -> np.ndarray:

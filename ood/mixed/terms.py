@@ -65,6 +65,10 @@ class Terms:
     def __getitem__(self, rows: np.ndarray | slice) -> Terms:
         return Terms(self.fixed[rows], None if self.slopes is None else self.slopes[rows], self.intercepts)
 
+    def shifted(self, offset: np.ndarray | None) -> Terms:
+        """Return the terms with each row's offset, if there is one, added to its fixed part."""
+        return self if offset is None else Terms(self.fixed + offset[:, None], self.slopes, self.intercepts)
+
     @property
     def dimensions(self) -> int:
         return self.loadings.shape[2]

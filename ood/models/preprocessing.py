@@ -11,6 +11,8 @@ from ood.core.benchmark import LARGEST
 
 _MAX_PIXELS = 2**29  # as a table of float32, 2 GB
 _SCALING_IMAGES = 10_000
+_ORIGIN_ROWS = 2000
+_FARTHEST_ORIGIN = 2**12  # in typical deviations; single precision then resolves a two-thousandth of one
 
 Inputs = np.ndarray | Images | Graphs
 
@@ -38,6 +40,37 @@ def flatten(inputs: Inputs, dtype: Any = np.float64) -> np.ndarray:
 def table(inputs: Inputs) -> np.ndarray:
     """Like ``flatten``, but a float32 table is not copied. Trees split in that precision anyway."""
     return flatten(inputs, np.float32 if getattr(inputs, "dtype", None) == np.float32 else np.float64)
+
+
+def fit_origins(inputs: Inputs) -> dict[str, np.ndarray]:
+    """Return an origin and a unit for each column, in which single precision keeps its differences.
+
+    The result is empty if every column is fine as it is. Both are round in binary, so neither is any row's value.
+    """
+    if not isinstance(inputs, np.ndarray) or inputs.ndim != 2:
+        return {}
+    sample = flatten(inputs[:: 1 + len(inputs) // _ORIGIN_ROWS])
+    origins, units = np.zeros(sample.shape[1]), np.ones(sample.shape[1])
+    for place in np.flatnonzero(((sample != 0) & (sample != 1)).any(axis=0)):
+        values = sample[~np.isnan(sample[:, place]), place]
+        if not len(values) or not np.ptp(values):
+            continue
+        middle = np.median(values)
+        deviation = 2.0 ** round(np.log2(np.median(np.abs(values - middle)[values != middle])))
+        if abs(middle) > _FARTHEST_ORIGIN * deviation:
+            origins[place] = round(middle / (16 * deviation)) * 16 * deviation
+        if not 2**-14 <= deviation <= 2**60:
+            units[place] = max(deviation, 2.0 ** round(np.log2(np.ptp(values)) - 60))
+    if not origins.any() and (units == 1).all():
+        return {}
+    return {"feature_origin": origins, "feature_unit": units}
+
+
+def recentred(inputs: Inputs, fitted: dict[str, np.ndarray]) -> np.ndarray:
+    """Return the inputs as a table, in the origins and units from ``fit_origins``."""
+    if "feature_origin" not in fitted:
+        return table(inputs)
+    return np.clip((flatten(inputs) - fitted["feature_origin"]) / fitted["feature_unit"], -LARGEST, LARGEST)
 
 
 def fit_scaling(train: Inputs, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:

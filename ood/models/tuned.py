@@ -102,6 +102,11 @@ class Tuned(Wrapper):
     def reads_context(self) -> bool:
         return self.candidate().reads_context
 
+    @property
+    def can_use_context(self) -> bool:
+        """Return whether the method is of a kind that can take a site's unlabelled rows as context."""
+        return "context" in type(self.candidate()).model_fields
+
     def check_installed(self) -> None:
         self.candidate().check_installed()
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ood.core import Categorical, Model, Prediction, Split, Task
 from ood.models.levels import learn_levels, with_effects
+from ood.models.mixed import MixedModel
 from ood.models.references import Constant
 
 
@@ -51,9 +52,30 @@ class Wrapper(Model):
         self.arrays.update(learned)
         return train
 
-    def adapt(self, inputs: Any, target: Any, environment: Any, unlabelled: tuple[Any, Any]) -> Self:
-        """That of a mixed ``inner``, which was fitted to every class."""
-        self._inner.adapt(self.encoded(inputs), target, environment, (self.encoded(unlabelled[0]), unlabelled[1]))
+    @property
+    def has_context(self) -> bool:
+        """Return whether a site's unlabelled rows would change the predictions of this fit."""
+        return isinstance(self.inner, MixedModel) and self.inner.has_context
+
+    def with_context(self, inputs: Any, environment: Any) -> Self:
+        """Return a model that takes these unlabelled rows to show what their sites are like."""
+        if not self.has_context:
+            return self
+        copy = self.model_copy()
+        copy._inner = self._inner.with_context(self.encoded(inputs), environment)
+        return copy
+
+    def with_context_of(self, rows: Split) -> Self:
+        """Return ``with_context`` of a split's inputs and sites. Its labels are not read."""
+        return self.with_context(rows.inputs, np.array(rows.environment_names)[rows.environment])
+
+    def adapt(
+        self, inputs: Any, target: Any, environment: Any, unlabelled: tuple[Any, Any] | None = None, **options: Any
+    ) -> Self:
+        """Call ``adapt`` on the method, which must be a mixed model that was fitted to every class."""
+        if unlabelled is not None:
+            unlabelled = self.encoded(unlabelled[0]), unlabelled[1]
+        self._inner.adapt(self.encoded(inputs), target, environment, unlabelled, **options)
         return self
 
     def detached(self) -> Self:

@@ -194,7 +194,7 @@ def test_the_classifier_keeps_labels_and_warns_without_groups():
 
 def test_a_large_table_gets_fewer_members_and_is_still_learnt(monkeypatch):
     monkeypatch.setattr(members, "LARGE", 100)
-    model, test = SiteEnsemble().fit(panel(1, confounded=1.0)), panel(2, confounded=1.0)
+    model, test = SiteEnsemble(context=True).fit(panel(1, confounded=1.0)), panel(2, confounded=1.0)
     assert (
         len(model.weights) == 4
         and np.mean((model.predict_split(test).point() - test.target) ** 2) < 0.3 * test.target.var()

@@ -84,7 +84,7 @@ def proxied(task, count, rows, seed):
 @cache
 def fitted(kind, task):
     settings = {"n_estimators": 60, "max_depth": 2} if kind is MixedXGBoost else {"epochs": 6, "learning_rate": 0.02}
-    return kind(**settings).fit(proxied(task, 40, 30, seed=0))
+    return kind(**settings, context=True).fit(proxied(task, 40, 30, seed=0))
 
 
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.kind)
@@ -121,9 +121,10 @@ def test_the_adapted_gaussian_posterior_has_the_closed_form(estimator):
     prior, noise = fit.predict_distribution(new.inputs), fit.noise_**2
     variance = 1 / (1 / (prior.variance[0] - noise) + 4 / noise)
     shift = variance * (new.target - prior.mean)[:4].sum() / noise
-    fit.adapt(new.inputs[4:], new.target[4:])  # replaced by the next
-    found = fit.adapt(new.inputs[:4], new.target[:4]).predict_distribution(new.inputs)
-    assert found.mean == pytest.approx(prior.mean + shift) and found.variance == pytest.approx(variance + noise)
+    fit.model_.adapt(new.inputs[4:], new.target[4:])  # replaced by the next
+    fit.model_.adapt(new.inputs[:4], new.target[:4], trust_prior=True)
+    adapted = fit.predict_distribution(new.inputs)
+    assert adapted.mean == pytest.approx(prior.mean + shift) and adapted.variance == pytest.approx(variance + noise)
     assert fit.site_effects()[1] == pytest.approx(np.array([[variance]]))
     assert fit.forget().predict(new.inputs) == pytest.approx(prior.mean)
 
@@ -134,12 +135,13 @@ def test_adapted_and_known_probabilities_match_a_dense_grid(labels):
     X, y = train.inputs, np.array(["no", "yes"])[train.target]
     fit = NGMMClassifier(**GLMM).fit(X, y, train.environment)
     p = special.expit((X @ fit.coef_ + fit.intercept_)[:, None] + grid)
-    weights = stats.norm.pdf(grid, 0, fit.sigma_) * np.where(
-        train.target[:labels, None], p[:labels], 1 - p[:labels]
-    ).prod(axis=0)
-    expected = p @ weights / weights.sum()
-    assert fit.predict_proba(X, groups=np.zeros(len(X)))[:, 1] == pytest.approx(expected, abs=1e-6)
-    assert fit.adapt(X[:labels], y[:labels]).predict_proba(X)[:, 1] == pytest.approx(expected, abs=1e-6)
+    likelihood = np.where(train.target[:labels, None], p[:labels], 1 - p[:labels]).prod(axis=0)
+    known = stats.norm.pdf(grid, 0, fit.sigma_) * likelihood
+    mixture = zip((0.8, 0.1, 0.07, 0.025, 0.005), (0, 0.3, 1, 3, 5), strict=True)
+    adapted = sum(chance * stats.norm.pdf(grid, 0, np.hypot(fit.sigma_, more)) for chance, more in mixture) * likelihood
+    assert fit.predict_proba(X, groups=np.zeros(len(X)))[:, 1] == pytest.approx(p @ known / known.sum(), abs=1e-6)
+    fit.adapt(X[:labels], y[:labels])
+    assert fit.predict_proba(X)[:, 1] == pytest.approx(p @ adapted / adapted.sum(), abs=1e-5)
 
 
 def test_adapting_refuses_what_it_cannot_use():

@@ -35,18 +35,23 @@ class SiteEnsemble(MixedModel):
     (array([1.5]), 1.0)
     """
 
+    results_version = 2
     package = "xgboost"
     input_kinds = ("table",)
     needs_environments = False
     tunes_itself = True
     row_extras = ("weights",)
 
-    context: bool = True
+    context: bool = False
     folds: int = Field(5, ge=2)
 
     @property
     def reads_context(self) -> bool:
         return self.context
+
+    @property
+    def has_context(self) -> bool:
+        return bool(self.arrays["plan"][0])
 
     @property
     def weights(self) -> dict[str, float]:
@@ -91,7 +96,7 @@ class SiteEnsemble(MixedModel):
         sizes = sites.sum(times / times.mean()).clip(min=1e-12)
         balance, members = (site_weights(sizes) / sizes)[sites.index] * len(y), self._members
         folds, weights = _folds(sites, count, rng), balance * times / times.mean()
-        means = members.fit(inputs, y, sites, folds, balance, times, self.context and sites is real, rng)
+        means = members.fit(inputs, y, sites, folds, balance, times, sites is real, rng)
         counted = Sites(real.index, real.count, train.weights)
 
         # The second of each is for a site whose rows are too few to tell its context.
@@ -187,34 +192,33 @@ class SiteEnsemble(MixedModel):
         self._remember(names, found)
         self.summary.setdefault("log_likelihood", float(found.log_likelihood.sum()))
 
-    def adapt(self, inputs: Any, target: Any, environment: Any = None, unlabelled: Any = None) -> Self:
+    def adapt(self, inputs: Any, target: Any, environment: Any = None, unlabelled: Any = None, **_: Any) -> Self:
         inputs = table(self._checked(inputs))
         labels = np.full(len(inputs), UNNAMED) if environment is None else environment
         names, sites = named_sites(labels, len(inputs))
         if not len(target := Split(inputs, target, sites.index, self.task).target):
             raise DataError("adapt has no rows. Give it one label or more, or call forget.")
-        rows, every, pooled = inputs, names, sites
-        if unlabelled is not None:
-            more, where = (unlabelled, np.full(len(unlabelled), UNNAMED)) if environment is None else unlabelled
-            rows = np.concatenate([inputs, table(self._checked(more))])
-            every, pooled = named_sites(np.append(np.asarray(labels, str), np.asarray(where, str)), len(rows))
-        own = np.searchsorted(every, names)
-        self._learn(
-            names, inputs, target, sites, self._members.design.site_context(rows, pooled)[own], pooled.sizes[own]
-        )
+        self._learn(names, inputs, target, sites, self._members.design.site_context(inputs, sites), sites.sizes)
         return self
+
+    def _site_contexts(self, inputs: Any, sites: Sites) -> np.ndarray:
+        is_lone = sites.sizes < self.arrays["enough_rows"]
+        return np.column_stack([is_lone, self._members.design.site_context(table(inputs), sites)])
+
+    def _lone_contexts(self, inputs: Any) -> np.ndarray:
+        return np.column_stack([np.ones(len(inputs)), np.zeros((len(inputs), len(self._members.design.context)))])
 
     def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
         inputs = table(self._checked(inputs))
-        names, sites = named_sites(environment, len(inputs))
-        return self._at(inputs, [] if new else names, sites)
+        names = [] if new else np.asarray(environment, str).tolist()
+        return self._at(inputs, names, self._row_contexts(inputs, environment))
 
     def _predict(self, inputs: Any) -> Prediction:
-        return self._at(table(inputs), [], Sites(np.arange(len(inputs)), len(inputs)))
+        return self._at(table(inputs), [], self._lone_contexts(inputs))
 
-    def _at(self, inputs: np.ndarray, names: list[str], sites: Sites) -> Prediction:
+    def _at(self, inputs: np.ndarray, names: list[str], contexts: np.ndarray) -> Prediction:
         """Without ``names``, all sites are new."""
-        context, is_lone = self._members.design.site_context(inputs, sites), sites.sizes < self.arrays["enough_rows"]
+        context, is_lone, sites = contexts[:, 1:], contexts[:, 0] > 0, Sites(np.arange(len(inputs)), len(inputs))
         places, place = {name: index for index, name in enumerate(self.sites)}, np.full(sites.count, -1)
         kept = dict(zip(self.arrays.get("context_sites", ()), self.arrays.get("contexts", ()), strict=True))
         for index, name in enumerate(names):

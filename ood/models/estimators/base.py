@@ -1,4 +1,4 @@
-"""What turns a model into a scikit-learn classifier or regressor. The dataclasses are there for their ``__init__``."""
+"""These classes turn a model into a scikit-learn estimator. They are dataclasses for the sake of ``__init__``."""
 
 from __future__ import annotations
 
@@ -34,12 +34,12 @@ class NoGroupsWarning(UserWarning):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):
-    """Its parameters are settings of the model that it fits, which is ``model_`` and can be saved without pickle."""
+    """An estimator's parameters are settings of the model that it fits, ``model_``."""
 
     _kind: ClassVar[type[Model]]
     _pooled: ClassVar[type[Model]]
-    """What is left of the method without environments."""
-    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": None, "offset": None}
+    """This model is fitted in place of ``_kind`` when there are no groups."""
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": None, "offset": None, "person": None}
     __metadata_request__predict: ClassVar = {"groups": True}
     __metadata_request__predict_proba: ClassVar = {"groups": True}
     __metadata_request__score: ClassVar = {"groups": True}
@@ -56,7 +56,7 @@ class Estimator(BaseEstimator):
         return y
 
     def _checked(self, X: Any, y: Any = "no_validation", groups: Any = None, reset: bool = False, **more: Any) -> Any:
-        """With groups, a model may have an intercept and no feature."""
+        """Return X as numbers, and y if it is given. With groups, X may have no columns."""
         if reset:
             self.features_ = features_of(X, self._kind.tunes_itself)
         if features := getattr(self, "features_", None):
@@ -68,7 +68,14 @@ class Estimator(BaseEstimator):
         return validate_data(self, X, y, reset=reset, **checks, **more)
 
     def _fit(
-        self, X: np.ndarray, y: np.ndarray, groups: Any, task: Task, sample_weight: Any = None, offset: Any = None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        groups: Any,
+        task: Task,
+        sample_weight: Any = None,
+        offset: Any = None,
+        person: Any = None,
     ) -> Self:
         kind = self._pooled if groups is None else self._kind
         if kind is not self._kind:
@@ -81,44 +88,61 @@ class Estimator(BaseEstimator):
         codes, labels = codes_of(np.zeros(len(X), int) if groups is None else groups)
         train = Split(X, y, codes, task, tuple(map(site_name, labels)), categorical=numbered_columns(self.features_))
         train = replace(train, weights=sample_weight, offset=offset)
-        train = train if train.weights is None else train[train.weights > 0]
+        if person is not None:
+            train = replace(train, person=codes_of(person, "person")[0])
+        if train.weights is not None:
+            train = train[train.weights > 0].with_unit_weights()
+        self.groups_ = labels[:0] if groups is None else labels[np.unique(train.environment)]
+        train = train.canonical()[0]
         self.has_offset_ = offset is not None
         settings = {name: value for name, value in self.get_params(deep=False).items() if name in kind.model_fields}
         seed = self.random_state
         settings["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
         train, self.levels_ = learn_levels(train, int(settings["seed"]))
-        self.model_, self.groups_ = (
-            self._unfitted(kind, settings, train).fit(train),
-            labels[: len(labels) * (groups is not None)],
-        )
+        self.model_ = self._unfitted(kind, settings, train).fit(train)
         return self
 
     def _unfitted(self, kind: Any, settings: dict[str, Any], train: Split) -> Any:
         return kind(**settings)
 
-    def predict_distribution(self, X: Any, groups: Any = None, offset: Any = None) -> Prediction:
-        """Each row's distribution. Without ``groups``, at a site of which nothing is known."""
+    def predict_distribution(self, X: Any, groups: Any = None, offset: Any = None, context: Any = None) -> Prediction:
+        """Return each row's distribution. Without ``groups``, a row is from a site of which nothing is known.
+
+        ``context`` holds unlabelled rows that show what the sites are like: an X of the one site that all rows are
+        from, or with ``groups`` a pair of X and groups.
+        """
         check_is_fitted(self, "model_")
-        if getattr(self, "has_offset_", False) and offset is None:
+        X = self._checked(X)
+        offset = self._checked_offset(offset, len(X))
+        model = self.model_ if context is None else self._with_context(context, groups)
+        prediction = model.predict(X) if groups is None else model.predict_in(X, names_of(groups))
+        return prediction if offset is None else prediction.shifted(offset[:, None])
+
+    def _checked_offset(self, offset: Any, rows: int) -> np.ndarray | None:
+        if offset is not None:
+            return np.broadcast_to(np.asarray(offset, float), rows)
+        if getattr(self, "has_offset_", False):
             raise DataError(
                 "The estimator was fitted with an offset. Give one here too, such as the log of the exposure."
             )
-        X = self._checked(X)
-        found = self.model_.predict(X) if groups is None else self.model_.predict_in(X, names_of(groups))
-        return found if offset is None else found.shifted(np.broadcast_to(np.asarray(offset, float), len(X))[:, None])
+        return None
+
+    def _with_context(self, context: Any, groups: Any) -> Model:
+        raise ConfigError(f"{type(self).__name__} reads no context. Leave it out, or use the site ensemble.")
 
 
-def codes_of(groups: Any) -> tuple[np.ndarray, np.ndarray]:
+def codes_of(groups: Any, name: str = "groups") -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's position among the sorted labels, and those labels."""
     if np.ndim(groups) != 1:
-        raise DataError(f"groups has shape {np.shape(groups)}. Give one environment label per row.")
+        raise DataError(f"{name} has shape {np.shape(groups)}. Give one label per row.")
     codes, labels = pd.factorize(pd.Series(groups), sort=True)
     if (codes < 0).any():
-        raise DataError(f"groups is missing in row {codes.argmin()}. Fill it in, or drop such rows.")
+        raise DataError(f"{name} is missing in row {codes.argmin()}. Fill it in, or drop such rows.")
     return codes, np.asarray(labels)
 
 
 def site_name(label: Any) -> str:
-    """7 and 7.0 are one site. The empty name is that of rows without a site."""
+    """Return a label as text, such that 7 and 7.0 are one site. The empty name is kept for rows without a site."""
     return str(int(label)) if isinstance(label, float | np.floating) and label.is_integer() else str(label) or "''"
 
 
@@ -131,7 +155,7 @@ class Classifier(ClassifierMixin, Estimator):
     def fit(self, X: Any, y: Any, groups: Any = None, **rows: Any) -> Self:
         """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self.
 
-        ``rows`` may be ``sample_weight`` and, for a regressor, ``offset``. A method that cannot honour one refuses it.
+        ``rows`` may be ``sample_weight``, which a method that cannot honour it refuses, and ``person``.
         """
         X, y = self._checked(X, y, groups, reset=True)
         check_classification_targets(y)
@@ -147,17 +171,19 @@ class Classifier(ClassifierMixin, Estimator):
             raise DataError(f"y has the new class {y[unknown][0]}. {choices('', map(str, self.classes_))}")
         return np.searchsorted(self.classes_, y)
 
-    def predict_proba(self, X: Any, groups: Any = None) -> np.ndarray:
-        prediction = self.predict_distribution(X, groups)
+    def predict_proba(self, X: Any, groups: Any = None, context: Any = None) -> np.ndarray:
+        """Return each row's class probabilities. ``predict_distribution`` describes the arguments."""
+        prediction = self.predict_distribution(X, groups, context=context)
         assert isinstance(prediction, Categorical)
         return prediction.probabilities
 
-    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
-        labels = self.predict_distribution(X, groups).point()
+    def predict(self, X: Any, groups: Any = None, context: Any = None) -> np.ndarray:
+        """Return each row's most probable class."""
+        labels = self.predict_distribution(X, groups, context=context).point()
         return self.classes_[labels]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
-        """Accuracy."""
+        """Return the accuracy."""
         return float(accuracy_score(y, self.predict(X, groups), sample_weight=sample_weight))
 
 
@@ -168,7 +194,7 @@ class Regressor(RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any, groups: Any = None, **rows: Any) -> Self:
         """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self.
 
-        ``rows`` may be ``sample_weight`` and, for a regressor, ``offset``. A method that cannot honour one refuses it.
+        ``rows`` may be ``sample_weight`` and ``offset``, which a method that cannot honour them refuses, and ``person``.
         """
         tasks = {"gaussian": Task("regression"), "poisson": Task("count")}
         if self.family not in tasks:
@@ -176,18 +202,18 @@ class Regressor(RegressorMixin, Estimator):
         X, y = self._checked(X, y, groups, reset=True, y_numeric=True)
         return self._fit(X, y, groups, tasks[self.family], **rows)
 
-    def predict(self, X: Any, groups: Any = None, offset: Any = None) -> np.ndarray:
-        """The mean."""
-        return np.array(self.predict_distribution(X, groups, offset).point())
+    def predict(self, X: Any, groups: Any = None, offset: Any = None, context: Any = None) -> np.ndarray:
+        """Return each row's mean. ``predict_distribution`` describes the arguments."""
+        return np.array(self.predict_distribution(X, groups, offset, context).point())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> float:
-        """R²."""
+        """Return R²."""
         return float(r2_score(y, self.predict(X, groups, offset), sample_weight=sample_weight))
 
 
 @dataclass(eq=False, repr=False)
 class Network(Estimator):
-    """An estimator around a neural model."""
+    """This estimator fits a neural model."""
 
     _pooled = ERM
 
@@ -210,7 +236,7 @@ class Network(Estimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        """With ``hidden=()``, in the units of X."""
+        """Return the slopes of a model with ``hidden=()``, in the units of X."""
         check_is_fitted(self, "model_")
         return self.model_.coefficients()[0]
 

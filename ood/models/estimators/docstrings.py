@@ -1,4 +1,4 @@
-"""The estimators' docstrings, completed from one description of each parameter."""
+"""This module completes the estimators' docstrings from one description of each parameter."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _PARAMETERS = {
     "environments_per_batch": ("int", "Draw each batch from so many groups. None draws rows at random."),
     "estimator": ('{"squared", "split"}', "Square a group's gradient, or multiply those of its two halves."),
     "root": ("bool", "Take the square root of the penalty's statistic."),
-    "kernel_width": ("float", "That of the kernel between two predictions."),
+    "kernel_width": ("float", "The width of the kernel between two predictions."),
     "step_size": ("float", "How fast a group's weight follows its risk."),
     "likelihood": ('{"batch", "environment", "row"}', "Integrate over a group's rows in the batch, all, or one."),
     "slopes": ("int", "The rank of the random slopes; 0 gives an intercept only."),
@@ -37,7 +37,7 @@ _PARAMETERS = {
     "min_child_weight": ("float", "The least sum of second derivatives in a leaf."),
     "stopping": ('{"loss", "sufficiency", "both"}', "Choose the number of rounds by this, on held-out groups."),
     "patience": ("int", "The rounds without a gain after which ``stopping`` ends."),
-    "context": ("bool", "Also read a new group's unlabelled rows together."),
+    "context": ("bool", "Take the rows that are predicted together as their group's context."),
     "folds": ("int", "The folds of whole groups on which the members are fitted and weighted."),
     "device": ('{"auto", "cpu", "cuda"}', "Where to train."),
     "random_state": ("int or RandomState", "Seeds all that is random in a fit."),
@@ -78,17 +78,17 @@ True
 
 def documented(cls: Class) -> Class:
     """Add the parameters, the attributes and an example to an estimator's one-line docstring."""
-    own = inspect.signature(cls).parameters
+    parameters = inspect.signature(cls).parameters
     cls.__doc__ = _TEMPLATE.format(
         summary=cls.__doc__,
         parameters="\n".join(
-            f"{name} : {kind}, default={own[name].default!r}\n    {text}"
+            f"{name} : {kind}, default={parameters[name].default!r}\n    {text}"
             for name, (kind, text) in _PARAMETERS.items()
-            if name in own
+            if name in parameters
         ),
-        attributes=_MIXED * hasattr(cls, "adapt"),
+        attributes=_MIXED if hasattr(cls, "adapt") else "",
         name=cls.__name__,
-        classes=" > 0" * hasattr(cls, "predict_proba"),
-        effort="".join(f"{name}=40, " for name in ("epochs", "n_estimators") if name in own),
+        classes=" > 0" if hasattr(cls, "predict_proba") else "",
+        effort="".join(f"{name}=40, " for name in ("epochs", "n_estimators") if name in parameters),
     )
     return cls

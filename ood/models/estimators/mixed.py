@@ -1,4 +1,4 @@
-"""The mixed models as estimators. ``docs/ngmm.md`` describes them."""
+"""This module offers the mixed models as estimators. ``docs/ngmm.md`` describes them."""
 
 from __future__ import annotations
 
@@ -24,13 +24,12 @@ from ood.models.trees.xgboost import XGBoost
 class _Mixed(Estimator):
     """Given ``groups``, a known or adapted site is predicted with its own posterior, and any other as new."""
 
-    def _fit(
-        self, X: np.ndarray, y: np.ndarray, groups: Any, task: Any, sample_weight: Any = None, offset: Any = None
-    ) -> Self:
-        super()._fit(X, y, groups, task, sample_weight, offset)
+    def _fit(self, X: np.ndarray, y: np.ndarray, groups: Any, task: Any, *more: Any, **rows: Any) -> Self:
+        super()._fit(X, y, groups, task, *more, **rows)
         self.sigma_ = self.model_.summary.get("sigma", 0.0)
         if groups is not None and self.model_.sites:
-            intercepts = self.model_.known_effects().mean[:, : task.outputs]
+            places = self.model_.site_places(names_of(self.groups_))
+            intercepts = self.model_.known_effects().mean[places, : task.outputs]
             self.group_intercepts_ = intercepts if task.outputs > 1 else intercepts[:, 0]
             self.log_likelihood_ = self.model_.summary["log_likelihood"]
         return self
@@ -41,21 +40,32 @@ class _Mixed(Estimator):
             raise ConfigError("This model has no site effects, since it had no groups. Call fit(X, y, groups=site).")
         return self.model_
 
-    def adapt(self, X: Any, y: Any, groups: Any = None, unlabelled: Any = None) -> Self:
+    def _unlabelled(self, rows: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the inputs and the site names of unlabelled rows, which come with their groups if others do."""
+        is_pair = isinstance(rows, tuple) and len(rows) == 2
+        if is_pair == (groups is None):
+            raise DataError("Give unlabelled rows as a pair (X, groups) if you give groups, and otherwise as X alone.")
+        if is_pair:
+            return self._checked(rows[0]), names_of(rows[1])
+        inputs = self._checked(rows)
+        return inputs, np.full(len(inputs), UNNAMED)
+
+    def _with_context(self, context: Any, groups: Any) -> MixedModel:
+        if "context" not in self._kind.model_fields:
+            super()._with_context(context, groups)
+        return self._mixed().with_context(*self._unlabelled(context, groups))
+
+    def adapt(self, X: Any, y: Any, groups: Any = None, unlabelled: Any = None, offset: Any = None) -> Self:
         """Update a site's effects from these labels, in place of any earlier ones, without retraining.
 
         Without ``groups`` the rows are of one new site, for which ``predict(X)`` answers until ``forget()``.
         ``unlabelled`` is more of that site's X for the context, or with ``groups`` a pair of X and groups.
         """
-        if getattr(self, "has_offset_", False):
-            raise ConfigError(
-                "adapt takes no offset, and the estimator was fitted with one. Fit it again with these rows."
-            )
         model, (X, y) = self._mixed(), self._checked(X, y)
+        names = np.full(len(X), UNNAMED) if groups is None else names_of(groups)
         if unlabelled is not None:
-            more, where = (unlabelled, None) if groups is None else unlabelled
-            unlabelled = self._checked(more) if groups is None else (self._checked(more), names_of(where))
-        model.adapt(X, self._encoded(y), None if groups is None else names_of(groups), unlabelled)
+            unlabelled = self._unlabelled(unlabelled, groups)
+        model.adapt(X, self._encoded(y), names, unlabelled, offset=self._checked_offset(offset, len(X)))
         return self
 
     def forget(self, group: Any = None) -> Self:
@@ -64,12 +74,12 @@ class _Mixed(Estimator):
         return self
 
     def site_effects(self, group: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """The posterior mean and covariance of a known or adapted site's effects: intercepts, then slopes."""
+        """Return the posterior mean and covariance of a known or adapted site's intercepts, and then its slopes."""
         return self._mixed().effects(UNNAMED if group is None else site_name(group))
 
     @property
     def noise_(self) -> float:
-        """The Gaussian family's standard deviation within a group."""
+        """Return the Gaussian family's standard deviation within a group."""
         check_is_fitted(self, "model_")
         if "noise" not in self.model_.summary:
             raise AttributeError("Only the gaussian family, fitted with groups, has noise_.")
@@ -92,7 +102,7 @@ class _NGMM(_Mixed, Network):
 
     @property
     def covariance_(self) -> np.ndarray:
-        """That of a site's intercept and its slope on each feature, in the units of X."""
+        """Return the covariance of a site's intercept and its slope on each feature, in the units of X."""
         check_is_fitted(self, "model_")
         return np.asarray(self.model_.covariance())
 
@@ -110,57 +120,63 @@ class _MixedXGBoost(_Mixed):
     min_child_weight: float = 1.0
     stopping: Criterion | None = None
     patience: int = 30
-    context: bool = True
+    context: bool = False
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class NGMMClassifier(Classifier, _NGMM):
-    """A network with a random intercept per group, and per class if there are more than two."""
+    """This classifier fits a network with a random intercept per group, and per class if there are over two."""
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class NGMMRegressor(Regressor, _NGMM):
-    """A Gaussian or Poisson network with a random intercept per group."""
+    """This regressor fits a Gaussian or Poisson network with a random intercept per group."""
 
 
 @documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class NGMMContextClassifier(NGMMClassifier):
-    """NGMM whose effects are guessed from a site's rows; give ``groups`` to ``predict`` for that."""
+    """This is NGMM with effects that it guesses from the row, or from the ``context`` given to ``predict``."""
 
     _kind = NGMMContext
+
+    context: bool = False
 
 
 @documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class NGMMContextRegressor(NGMMRegressor):
-    """NGMM whose effects are guessed from a site's rows; give ``groups`` to ``predict`` for that."""
+    """This is NGMM with effects that it guesses from the row, or from the ``context`` given to ``predict``."""
 
     _kind = NGMMContext
+
+    context: bool = False
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class MixedXGBoostClassifier(Classifier, _MixedXGBoost):
-    """Boosted trees with a random intercept per group, guessed from its rows if ``predict`` is given ``groups``."""
+    """This classifier fits boosted trees with a random intercept per group."""
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class MixedXGBoostRegressor(Regressor, _MixedXGBoost):
-    """Boosted trees with a random intercept per group, guessed from its rows if ``predict`` is given ``groups``."""
+    """This regressor fits boosted trees with a random intercept per group."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _SiteEnsemble(_Mixed):
     _kind = _pooled = SiteEnsemble
 
-    context: bool = True
+    context: bool = False
     folds: int = 5
 
     @property
     def weights_(self) -> dict[str, float]:
-        """Each member's share."""
+        """Return each member's share."""
         check_is_fitted(self, "model_")
         return dict(self.model_.weights)
 
@@ -178,10 +194,10 @@ class _SiteEnsemble(_Mixed):
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class SiteEnsembleClassifier(Classifier, _SiteEnsemble):
-    """Additive mixed models, kernels and trees, weighted at held-out groups. Give ``groups`` to ``predict`` too."""
+    """This classifier weights additive mixed models, kernels and trees by their errors at held-out groups."""
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class SiteEnsembleRegressor(Regressor, _SiteEnsemble):
-    """Additive mixed models, kernels and trees, weighted at held-out groups. Give ``groups`` to ``predict`` too."""
+    """This regressor weights additive mixed models, kernels and trees by their errors at held-out groups."""

@@ -26,16 +26,20 @@ class NGMMContext(NGMM):
 
     Effect d of a site is then normal about w_d·t_d, where t_d is the regression's standardised prediction of it, with
     the variance σ_d² + w_d²·Var t_d. In training, t_d comes from the other sites. Otherwise the plain fit stands.
+
+    With ``context``, the rows that are predicted together are their sites' context. Without it, each row stands alone
+    unless ``with_context`` hands over others.
     """
 
     known_sites: bool = True
+    context: bool = True
 
     _train: Split | None = None
     _left_out: Prior | None = None
 
     @property
     def reads_context(self) -> bool:
-        return True
+        return self.context
 
     @property
     def _informed(self) -> bool:

@@ -11,7 +11,7 @@ from pydantic import PrivateAttr
 from ood.core import Prediction, Split
 from ood.core.progress import progress
 from ood.core.scores import row_losses
-from ood.mixed import Context, Prior, Response, Spread, Summary, Terms, posterior
+from ood.mixed import Context, Prior, Response, Sites, Spread, Summary, Terms, posterior
 from ood.mixed.boosting import NODES, newton_terms
 from ood.models.mixed import MixedModel, context_features, sites_of
 from ood.models.preprocessing import residual_variance, table
@@ -36,13 +36,15 @@ class _Stage:
 class MixedXGBoost(MixedModel, XGBoost):
     """Each tree takes a Newton step on the marginal likelihood of whole sites (Eq 17), so none is spent on a site.
 
-    That gives the effects within a site. With ``context``, what the features say about the intercept comes back
-    through the summary of the site's rows.
+    That gives the effects within a site. What the features say about the intercept comes back through the summary of
+    the site's rows, which by default is that of the one row being predicted. With ``context``, the rows that are
+    predicted together are their sites' context.
     """
 
+    results_version = 2
     row_extras = ()
 
-    context: bool = True
+    context: bool = False
 
     _stages: dict[int, _Stage] = PrivateAttr(default_factory=dict)
 
@@ -73,9 +75,9 @@ class MixedXGBoost(MixedModel, XGBoost):
         y, sites = train.target, sites_of(train)
         noise = np.sqrt(residual_variance(y, base)) if self.task.family.is_gaussian else 1.0
         stage, start = _Stage(Spread.first(Response(self.task, float(noise)))), None
-        summary = Summary.fit(features := context_features(train.inputs), sites) if self.context else None
+        summary = Summary.fit(features := context_features(train.inputs), sites)
         summaries = summary and summary.of(features, sites)
-        val_sites = val and sites_of(val)
+        val_sites = val and self._context_sites(val)
         val_summaries = summary.of(context_features(val.inputs), val_sites) if summary and val and val_sites else None
         if summary:
             self._keep(summary)
@@ -114,6 +116,10 @@ class MixedXGBoost(MixedModel, XGBoost):
             )
             self._booster.boost(binned, done, grad=gradient / self._unit, hess=curvature)
         self._use(self._stages[max(self._stages)])
+
+    def _context_sites(self, held: Split) -> Sites:
+        """Return the groups of held-out rows that share a context, as they will when the model is used."""
+        return sites_of(held) if self.context else Sites(np.arange(len(held)), len(held))
 
     @property
     def _origin(self) -> float:
@@ -177,7 +183,7 @@ class MixedXGBoost(MixedModel, XGBoost):
 
     def _held_out_after(self, held: Split, rounds: int) -> Prediction:
         self._use(self._stage(rounds))
-        sites = sites_of(held)
+        sites = self._context_sites(held)
         return self._prior_of(held.inputs, sites).predict(
             self._response(), self._terms(held.inputs, rounds), sites.index
         )

@@ -57,13 +57,13 @@ class ARM(ERM):
         return replace(batch, outputs=batch.outputs + _correction(batch.helpers, batch.features, batch.groups))
 
     def outputs(self, inputs: np.ndarray, environment: Any = None) -> np.ndarray:
-        """Without ``environment``, the rows are taken to be of one."""
+        """Return the adapted outputs. Without ``environment``, each row is an environment of its own."""
         import torch
 
         from ood.mixed.segments import Segments
 
         network, plain = self._network, super().outputs(inputs)
-        names, codes = np.unique(np.zeros(len(inputs)) if environment is None else environment, return_inverse=True)
+        names, codes = np.unique(np.arange(len(inputs)) if environment is None else environment, return_inverse=True)
         groups = Segments(network.tensor(codes[None]), len(names))
         with torch.no_grad():
             correction = _correction(network.helpers, network.tensor(self._embed(inputs)[None]), groups)
