@@ -195,7 +195,8 @@ def test_mixed_trees_gain_on_plain_ones_at_new_sites(setting, share):
     rng, sizes = np.random.default_rng(0), {"a": (100, 50), "b": (200, 10), "c": (1000, 10)}
     train, val, test = (boosting.draw(setting, REGRESSION, *size, rng, name) for name, size in sizes.items())
     plain, mixed = (
-        np.mean((boosting.ours(kind, train, val)(test) - test.target) ** 2) for kind in (XGBoost, MixedXGBoost)
+        np.mean((boosting.ours(kind, train, val, **settings)(test) - test.target) ** 2)
+        for kind, settings in ((XGBoost, {}), (MixedXGBoost, {"context": True}))
     )
     assert mixed < share * plain
 

@@ -194,7 +194,7 @@ class Regressor(RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any, groups: Any = None, **rows: Any) -> Self:
         """Fit to ``X`` (rows, features) and ``y``, with each row's environment in ``groups``, and return self.
 
-        ``rows`` may be ``sample_weight`` and ``offset``, which a method that cannot honour them refuses, and ``person``.
+        ``rows`` may be ``person``, ``sample_weight`` and ``offset``. A method refuses those that it cannot honour.
         """
         tasks = {"gaussian": Task("regression"), "poisson": Task("count")}
         if self.family not in tasks:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ood.core import ConfigError, Split
+from ood.core import ConfigError, DataError, Split
 from ood.models.ensemble.model import SiteEnsemble
 from ood.models.estimators.base import Classifier, Estimator, Network, NoGroupsWarning, Regressor, names_of, site_name
 from ood.models.estimators.docstrings import documented
