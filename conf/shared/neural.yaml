@@ -19,5 +19,6 @@ divergence_factor: 100.0      # a fit fails if its loss grows so many times; nul
 standardize_target: ${oc.select:data.model_defaults.standardize_target,true}
 clip_features: ${oc.select:data.model_defaults.clip_features,null}
 standardize_images: ${oc.select:data.model_defaults.standardize_images,false}
-precision: float32
+precision: float32            # or float64; on a GPU, tf32 and mixed are faster
+repeatable: true              # false lets a GPU take faster kernels, whose results vary
 chunk_size: ${oc.select:data.model_defaults.chunk_size,8192}

@@ -164,20 +164,21 @@ class Model(Component):
         return self.unused_settings()
 
     def resolve_device(self) -> str:
-        """Where this model computes: ``cpu`` or ``cuda``."""
-        if self.device == "cpu":
-            return "cpu"
-        if self.device == "cuda" and (problem := self.gpu_problem()):
-            raise ConfigError(f"device=cuda, but {problem}, or use device=cpu.")
-        return "cuda" if devices.cuda_device_count() and self._cuda_ready() else "cpu"
+        """Return where this model computes, ``cpu`` or ``cuda``. Refuse if it cannot have the GPU that it should."""
+        return devices.choose(self.device, self._try_gpu)
+
+    def check_device(self) -> str:
+        """Return ``resolve_device()``, and refuse also if the settings cannot be trained there."""
+        return self.resolve_device()
 
     def gpu_problem(self) -> str | None:
-        """Why this model cannot have a GPU here, followed by the fix; None if it can, or has no use for one."""
-        if not devices.cuda_device_count():
-            return f"no CUDA GPU is visible: {devices.why_no_gpu()}. Run it on a machine with one"
-        if self.package and not self._cuda_ready():
-            return f"{self._cuda_obstacle()}. Install a CUDA build that suits the GPU (make setup DEVICE=cuda)"
-        return None
+        """Return why this model cannot have a GPU here, and the fix; or None if it can, or has no use for one."""
+        return devices.gpu_problem(self._try_gpu)
+
+    @property
+    def device_used(self) -> str:
+        """Return the device that did the work of the last fit, ``cpu`` or ``cuda``."""
+        return self.resolve_device()
 
     def fit(self, train: Split, val: Split | None = None) -> Self:
         """Fit the model.
@@ -344,10 +345,6 @@ class Model(Component):
     def _load(self, folder: Path) -> None:
         """Restore what ``_save`` wrote."""
 
-    def _cuda_ready(self) -> bool:
-        """Whether the installed library can use a GPU that the driver shows."""
-        return False
-
-    def _cuda_obstacle(self) -> str:
-        """Why it cannot, as a clause."""
-        return f"this build of {self.package} cannot use the GPU"
+    def _try_gpu(self) -> devices.Build | None:
+        """Try the model's library on the GPU. Return None if the model computes on the CPU alone."""
+        return None

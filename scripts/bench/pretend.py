@@ -6,10 +6,11 @@ an error. torch's ``meta`` lends its name, since it is the one other device that
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from unittest.mock import patch
 
@@ -20,6 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ood.core import Split
+from ood.models.neural import feeds
 from ood.models.neural.model import NeuralModel
 from ood.models.neural.training import Trainer
 
@@ -28,6 +30,16 @@ _COPIES = ("_to_copy", "copy_")
 _INDEXING = ("index", "index_put_")  # these copy indices from the host
 _READS = {"_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_linalg_check_errors"}
 _READS |= {"_unique2", "unique_dim", "unique_consecutive", "repeat_interleave"}  # their shapes depend on values
+# torch's list, in use_deterministic_algorithms, of the CUDA kernels that have no deterministic form.
+_NEVER_REPEATABLE = re.compile(
+    r"(_?adaptive_(avg|max)_pool.d|avg_pool3d|fractional_max_pool.d|_?upsample_(bi|tri)?(linear|cubic).d(_aa)?"
+    r"|reflection_pad.d|grid_sampler_.d|_ctc_loss|_embedding_bag(_dense)?)_backward"
+    r"|max_unpool.d|nll_loss(2d)?_forward|put_?|histc|(nan)?median|scatter_reduce_?"
+    # With warn_only, the fused kernels of attention keep their faster backward pass.
+    r"|_scaled_dot_product_\w+_backward"
+)
+_ADDS_IN_ANY_ORDER = re.compile(r"(index_add|scatter_add|index_copy|scatter|index_put)_?|convolution_backward")
+_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "baddbmm_"}
 
 
 @dataclass
@@ -36,6 +48,13 @@ class Counts:
 
     operations: Counter[str] = field(default_factory=Counter)
     waits: Counter[str] = field(default_factory=Counter)
+    bytes_from_host: int = 0
+    unrepeatable: set[str] = field(default_factory=set)
+    """The operations whose result could vary on a GPU, under the settings that torch had at the time."""
+    rounded: set[str] = field(default_factory=set)
+    """The operations whose float32 inputs a GPU would have rounded to TF32."""
+    compiled: set[str] = field(default_factory=set)
+    """The operations for which a GPU would have needed a C compiler."""
 
 
 class Pretend(Tensor):
@@ -82,6 +101,9 @@ class _Operations(TorchDispatchMode):
         if from_device and from_host and not copies:
             raise RuntimeError(f"{name} got tensors of the host and of the device.")
         self.counts.operations[name] += not func.is_view
+        self._note_arithmetic(name, tensors)
+        if to_device and copies:
+            self.counts.bytes_from_host += sum(each.nbytes for each in tensors if not isinstance(each, Pretend))
         blocking = not (kwargs.get("non_blocking") or (name == "copy_" and args[2:] == (True,)))
         masked = name.startswith("index") and any(tensor.dtype == torch.bool for tensor in tensors[1:])
         if name in _READS or masked or (copies and (not to_device or (from_host and blocking))):
@@ -91,6 +113,21 @@ class _Operations(TorchDispatchMode):
         if not to_device or result is None:
             return result
         return return_and_correct_aliasing(func, args, kwargs, tree_map_only(Tensor, Pretend, result))
+
+    def _note_arithmetic(self, name: str, tensors: list[Tensor]) -> None:
+        backends: Any = torch.backends
+        is_float = bool(tensors) and tensors[0].is_floating_point()
+        never = _NEVER_REPEATABLE.fullmatch(name) or (name == "cumsum" and is_float)
+        unordered = _ADDS_IN_ANY_ORDER.fullmatch(name) and not torch.are_deterministic_algorithms_enabled()
+        if never or unordered or (name.startswith("convolution") and backends.cudnn.benchmark):
+            self.counts.unrepeatable.add(name)
+        if name in _PRODUCTS or name.startswith("convolution"):
+            library = backends.cuda.matmul if name in _PRODUCTS else backends.cudnn.conv
+            if tensors[0].dtype == torch.float32 and library.fp32_precision == "tf32":
+                self.counts.rounded.add(name)
+        is_outer_product = name == "bmm" and tensors[0].shape[2] == 1
+        if is_outer_product and hasattr(backends, "python_native") and backends.python_native.triton.enabled:
+            self.counts.compiled.add(name)
 
 
 class _Literals(TorchFunctionMode):
@@ -109,12 +146,13 @@ class _Literals(TorchFunctionMode):
 
 
 @contextmanager
-def pretend_device() -> Iterator[Counts]:
-    """Inside the block every neural model computes on the pretend device."""
+def pretend_device(free_memory: int = 2**34) -> Iterator[Counts]:
+    """Make every neural model compute on the pretend device, which reports so many free bytes."""
     counts = Counts()
     with (
         patch.object(NeuralModel, "resolve_device", lambda self: DEVICE.type),
         patch("torch.optim.adam._device_dtype_check_for_fused", lambda parameter: None),
+        patch.object(feeds, "free_memory", lambda device: free_memory),
         _Literals(),
         _Operations(counts),
     ):
@@ -132,21 +170,23 @@ def _forget_constants() -> None:
 
 
 @contextmanager
-def counted_steps() -> Iterator[list[Counts]]:
-    """``pretend_device``, with the counts of each training step but an epoch's first.
+def counted_steps(free_memory: int = 2**34) -> Iterator[list[Counts]]:
+    """Enter ``pretend_device``, and collect the counts of each training step but an epoch's first.
 
-    A step reaches from the end of one update to the end of the next, so it includes the feeding of its inputs.
+    A step reaches from the end of one update to the end of the next, so it includes the feeding of its inputs. The
+    sets of operations are shared, and cover the whole block.
     """
     steps: list[Counts] = []
     original = Trainer._step
-    with pretend_device() as counts:
+    with pretend_device(free_memory) as counts:
 
         def step(trainer: Trainer, *arguments: Any) -> Tensor:
             losses = original(trainer, *arguments)
             if trainer.epoch_steps:
-                steps.append(Counts(counts.operations.copy(), counts.waits.copy()))
+                steps.append(replace(counts, operations=counts.operations.copy(), waits=counts.waits.copy()))
             counts.operations.clear()
             counts.waits.clear()
+            counts.bytes_from_host = 0
             return losses
 
         with patch.object(Trainer, "_step", step):

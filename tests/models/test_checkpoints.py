@@ -50,6 +50,7 @@ def killed_in_epoch(monkeypatch):
         (ERM, {"selection": "best_val", "learning_rate": 0.3}, None),
         (NGMM, {"backbone": "ood.models.neural.gine.GINE"}, MolPCBA()),
         (NGMM, {"backbone": "ood.models.neural.backbones.CNN", "hidden": (4,)}, Camelyon()),
+        (ERM, {"backbone": "ood.models.neural.backbones.CNN", "hidden": (2,), "augment": ("crop",)}, Camelyon()),
     ],
 )
 def test_a_resumed_fit_equals_an_undisturbed_one(
@@ -64,9 +65,8 @@ def test_a_resumed_fit_equals_an_undisturbed_one(
     killed_in_epoch(model, 4, train, val)
     resumed = model.with_checkpoint("state.npz").fit(train, val)
     assert "Resuming after epoch 3 of 5" in capsys.readouterr().err
-    tolerance = 0 if device == "cpu" else 1e-2  # a GPU adds in no fixed order
-    assert np.allclose(resumed.outputs(val.inputs), whole.outputs(val.inputs), rtol=0, atol=tolerance)
-    assert device != "cpu" or (resumed.curves, resumed.summary) == (whole.curves, whole.summary)
+    assert np.array_equal(resumed.outputs(val.inputs), whole.outputs(val.inputs))
+    assert (resumed.curves, resumed.summary) == (whole.curves, whole.summary)
 
 
 @pytest.mark.parametrize("fault", ["cut short", "other settings", "other rows"])

@@ -130,17 +130,6 @@ def test_misuse_has_a_message(tmp_path):
         Model.load(tmp_path / "model")
 
 
-@pytest.mark.parametrize("kind", [XGBoost, ERM])
-def test_auto_takes_a_gpu_that_both_driver_and_library_offer(kind, monkeypatch):
-    monkeypatch.setattr(device, "cuda_device_count", lambda: 1)
-    monkeypatch.setattr(kind, "_cuda_ready", lambda self: True)
-    assert (kind().resolve_device(), kind(device="cpu").resolve_device()) == ("cuda", "cpu")
-    monkeypatch.setattr(kind, "_cuda_ready", lambda self: False)
-    assert kind().resolve_device() == "cpu"
-    with pytest.raises(ConfigError, match="CUDA build"):
-        kind(device="cuda").resolve_device()
-
-
 @pytest.mark.skipif(not device.cuda_device_count(), reason="needs a GPU")
 @pytest.mark.parametrize(("kind", "task"), [case for case in CASES if case[0] is not Linear])
 def test_cuda_agrees_with_the_cpu(kind, task):

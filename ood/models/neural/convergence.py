@@ -47,6 +47,7 @@ def fit_by_newton(trainer: Trainer, nodes: int) -> bool:
         iterations=len(found.losses), largest_gradient=found.largest_gradient, nodes=found.nodes
     )
     trainer.model.summary["log_likelihood"] = found.log_likelihood
+    trainer.model._fitted_on_host = True
     return True
 
 

@@ -18,6 +18,7 @@ from ood.core import ConfigError, DataError, OodError
 from ood.core.errors import MissingPackageError, first_line
 from ood.models.neural.backbones import Backbone, StackedLinear
 from ood.models.neural.pretrained import CONFIG, PREPROCESSOR, WEIGHTS, Pretrained, is_timm, read_json
+from ood.models.neural.repeatable import repeatable_gradients
 
 _RESNETS = {
     "resnet18": ("basic", [2, 2, 2, 2]),
@@ -57,7 +58,8 @@ class Encoder(nn.Module):
         if self.size and images.shape[2:] != (self.size, self.size):
             images = nn.functional.interpolate(images, (self.size, self.size), mode="bilinear", antialias=True)
         images = ((images - self.pixels[0]) / self.pixels[1]).contiguous(memory_format=torch.channels_last)
-        outputs = self.model(pixel_values=images, **self.options)
+        with repeatable_gradients(images.device):
+            outputs = self.model(pixel_values=images, **self.options)
         pooled = getattr(outputs, "pooler_output", None)
         return outputs.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
 

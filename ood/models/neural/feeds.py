@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,8 +13,11 @@ import torch
 from torch import Tensor
 
 from ood.core import Graphs, Images
+from ood.core.progress import progress
 
 _AHEAD = 3  # batches that wait in memory
+_MOST_OF_FREE_MEMORY = 0.7  # the rest is left to the network: Camelyon17 then fits in 16 GB
+_BYTES_PER_COPY = 2**26
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,22 @@ class Stream:
             for read, size in waiting:
                 yield self._sent(read.result(), size)
 
+    def fits_on_device(self) -> bool:
+        """Return whether these are images for which a GPU has room."""
+        if self.device.type == "cpu" or not isinstance(self.inputs, Images):
+            return False
+        return math.prod(self.inputs.shape) <= _MOST_OF_FREE_MEMORY * free_memory(self.device)
+
+    def whole(self) -> Tensor:
+        """Return all the images as one tensor of bytes on the device. The host holds only a part at a time."""
+        assert isinstance(self.inputs, Images)
+        pixels = torch.empty(self.inputs.shape, dtype=torch.uint8, device=self.device)
+        rows_per_copy = max(_BYTES_PER_COPY // math.prod(self.inputs.row_shape), 1)
+        for start in progress(range(0, len(pixels), rows_per_copy), "images to the GPU"):
+            part = slice(start, start + rows_per_copy)
+            pixels[part].copy_(torch.from_numpy(np.asarray(self.inputs[part])))
+        return pixels
+
     def _read(self, rows: np.ndarray) -> dict[str, Tensor]:
         chosen = self.inputs[rows]
         arrays = {"pixels": np.asarray(chosen)[None]} if isinstance(chosen, Images) else chosen.collate()
@@ -76,6 +96,12 @@ def take(feed: Feed, rows: Tensor) -> Tensor | GraphBatch:
 def take_each(feed: Feed, batches: Iterable[Tensor]) -> Iterator[Tensor | GraphBatch]:
     """``take`` for one batch after another. A stream's are read ahead, and their rows should lie on the host."""
     return feed.ahead(batches) if isinstance(feed, Stream) else (take(feed, rows) for rows in batches)
+
+
+def free_memory(device: torch.device) -> int:
+    """Return the bytes that are free on a GPU, after torch has given back those that it only keeps in reserve."""
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+import re
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +13,18 @@ import numpy as np
 import torch
 
 from ood.core import Images
+from ood.core.device import describe
 from ood.core.files import atomic_file, file_lock
 from ood.core.progress import progress
+from ood.models.neural import cuda
 from ood.models.neural.feeds import Feed, Stream, take_each
 from ood.models.neural.pretrained import checksum
 
 if TYPE_CHECKING:
     from ood.models.neural.encoder import Encoder
 
-FEATURES_FORMAT = 1
+FEATURES_FORMAT = 2
+"""Format 1 did not name the device, and may hold features that a GPU rounded to TF32."""
 _BLOCK, _BATCH = 1024, 64  # images per file, which is the most work that a kill loses, and per pass
 
 
@@ -42,7 +46,7 @@ class Frozen:
         """(rows, features), in float32."""
         if not isinstance(images, Images) or images.cache is None:
             return self._computed(images)
-        cache = images.cache / f"features{FEATURES_FORMAT}-{checksum(self.folder)[:16]}-{self.size or 'as-decoded'}"
+        cache = images.cache / self._cache_name()
         whole, order = Images.open(images.path), np.argsort(images.rows, kind="stable")
         blocks, starts = np.unique(images.rows[order] // _BLOCK, return_index=True)
         parts = []
@@ -50,6 +54,11 @@ class Frozen:
             members = replace(whole, rows=whole.rows[block * _BLOCK : (block + 1) * _BLOCK])
             parts.append(self._kept(cache / f"{block}.npy", members)[rows % _BLOCK])
         return np.concatenate(parts)[order.argsort()]
+
+    def _cache_name(self) -> str:
+        """Return a name with all that decides the features. Each kind of device rounds in its own way."""
+        device = "-".join(re.findall(r"[a-z0-9]+", describe(self.device.type).lower()))
+        return f"features{FEATURES_FORMAT}-{checksum(self.folder)[:16]}-{self.size or 'as-decoded'}-{device}"
 
     def _kept(self, path: Path, images: Images) -> np.ndarray:
         with suppress(OSError, EOFError, ValueError):  # a file appears whole, so reading needs no lock
@@ -65,8 +74,11 @@ class Frozen:
 
     @torch.no_grad()
     def _computed(self, images: Images | np.ndarray) -> np.ndarray:
-        self.encoder.width(images.shape[1:])  # refuses a size that the network cannot take
+        """Return the features in full float32, whatever precision the model or the caller has chosen."""
         feed: Feed = Stream(images, self.device) if isinstance(images, Images) else torch.tensor(images)
         batches = take_each(feed, torch.arange(len(images))[None].split(_BATCH, dim=1))
-        parts = [self.encoder(batch[0].to(self.device, torch.float32) / 255) for batch in batches]  # type: ignore[index]
+        casts = torch.amp.is_autocast_available(self.device.type)
+        with cuda.arithmetic(self.device), torch.autocast(self.device.type, enabled=False) if casts else nullcontext():
+            self.encoder.width(images.shape[1:])  # refuses a size that the network cannot take
+            parts = [self.encoder(batch[0].to(self.device, torch.float32) / 255) for batch in batches]  # type: ignore[index]
         return torch.cat(parts).cpu().numpy()

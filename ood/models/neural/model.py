@@ -12,6 +12,8 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import ConfigError, DataInfo, Graphs, Images, Prediction, Split
+from ood.core.device import Build
+from ood.core.progress import say
 from ood.core.seeds import stream
 from ood.models.neural import cuda
 from ood.models.neural.choice import MLP_PATH
@@ -45,10 +47,14 @@ class NeuralModel(Recipe):
     standardize_target: bool = True
     clip_features: float | None = Field(None, gt=0)
     standardize_images: bool = False
-    precision: Literal["float32", "float64", "mixed"] = "float32"
+    precision: Literal["float32", "float64", "tf32", "mixed"] = "float32"
+    repeatable: bool = True
+    """Whether a GPU keeps to kernels that give the same numbers every time. The CPU's always do."""
     chunk_size: int = Field(8192, ge=1)
 
     _network: Any = None
+    _fitted_on_host: bool = False
+    """Whether Newton's method made the fit, which it does on the CPU wherever the network is."""
 
     @abstractmethod
     def objective(self, batch: Batch) -> Tensor:
@@ -200,20 +206,44 @@ class NeuralModel(Recipe):
         return unused
 
     def _fit(self, train: Split, val: Split | None) -> None:
+        self._prepare(train)
+        if not self._train_network(train, val, hold_images=True):
+            say("warning: the GPU has too little memory to hold the images as well, so each step will read its own.")
+            self.curves.clear()
+            self._prepare(train, dict(self.arrays))
+            self._train_network(train, val, hold_images=False)
+        self._finish(train)
+
+    def _train_network(self, train: Split, val: Split | None, hold_images: bool) -> bool:
+        """Train the network. Return False if the GPU ran out of memory while it held images, which it need not."""
+        import torch
+
+        from ood.models.neural.feeds import Stream
         from ood.models.neural.randomness import own_randomness
         from ood.models.neural.training import Trainer
 
-        self._prepare(train)
-        val_rows = None if val is None else self._rows(val)
-        with own_randomness(self.seed) if self._draws_in_torch else nullcontext():
-            Trainer(self, self._network, self._rows(train), val_rows, checkpoint=self._checkpoint).run()
-        self._finish(train)
+        splits, holds_images = [self._rows(split) for split in (train, val) if split is not None], False
+        try:
+            for rows in splits:
+                if hold_images and isinstance(rows.inputs, Stream) and rows.inputs.fits_on_device():
+                    holds_images = True
+                    rows.inputs = rows.inputs.whole()
+            val_rows = None if val is None else splits[1]
+            with own_randomness(self.seed) if self._draws_in_torch else nullcontext():
+                Trainer(self, self._network, splits[0], val_rows, checkpoint=self._checkpoint).run()
+        except torch.OutOfMemoryError:
+            if not holds_images:
+                raise
+            return False
+        return True
 
     def _finish(self, train: Split) -> None:
         """Work out what follows from the trained network."""
 
     def _prepare(self, train: Split, preprocessing: dict[str, np.ndarray] | None = None) -> None:
         """Fit the preprocessing, unless it is given, and build the untrained network."""
+        self.check_device()
+        self._fitted_on_host = False
         if preprocessing is None:
             self._fit_preprocessing(train)
         self.arrays.update(preprocessing or {})
@@ -251,7 +281,8 @@ class NeuralModel(Recipe):
         helpers = self.helpers(lambda: backbone.feature_count, [stream(self.seed, "weights", 2)] * replicas)
         pixels = self.arrays.get("pixel_scaling")
         network = Network(backbone, self.learned(), replicas, pixels, mixed, offsets, helpers, self.augment)
-        return network.to(self.resolve_device(), torch.float32 if mixed else getattr(torch, self._precision()))
+        network.repeatable, network.tf32 = self.repeatable, self._precision() == "tf32"
+        return network.to(self.resolve_device(), torch.float64 if self._precision() == "float64" else torch.float32)
 
     def _precision(self) -> str:
         return self.precision
@@ -338,8 +369,15 @@ class NeuralModel(Recipe):
 
         return [(f"{name}.", each) for name, each in self._network.named_modules() if isinstance(each, Encoder)]
 
-    def _cuda_ready(self) -> bool:
-        return not cuda.obstacle()
+    def check_device(self) -> str:
+        device = super().check_device()
+        if device == "cuda" and self._precision() == "mixed":
+            cuda.check_bfloat16()
+        return device
 
-    def _cuda_obstacle(self) -> str:
-        return cuda.obstacle()
+    @property
+    def device_used(self) -> str:
+        return "cpu" if self._fitted_on_host else super().device_used
+
+    def _try_gpu(self) -> Build:
+        return cuda.try_torch()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ood.core.progress import progress
+from ood.models.neural import cuda
 from ood.models.neural.augmentation import augmented
 from ood.models.neural.backbones import Backbone
 from ood.models.neural.feeds import Feed, GraphBatch, Stream, take_each
@@ -27,6 +28,8 @@ class Network(nn.Module):
     """
 
     augment: Sequence[str] = ()
+    repeatable = True
+    tf32 = False
 
     def __init__(
         self,
@@ -69,6 +72,10 @@ class Network(nn.Module):
         taken = {id(parameter) for group in own for parameter in group["params"]}
         return [{"params": [parameter for parameter in self.parameters() if id(parameter) not in taken]}, *own]
 
+    def arithmetic(self) -> AbstractContextManager[None]:
+        """Return the context in which this network computes: on a GPU, it sets the precision and the kernels."""
+        return cuda.arithmetic(self.offset.device, self.repeatable, self.tf32)
+
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on this network's device; floats take its precision, and pixels stay bytes."""
         tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
@@ -103,7 +110,8 @@ class Network(nn.Module):
             chunk = min(chunk, max(_CACHED // (width * len(rows)), _FEWEST_ROWS))
         parts = rows.split(chunk, dim=1)
         read = progress(take_each(inputs, parts), "predicting", total=len(parts))
-        return torch.cat([(function or self)(part) for part in read], dim=1)
+        with self.arithmetic():
+            return torch.cat([(function or self)(part) for part in read], dim=1)
 
     def numbers(self, inputs: Tensor | GraphBatch) -> Tensor | GraphBatch:
         """Pixels as the backbone reads them, augmented in training. Other inputs stay as they are."""

@@ -89,9 +89,12 @@ class Rows:
         return list(zip(*(each.split(sizes, dim=1) for each in self._arranged), strict=True))
 
     def thinned(self, most: int) -> Rows:
-        """At most so many rows, evenly spaced, if they have to be read in batches; otherwise all."""
-        if not isinstance(self.inputs, Stream):
+        """Return at most so many evenly spaced rows of a lone model's images or graphs, and all rows otherwise."""
+        rows, inputs = slice(None, None, -(-len(self.target) // most)), self.inputs
+        if isinstance(inputs, Stream):
+            inputs = Stream(inputs.inputs[rows], inputs.device)
+        elif inputs.dtype == torch.uint8 and len(self.starts) == 1:
+            inputs = inputs[rows]
+        else:
             return self
-        rows = slice(None, None, -(-len(self.target) // most))
-        inputs = Stream(self.inputs.inputs[rows], self.inputs.device)
         return replace(self, inputs=inputs, target=self.target[rows], environment=self.environment[rows])

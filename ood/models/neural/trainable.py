@@ -30,6 +30,7 @@ class Trainable(Protocol):
     environment_rows: int | None
     divergence_factor: float | None
     _network: Any
+    _fitted_on_host: bool
 
     @property
     def task(self) -> Task: ...

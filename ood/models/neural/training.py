@@ -53,7 +53,7 @@ class Trainer(TrainingState):
 
     def run(self) -> None:
         watched = self.train.thinned(_WATCHED_ROWS)
-        with self.threads():
+        with self.threads(), self.network.arithmetic():
             if (factor := self.model.divergence_factor) is None:
                 return self.model.optimize(self)
             untrained = self.mean_losses(watched, _WATCHED_ROWS)

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import DataError, Split
+from ood.core.device import Build
 from ood.core.progress import progress, say
 from ood.core.seeds import stream_seed
 from ood.core.signals import raise_if_stopped, uninterrupted
@@ -41,9 +42,6 @@ class CatBoost(Booster):
 
     def identity(self) -> dict[str, str]:
         return {"device": "cuda"} if self.device == "cuda" else {}
-
-    def resolve_device(self) -> str:
-        return super().resolve_device() if self.device == "cuda" else "cpu"
 
     def gpu_settings(self, rows: int) -> dict[str, Any]:
         """The CPU's defaults where the GPU has others. It takes the first visible GPU, and half of its free memory."""
@@ -111,10 +109,18 @@ class CatBoost(Booster):
 
         self._booster = catboost.CatBoost().load_model(str(folder / "booster.cbm"))
 
-    def _cuda_ready(self) -> bool:
-        from catboost.utils import get_gpu_device_count
+    def _try_gpu(self) -> Build | None:
+        return try_catboost() if self.device == "cuda" else None
 
-        return bool(get_gpu_device_count())
+
+def try_catboost() -> Build:
+    """Ask CatBoost for its GPUs. Its wheels include the runtime of CUDA 11, which every later driver runs."""
+    import catboost
+    from catboost.utils import get_gpu_device_count
+
+    failure = "" if get_gpu_device_count() else "its CUDA runtime finds no GPU"
+    fix = "Take the build from the package index with pip install --force-reinstall --no-deps catboost"
+    return Build(f"CatBoost {catboost.__version__}", 11, failure, fix)
 
 
 def _snapshot_settings(path: Path | None) -> dict[str, Any]:

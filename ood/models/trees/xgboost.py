@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import json
+import warnings
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from ood.core import Split
+from ood.core import OodError, Split
+from ood.core.device import Build
+from ood.core.errors import first_line
 from ood.core.progress import progress, say
 from ood.core.seeds import stream_seed
 from ood.models.checkpoint import Checkpoint
@@ -44,7 +49,8 @@ class XGBoost(Booster):
         rounds, settings, matrices = self._matrices(settings, train, val)
         watched = list(zip(matrices, ("train", "val"), strict=False))[self.lean :]
         # A saved booster lacks the state of the generator that samples rows and columns, and would go on differently.
-        resumable = settings["subsample"] == settings["colsample_bytree"] == 1
+        # So would one on a GPU, where the saved trees' predictions are added in another order than they were grown in.
+        resumable = settings["subsample"] == settings["colsample_bytree"] == 1 and settings["device"] == "cpu"
         path = self._snapshot((settings, rounds, stop_early, self.lean), train, val) if resumable else None
         checkpoint, booster, self._curves = path and Checkpoint(path, {}), None, {}
         if checkpoint and (saved := checkpoint.read()):
@@ -128,7 +134,32 @@ class XGBoost(Booster):
             raise ValueError("booster.ubj is empty or cut short")
         self._booster = xgboost.Booster({"device": self.resolve_device()}, model_file=raw)
 
-    def _cuda_ready(self) -> bool:
-        import xgboost
+    def _fit(self, train: Split, val: Split | None) -> None:
+        super()._fit(train, val)
+        if _device_of(self._booster) != self.resolve_device():
+            raise OodError("XGBoost lost the GPU and went on with the CPU. Run ood doctor, or use device=cpu.")
 
-        return bool(xgboost.build_info()["USE_CUDA"])
+    def _try_gpu(self) -> Build:
+        return try_xgboost()
+
+
+@cache
+def try_xgboost() -> Build:
+    """Grow one tree on the GPU. With a driver that is too old, XGBoost only warns and takes the CPU."""
+    import xgboost
+
+    name, info = f"XGBoost {xgboost.__version__}", xgboost.build_info()
+    if not info["USE_CUDA"]:
+        return Build(name, None)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            booster = xgboost.train({"device": "cuda"}, xgboost.DMatrix(np.eye(2), [0, 1]), num_boost_round=1)
+        failure = "" if _device_of(booster) == "cuda" else "its CUDA runtime finds no GPU"
+    except xgboost.core.XGBoostError as error:
+        failure = first_line(error).rstrip(".")
+    return Build(name, info["CUDA_VERSION"][0], failure)
+
+
+def _device_of(booster: Any) -> str:
+    """Return the device on which a booster really computes, without the GPU's number."""
+    return str(json.loads(booster.save_config())["learner"]["generic_param"]["device"]).partition(":")[0]
