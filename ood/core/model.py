@@ -18,13 +18,12 @@ from ood.core.errors import ConfigError, DataError, OodError, first_line, requir
 from ood.core.families import KINDS
 from ood.core.files import read_record, write_record
 from ood.core.inputs import Images
-from ood.core.ownership import RECORD, Output
+from ood.core.ownership import replacing
 from ood.core.prediction import Prediction
 
 MODEL_FORMAT = 2
 """In format 1, a booster's trees were always in the target's own unit."""
 MODEL_FILES = r"(chosen/)?(model\.json|(arrays|network)\.npz|booster\.(ubj|cbm)|backbone/\w+\.(json|safetensors))"
-_OUTPUT = Output({"model.json": RECORD % b"target", f"(?!model.json){MODEL_FILES}": b""}, "model.json", prunes=True)
 
 
 class Model(Component):
@@ -286,7 +285,7 @@ class Model(Component):
             "summary": self._summary,
             "curves": self._curves,
         }
-        with _OUTPUT.replacing(folder) as scratch:
+        with replacing(folder, prune=".") as scratch:
             write_record(scratch / "model.json", MODEL_FORMAT, record)
             arrays: dict[str, Any] = self._arrays
             np.savez(scratch / "arrays.npz", **arrays)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from pydantic import Field, PositiveInt, model_validator
 from ood.core import Component, DataError, MissingDataError
 from ood.core.errors import first_line
 from ood.core.progress import say
+from ood.data.transfer import with_retries
 
 CONFIG, WEIGHTS, PREPROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
 
@@ -60,7 +60,6 @@ class Pretrained(Component):
         return folder
 
     def _fetch(self, name: str, file: str, download: bool) -> Path:
-        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         cause = "download=false"
@@ -69,8 +68,9 @@ class Pretrained(Component):
                 return Path(kept)
             if download:
                 say(f"Downloading {file} of {name}")
-                return Path(hf_hub_download(name, file, revision=self.revision))
-        except Exception as error:  # those of the hub, of its HTTP client and of the disk
+                request = partial(hf_hub_download, name, file, revision=self.revision)
+                return Path(with_retries(request, f"Hugging Face ({name})"))
+        except Exception as error:  # a failed download, a malformed name or a fault of the disk
             cause = first_line(error).rstrip(".")
         raise MissingDataError(
             f"{name} is no folder here, and its {file} was not downloaded: {cause}.\nCheck the name. If offline, "

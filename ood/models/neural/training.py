@@ -29,7 +29,8 @@ from ood.models.neural.rows import Read
 from ood.models.neural.rows import Rows as Rows
 from ood.models.neural.trainable import Trainable, TrainingState
 
-_WATCHED_ROWS = 8192  # enough to tell that a fit has diverged; a pass over all of Camelyon17 takes minutes
+# So many rows are enough to tell that a fit has diverged. A pass over all of Camelyon17 takes minutes.
+_WATCHED_ROWS, _WATCHED_IMAGES = 8192, 512
 _CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing would take longer than training
 
 
@@ -52,7 +53,7 @@ class Trainer(TrainingState):
         self.replays: dict[Hashable, Replay] = {}
 
     def run(self) -> None:
-        watched = self.train.thinned(_WATCHED_ROWS)
+        watched = self.train.thinned(_WATCHED_IMAGES)
         with self.threads(), self.network.arithmetic():
             if (factor := self.model.divergence_factor) is None:
                 return self.model.optimize(self)
