@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import gzip
 import io
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from ood.core.offline import import_offline
 from ood.data.graphs.molpcba import ROWS
+from ood.data.vision import camelyon
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,21 +99,37 @@ def write_molpcba(folder: Path, rows: int = 200, other_assays: int = 2, scaffold
 
 
 def camelyon_metadata(rows: int) -> pd.DataFrame:
-    """Five hospitals with about their official shares of rows, each with both labels."""
+    """Return five hospitals with about their official shares of rows, or at the official size with its splits."""
     import pandas as pd
 
     rng = np.random.default_rng(0)
     center = np.resize([0, 1, 2, 3, 4, 3, 4, 2, 3, 4, 0, 3, 4], rows)
-    columns = {"patient": [f"{20 * hospital + 4:03d}" for hospital in center], "node": 1, "x_coord": np.arange(rows)}
     split = (np.arange(rows) % 10 == 9).astype(int)
+    if rows == camelyon.ROWS:
+        train, val, val_ood, test_ood = camelyon.SPLIT_SIZES.values()
+        center = np.concatenate([np.resize([0, 3, 4], train + val), [1] * val_ood, [2] * test_ood])
+        split = np.repeat([0, 1, 0], [train, val, val_ood + test_ood])
+        order = rng.permutation(rows)
+        order = order[np.argsort(center[order], kind="stable")]
+        center, split = center[order], split[order]
+    columns = {"patient": [f"{20 * hospital + 4:03d}" for hospital in center], "node": 1, "x_coord": np.arange(rows)}
     return pd.DataFrame(
         columns | {"y_coord": 32, "tumor": rng.integers(2, size=rows), "slide": 10 * center, "center": center}
     ).assign(split=split)
 
 
+@cache
+def patch(tumor: int, variant: int) -> bytes:
+    """Return an opaque RGBA patch of noise as a PNG, redder for a tumour. It is about as large as a real one."""
+    low, file = np.array([100 * tumor, 50, 50]), io.BytesIO()
+    colours = np.random.default_rng([tumor, variant]).integers(low, low + 40, (96, 96, 3)).astype(np.uint8)
+    Image.fromarray(colours).convert("RGBA").save(file, "PNG")
+    return file.getvalue()
+
+
 def write_camelyon(folder: Path, metadata: pd.DataFrame) -> Path:
-    """An RGBA patch of noise for each row, redder for a tumour."""
-    rng, root = np.random.default_rng(0), folder / "camelyon17_v1.0"
+    """Write WILDS' folder, with a patch for each row of the metadata."""
+    root = folder / "camelyon17_v1.0"
     root.mkdir(parents=True)
     metadata.to_csv(root / "metadata.csv")
     (root / "RELEASE_v1.0.txt").write_text("Generated; not the official data.\n")
@@ -122,10 +141,37 @@ def write_camelyon(folder: Path, metadata: pd.DataFrame) -> Path:
         if (key := (row.tumor, number % _PATCHES)) in originals:
             path.hardlink_to(originals[key])
         else:
-            low = np.array([100 * row.tumor, 50, 50, 100])
-            Image.fromarray(rng.integers(low, low + 150, (96, 96, 4)).astype(np.uint8)).save(path)
+            path.write_bytes(patch(*key))
             originals[key] = path
     return root
+
+
+def write_camelyon_shards(root: Path, metadata: pd.DataFrame, counts: Sequence[int] = (14, 3, 4)) -> Path:
+    """Write the patches of ``write_camelyon`` as the copy on Hugging Face has them, in so many files per split."""
+    table = metadata.rename(columns={"tumor": "label"}).astype({"patient": int}).assign(image_id=range(len(metadata)))
+    is_test = table["center"] == 2
+    is_validation = ~is_test & ((table["center"] == 1) | (table["split"] == 1))
+    splits = {"train": ~is_test & ~is_validation, "validation": is_validation, "test": is_test}
+    for (split, mask), count in zip(splits.items(), counts, strict=True):
+        for number, positions in enumerate(np.array_split(np.flatnonzero(mask), count)):
+            rows = table.iloc[positions].drop(columns="split")
+            images = [patch(row.label, row.image_id % _PATCHES) for row in rows.itertuples()]
+            columns = {"image": [{"bytes": image, "path": None} for image in images], **rows.to_dict("list")}
+            file = root / "data" / f"{split}-{number:05d}-of-{count:05d}.parquet"
+            write_parquet(file, columns, {"label": ["non-tumor", "tumor"]})
+    return root
+
+
+def write_parquet(file: Path, columns: Mapping[str, Any], class_names: Mapping[str, Sequence[str]]) -> Path:
+    """Write columns as Hugging Face does: in groups of 100 rows, with the names of class codes in the metadata."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    features = {column: {"names": list(names), "_type": "ClassLabel"} for column, names in class_names.items()}
+    table = pa.table(dict(columns), metadata={"huggingface": json.dumps({"info": {"features": features}})})
+    file.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, file, row_group_size=100, use_dictionary=False)
+    return file
 
 
 def _write(path: Path, lines: Iterable[str]) -> None:

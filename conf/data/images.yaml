@@ -2,13 +2,14 @@ defaults:
   - /shared/pictures@_here_
   - _self_
 _target_: ood.data.vision.images.ImageFolder
-path: ???           # the CSV file, or the folder that holds it
+path: ???           # a CSV file of paths or Parquet with images, their folder, or hf://datasets/OWNER/NAME
 image: path         # the names of the three columns
 target: label
 environment: site
 task: binary        # or multiclass, regression
 positive: null      # the label of class 1, if it is not the one that sorts last
 size: 96            # images are resized to this square
+first_frame: false  # true: take the first frame of a stack or an animation
 test_sites: []      # empty: the seed picks test_fraction of the sites
 test_fraction: 0.2
 val_fraction: 0.1   # of the other sites' rows

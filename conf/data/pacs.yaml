@@ -2,8 +2,9 @@ defaults:
   - /shared/pictures@_here_
   - _self_
 _target_: ood.data.vision.domains.PACS
-path: null          # any folder or archive laid out as domain/class/file, if it is not data_dir/pacs
+path: null          # a folder or archive laid out as domain/class/file, Parquet, or hf://datasets/OWNER/NAME
 size: 96            # images are resized to this square
+first_frame: false  # true: take the first frame of a stack or an animation
 test_sites: []      # the held-out domains, such as [sketch]; empty: the seed picks test_fraction of them
 test_fraction: 0.2
 val_fraction: 0.1   # of the other domains' rows

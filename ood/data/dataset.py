@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -18,7 +19,7 @@ from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.progress import say
 from ood.core.seeds import stream
-from ood.data.download import Locations
+from ood.data.download import Locations, Remote
 from ood.tables.options import as_texts
 from ood.tables.values import label
 
@@ -34,6 +35,26 @@ class Source:
     """What every output must say about this data, such as the rows that were dropped."""
     classes: tuple[str, ...] = ()
     """The label of each class, for messages."""
+    raw: tuple[Path, ...] = ()
+    """The files and folders that were decoded into ``files``, and which no run with these settings needs any more."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a data set comes from, as ``ood data`` lists it."""
+
+    source: str
+    size: int = 0
+    """The bytes to download."""
+    places: tuple[str, ...] = ()
+    """The paths below a data folder, any of which is a copy."""
+    keys: tuple[str, ...] = ()
+    """The overrides that choose this part of the data set, if it has several."""
+
+    @classmethod
+    def of(cls, remote: Remote, *other_places: str) -> Origin:
+        """Return the origin of a data set that is one published file."""
+        return cls(urlsplit(remote.url).netloc, remote.size, (remote.path, *remote.also, *other_places))
 
 
 class Dataset(Component):
@@ -42,6 +63,14 @@ class Dataset(Component):
     @abstractmethod
     def describe(self) -> DataInfo:
         """The task and the kind of inputs, without downloading anything."""
+
+    def origins(self) -> list[Origin]:
+        """Return where the raw files come from, with an entry for each part that is downloaded apart."""
+        return []
+
+    def decoded(self, locations: Locations) -> Source | None:
+        """Return the decoded copy that the store has, without reading or downloading any raw file."""
+        return None
 
     def prepare(self, locations: Locations) -> Source:
         """Find or download the raw files and check them. This runs before a sweep, never inside its jobs."""

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NAMED_ROWS = 5
+_SPLIT_SETTINGS = ("test_sites", "test_fraction", "val_fraction", "test_id_fraction")
 
 
 @dataclass
@@ -45,7 +46,9 @@ class Index:
     sampled: bool = False
     classes: tuple[str, ...] = ()
 
-    def source(self, locations: Locations, provenance: Provenance, notes: list[str]) -> Source:
+    def source(
+        self, locations: Locations, provenance: Provenance, notes: Sequence[str], raw: Sequence[Path] = ()
+    ) -> Source:
         """Store the index under its checksum, which covers the decoded inputs, and say the notes."""
         import pandas as pd
 
@@ -63,7 +66,7 @@ class Index:
         notes = [note for note in notes if note]
         for note in notes:
             say(note)
-        return Source(provenance, checksum, files, tuple(notes), self.classes)
+        return Source(provenance, checksum, files, tuple(notes), self.classes, tuple(raw))
 
 
 class Decoded(Dataset):
@@ -89,6 +92,10 @@ class Decoded(Dataset):
         reduced = facts["sampled"] and source.provenance == "real"
         own = {name: _with_own_names(split) for name, split in splits.items()}
         return Benchmark(own, "subset" if reduced else source.provenance)
+
+    def decoding_settings(self) -> dict[str, Any]:
+        """Return the settings that decide which rows are decoded and how, without the path of the files."""
+        return self.model_dump(mode="json", exclude={"path", *_SPLIT_SETTINGS}, exclude_defaults=True)
 
     def sample(self, rows: int) -> np.ndarray:
         """The positions to keep, in order. They are the same for every seed, so that all runs share one cache."""
@@ -117,11 +124,15 @@ class UserFiles(Format, Decoded):
         """The task before the file is read, when the number of classes is not yet known."""
         return Task(self.task, 3)
 
-    def read(self, files: Sequence[Path], **columns: str) -> tuple[pd.DataFrame, Task, list[str]]:
-        """``labelled`` rows of the files. ``columns`` names the others that are needed, under their config keys."""
+    def options(self) -> Keys:
+        """Return how the table and its target are read."""
         reading = {name: getattr(self, name) for name in Format.model_fields}
         positive = (self.positive,) if self.positive is not None and self.task == "binary" else ()
-        options = Keys(target=self.target_column, task=self.task, positive=positive, **reading)
+        return Keys(target=self.target_column, task=self.task, positive=positive, **reading)
+
+    def read(self, files: Sequence[Path], **columns: str) -> tuple[pd.DataFrame, Task, list[str]]:
+        """``labelled`` rows of the files. ``columns`` names the others that are needed, under their config keys."""
+        options = self.options()
         columns["target"] = self.target_column
         cells = Cells(files, list(columns.values()), options)
         keys = {
@@ -173,20 +184,28 @@ def save_graphs(folder: Path, graphs: Graphs) -> str:
 
 def drop_invalid(table: pd.DataFrame, problems: Mapping[int, str], share: float, what: str) -> tuple[np.ndarray, str]:
     """The positions of the rows without a problem, and the note on the others, if at most ``share`` have one."""
-    named = [
-        f"  {table.attrs['place'](table.index[row])}: {problem}"
-        for row, problem in sorted(problems.items())[:_NAMED_ROWS]
-    ]
-    named += [f"  and {len(problems) - _NAMED_ROWS:,} more"] * (len(problems) > _NAMED_ROWS)
-    summary = "\n".join([f"{len(problems):,} of {len(table):,} rows have {what}:", *named])
-    if len(problems) == len(table):
+    return valid_rows(len(table), placed(table, problems), share, what)
+
+
+def placed(table: pd.DataFrame, problems: Mapping[int, str]) -> dict[int, str]:
+    """Return each problem with the file and line of its row before it."""
+    return {row: f"{table.attrs['place'](table.index[row])}: {problem}" for row, problem in problems.items()}
+
+
+def valid_rows(count: int, problems: Mapping[int, str], share: float, what: str) -> tuple[np.ndarray, str]:
+    """Do as ``drop_invalid`` does, for ``count`` rows whose problems already name their places."""
+    named = [f"  {problem}" for _, problem in sorted(problems.items())[:_NAMED_ROWS]]
+    if len(problems) > _NAMED_ROWS:
+        named.append(f"  and {len(problems) - _NAMED_ROWS:,} more")
+    summary = "\n".join([f"{len(problems):,} of {count:,} rows have {what}:", *named])
+    if len(problems) == count:
         raise DataError(f"{summary}\nNo row is usable. Check that the right file and columns are named.")
-    if len(problems) > share * len(table):
-        needed = np.ceil(1000 * len(problems) / len(table) + 1e-9) / 1000
+    if len(problems) > share * count:
+        needed = np.ceil(1000 * len(problems) / count + 1e-9) / 1000
         raise DataError(f"{summary}\nCorrect or restore them, or drop them with data.max_invalid={needed:g}.")
     if problems:
         say(f"warning: {summary}\nCorrect or restore them to have them used.")
-    return np.setdiff1d(np.arange(len(table)), list(problems)), dropped(len(problems), len(table), what)
+    return np.delete(np.arange(count), list(problems)), dropped(len(problems), count, what)
 
 
 def _with_own_names(split: Split) -> Split:

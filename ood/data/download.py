@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ood.core import MissingDataError
@@ -87,6 +87,10 @@ class Locations:
             raise DownloadError("download=false")
         if self.largest_download is not None and size > self.largest_download:
             raise DownloadError("so large a download starts only when its data set or experiment is named")
+
+    def only_when_named(self) -> Locations:
+        """Return these locations for a download that a command which takes whatever is at hand never starts."""
+        return self if self.largest_download is None else replace(self, largest_download=0)
 
     def download_lock(self) -> AbstractContextManager[object]:
         """Return the lock that lets one process at a time download into the cache."""

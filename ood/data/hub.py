@@ -47,6 +47,11 @@ class HubFiles:
         """The place of the files below the download cache."""
         return f"hub/{self.repository.replace('/', '--')}@{quote(self.revision, safe='')}"
 
+    @property
+    def places(self) -> tuple[str]:
+        """The path below the download cache that exists once every file has arrived."""
+        return (str(self._listing(Path(self.folder))),)
+
     def downloaded(self, locations: Locations) -> list[Path]:
         """Return the files if an earlier command downloaded them and all are still whole, and otherwise none."""
         root = locations.cache / self.folder
@@ -58,9 +63,14 @@ class HubFiles:
 
     def obtain(self, title: str, locations: Locations, decoded_size: int = 0) -> list[Path]:
         """Return the files, after downloading those that are absent. The disk must hold ``decoded_size`` bytes more."""
-        may_have_moved = locations.force and locations.download and not self._is_pinned
-        if not may_have_moved and (files := self.downloaded(locations)):
-            return files
+        return self.downloaded(locations) or self._fetch(title, locations, decoded_size)
+
+    def follow_branch(self, locations: Locations) -> None:
+        """Bring the files up to date with the Hub, unless the revision is a commit and so cannot move."""
+        if locations.download and not self._is_pinned:
+            self._fetch(self.repository, locations, 0)
+
+    def _fetch(self, title: str, locations: Locations, decoded_size: int) -> list[Path]:
         try:
             locations.permit_download(self.size)
             with locations.download_lock():

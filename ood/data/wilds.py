@@ -20,6 +20,7 @@ from ood.data.cache import cached, stamp
 from ood.data.dataset import HeldOutSites, Source
 from ood.data.decoded import Decoded, Index
 from ood.data.download import Locations
+from ood.data.receipts import Receipt
 
 KNOWN: dict[str, tuple[InputKind, TaskKind, str]] = {
     "amazon": ("table", "multiclass", "user"),
@@ -71,7 +72,16 @@ class Wilds(Decoded, HeldOutSites):
         inputs, task, _ = KNOWN[self.name]
         return DataInfo(Task(task, 3), inputs, has_val=self.val_fraction > 0, may_have_truth=False)
 
+    def decoded(self, locations: Locations) -> Source | None:
+        return self._receipt(locations).source()
+
     def prepare(self, locations: Locations) -> Source:
+        return self._receipt(locations).obtain(self._read)
+
+    def _receipt(self, locations: Locations) -> Receipt:
+        return Receipt(locations, f"WILDS' {self.name}", self.path, self.decoding_settings())
+
+    def _read(self, locations: Locations) -> Source:
         data, field = self._open(locations), self.environment or KNOWN[self.name][2]
         if field not in (fields := list(data.metadata_fields)):
             raise ConfigError(f"{self.name} has no field {field}. Set data.environment. {choices(field, fields)}")
@@ -89,7 +99,7 @@ class Wilds(Decoded, HeldOutSites):
         room = len(rows) * (3 * self.size**2 if KNOWN[self.name][0] == "images" else 4 * self.text_features)
         entry = cached(locations, "wilds-inputs", key, lambda folder: self._decode(data, rows, folder), room)
         index = Index(entry, np.arange(len(rows)), target, sites, task, parts, len(rows) < len(data))
-        return index.source(locations, self.provenance, [])
+        return index.source(locations, self.provenance, [], [Path(data.data_dir)])
 
     def split(self, rows: Split, official: dict[str, np.ndarray], seed: int) -> dict[str, Split]:
         rng = stream(seed, "split", 1)

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -7,13 +8,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 from ood.core import DataError, MissingDataError, OodError
 from ood.data import Locations
-from ood.data.vision import camelyon
-from ood.data.vision.camelyon import Camelyon, official_splits, read_metadata
+from ood.data.layouts import unpacked
+from ood.data.vision import camelyon, pixels
+from ood.data.vision.camelyon import Camelyon, official_splits
+from ood.data.vision.camelyon_copies import read_metadata
+from scripts.official_layouts import camelyon_metadata, patch, write_camelyon_shards, write_parquet
 from tests.samples import ROOT, load
 
 
@@ -50,7 +55,7 @@ def test_splits_hospitals_and_pixels(root, tmp_path):
 
 def test_the_real_metadata_has_the_published_hospitals(real_data):
     metadata = read_metadata(real_data / "camelyon17" / "metadata_sample10k.csv.gz")
-    sizes = {name: mask.sum() for name, mask in official_splits(metadata).items()}
+    sizes = {name: mask.sum() for name, mask in official_splits(metadata["center"], metadata["split"]).items()}
     assert (sizes["train"] + sizes["val"], sizes["val_ood"], sizes["test_ood"]) == (1278 + 2885 + 3222, 803, 1812)
 
 
@@ -68,7 +73,8 @@ def test_the_splits_equal_those_of_the_real_wilds_class(real_data, tmp_path):
     )
     subprocess.run([python, "-c", code], check=True)
     theirs = np.load("theirs.npz")
-    for name, mask in official_splits(read_metadata(file)).items():
+    metadata = read_metadata(file)
+    for name, mask in official_splits(metadata["center"], metadata["split"]).items():
         assert np.array_equal(np.flatnonzero(mask), theirs[camelyon.WILDS_NAMES[name]])
 
 
@@ -108,28 +114,28 @@ def test_a_partial_archive_is_named_and_leaves_nothing(root, tmp_path, kept):
     archive.write_bytes(archive.read_bytes()[: int(kept * archive.stat().st_size)])
     with pytest.raises(DataError, match=r"part\.tar\.gz .* partial download"):
         load(Camelyon(path=str(archive)))
-    assert not list(Path("cache/cache").glob("*unpacked*"))
+    assert not list(Path("cache/cache").glob("*camelyon*"))
 
 
 def test_an_archive_cannot_write_outside_the_cache(root):
     with tarfile.open("odd.tar", "w") as archive:
         archive.add(root / "metadata.csv", "../../../../escaped.csv")
     with pytest.raises(DataError, match="points outside"):
-        load(Camelyon(path="odd.tar"))
+        unpacked(Path("odd.tar"), Locations(Path("cache")))
     assert not list(Path().rglob("escaped.csv"))
 
 
 def test_an_unreadable_patch_is_refused_or_dropped_and_used_once_restored(root, tmp_path):
     checksum = load(Camelyon(), tmp_path)[0].checksum
-    patch = next(root.glob("patches/*/*_x_3_y_32.png"))
-    whole = patch.read_bytes()
-    patch.write_bytes(whole[:500])
-    with pytest.raises(DataError, match=rf"(?s)line 5: .*{patch.name} cannot be read.*data.max_invalid=0.016"):
+    file = next(root.glob("patches/*/*_x_3_y_32.png"))
+    whole = file.read_bytes()
+    file.write_bytes(whole[:500])
+    with pytest.raises(DataError, match=rf"(?s)line 5: .*{file.name} cannot be read.*data.max_invalid=0.016"):
         load(Camelyon(), tmp_path)
     source, benchmark = load(Camelyon(max_invalid=0.016), tmp_path)
     assert source.notes == ("Dropped 1 of 65 rows: an unreadable image.",)
     assert sum(map(len, benchmark.splits.values())) == 64
-    patch.write_bytes(whole)
+    file.write_bytes(whole)
     assert load(Camelyon(), tmp_path)[0].checksum == checksum
 
 
@@ -147,5 +153,121 @@ def test_wrong_metadata_a_wrong_layout_and_a_full_disk(root, tmp_path, monkeypat
 
 def test_without_the_data_the_first_command_says_what_to_get_and_where_to_put_it(ood, tmp_path):
     message = ood("model=ngmm", "data=camelyon", f"data_dir={tmp_path}", status=1).err
-    assert "worksheets.codalab.org" in message and "10.7 GB" in message
-    assert str(tmp_path / "camelyon17_v1.0.tar.gz") in message and "data.path=PATH" in message
+    assert (
+        f"hf download wltjr1007/Camelyon17-WILDS --repo-type dataset --revision {camelyon.ON_HUB.revision}" in message
+    )
+    assert "10.7 GB" in message and "data.path=DIR" in message
+
+
+@pytest.fixture
+def shards(tmp_path):
+    return write_camelyon_shards(tmp_path / "shards", camelyon_metadata(65), counts=(3, 2, 2))
+
+
+def rewrite(file, class_names, **changes):
+    columns = pq.read_table(file).to_pydict()
+    write_parquet(
+        file, columns | {name: list(map(change, columns[name])) for name, change in changes.items()}, class_names
+    )
+
+
+@pytest.mark.parametrize("max_rows", [None, 40])
+def test_the_shards_and_the_official_folder_give_equal_splits(root, shards, tmp_path, max_rows):
+    official_source, official = load(Camelyon(max_rows=max_rows), tmp_path)
+    source, copy = load(Camelyon(path=str(shards), max_rows=max_rows))
+    assert list(copy.splits) == list(official.splits) == ["train", "val", "val_ood", "test_ood"]
+    for name, split in official.splits.items():
+        assert np.array_equal(np.asarray(copy[name].inputs), np.asarray(split.inputs))
+        assert np.array_equal(copy[name].target, split.target)
+        assert np.array_equal(copy[name].environment, split.environment)
+        assert copy[name].environment_names == split.environment_names
+    assert source.checksum == official_source.checksum
+    assert "community copy" in source.notes[0] and not official_source.notes
+
+
+def test_hospitals_may_be_class_names_that_each_file_numbers_in_its_own_way(shards):
+    checksum = load(Camelyon(path=str(shards)))[0].checksum
+    names = {0: "train-center1", 1: "validation-center", 2: "test-center", 3: "train-center2", 4: "train-center3"}
+    for file in shards.glob("data/*"):
+        present = sorted(set(pq.read_table(file)["center"].to_pylist()), reverse=True)
+        rewrite(file, {"center": [names[number] for number in present]}, center=present.index)
+    assert load(Camelyon(path=str(shards)))[0].checksum == checksum
+
+
+def test_only_the_four_published_split_sizes_count_as_real(shards, monkeypatch, capsys):
+    source, benchmark = load(Camelyon(path=str(shards)))
+    assert source.provenance == "subset" and "WILDS' have 302,436 / 33,560 / 34,904 / 85,054" in capsys.readouterr().err
+    sizes = {name: len(split) for name, split in benchmark.splits.items()}
+    monkeypatch.setattr(camelyon, "SPLIT_SIZES", sizes)
+    assert load(Camelyon(path=str(shards)))[0].provenance == "real"
+    monkeypatch.setattr(camelyon, "SPLIT_SIZES", sizes | {"train": sizes["train"] + 1, "val": sizes["val"] - 1})
+    with pytest.raises(DataError, match="WILDS' have"):
+        load(Camelyon(path=str(shards), max_rows=60))
+
+
+def test_faults_of_the_shards_are_named(shards):
+    first, second = sorted(shards.glob("data/train-*"))[:2]
+    whole = second.read_bytes()
+    for changes, message in (
+        ({"center": lambda center: 2}, "its center is not one of this split's hospitals"),
+        ({"image_id": lambda number: 0}, "its image_id"),
+        ({"label": lambda label: None}, "its label"),
+    ):
+        rewrite(second, {}, **changes)
+        with pytest.raises(DataError, match=f"{second.name}, row 1: {message}"):
+            load(Camelyon(path=str(shards)))
+        second.write_bytes(whole)
+    second.write_bytes(whole[:-100])
+    with pytest.raises(DataError, match="partial download"):
+        load(Camelyon(path=str(shards)))
+    second.write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(DataError, match="git lfs pull"):
+        load(Camelyon(path=str(shards)))
+    first.unlink()
+    with pytest.raises(MissingDataError, match="has 2 of the 3 files train-"):
+        load(Camelyon(path=str(shards)))
+
+
+def test_a_later_run_looks_at_no_patch_and_force_reads_them_all(root, tmp_path, monkeypatch):
+    checksum = load(Camelyon(), tmp_path)[0].checksum
+    with monkeypatch.context() as later:
+        later.setattr(pixels, "PictureFiles", None)
+        later.setattr(camelyon.FolderCopy, "patches", None)
+        assert load(Camelyon(), tmp_path)[0].checksum == checksum
+    forced = Locations(tmp_path / "cache", tmp_path, force=True)
+    assert Camelyon().prepare(forced).checksum == checksum
+    next(root.glob("patches/*/*")).write_bytes(patch(0, 99))
+    assert Camelyon().prepare(forced).checksum != checksum
+
+
+def test_the_raw_files_may_go_once_they_are_decoded(root, tmp_path):
+    sample = Camelyon(max_rows=30).prepare(Locations(tmp_path / "other cache", tmp_path))
+    source = load(Camelyon(), tmp_path)[0]
+    assert source.raw == (root / "metadata.csv", root / "patches")
+    shutil.rmtree(root / "patches")
+    assert load(Camelyon(), tmp_path)[0] == source
+    assert load(Camelyon(max_rows=30), tmp_path)[0].checksum == sample.checksum
+    with pytest.raises(MissingDataError):  # another folder's data is never served from this one's
+        load(Camelyon(), tmp_path / "elsewhere")
+    (root / "metadata.csv").write_text((root / "metadata.csv").read_text().replace(",32,1,", ",32,0,"))
+    with pytest.raises(MissingDataError, match="lacks patches"):  # nor are labels that have changed since
+        load(Camelyon(), tmp_path)
+
+
+def test_the_main_command_downloads_resumes_trains_and_logs(ood, server):
+    write_camelyon_shards(server.root, camelyon_metadata(65), counts=(3, 2, 2))
+    server.faults = [None, "break", None, 503]
+    assert re.search(r"camelyon +10\.7 GB +huggingface.co/datasets/wltjr1007/\S+ +no\n", ood("data").out)
+    result = ood("model=ngmm", "data=camelyon", "download=true", "model.epochs=1", "model.hidden=[2]")
+    assert any(start for method, path, start in server.requests)
+    assert all(camelyon.ON_HUB.revision in path for method, path, start in server.requests)
+    (run,) = ood.logged()
+    assert run.info.status == "FINISHED" and "test_ood/accuracy" in run.data.metrics
+    assert "community copy" in run.data.tags["notes"] and "community copy" in result.out
+    assert not list(ood.store.rglob("*.png"))
+    listing = ood("data").out
+    assert "a subset, decoded" in listing and "camelyon: You may delete the download" in listing
+    shutil.rmtree(ood.store / "data" / "hub")
+    server.requests.clear()
+    assert "camelyon is ready (subset)" in ood("data", "camelyon", "download=true", "profile=quick").out
+    assert not server.requests

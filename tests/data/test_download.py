@@ -114,11 +114,11 @@ def test_a_failure_on_the_hub_keeps_the_finished_files_and_names_another_route(s
     assert len(shards.obtain("Set", Locations(tmp_path))) == 2 and len(ranges(server)) == 3
 
 
-def test_a_branch_stays_where_it_was_until_force(server, shards, tmp_path):
+def test_a_branch_stays_where_it_was_until_it_is_followed(server, shards, tmp_path):
     first, _ = shards.obtain("Set", Locations(tmp_path))
     (server.root / "data/a.parquet").write_bytes(b"new")
     assert shards.obtain("Set", Locations(tmp_path))[0].read_bytes() != b"new"
-    shards.obtain("Set", Locations(tmp_path, force=True))
+    shards.follow_branch(Locations(tmp_path))
     assert first.read_bytes() == b"new" and len(ranges(server)) == 3
 
 

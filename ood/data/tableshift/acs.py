@@ -9,10 +9,11 @@ import numpy as np
 
 from ood.core import DataError, MissingDataError
 from ood.core.progress import progress
+from ood.data.dataset import Origin
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.census import STATES, birthplace_group, occupation_group
 from ood.data.tableshift.columns import Rows
-from ood.data.tableshift.files import Table, only_when_named, read_survey
+from ood.data.tableshift.files import Table, read_survey
 
 FOLDER = "acs_pums/2018/1-Year"
 _URL = "https://www2.census.gov/programs-surveys/acs/data/pums/2018/1-Year"
@@ -28,14 +29,26 @@ _NUMBERS = ("AGEP", "WKHP", "WKW", "HUPAC", "WIF")
 _FLAGS = ("SEX", "RAC1P")
 
 
+def origin(task: str) -> Origin:
+    """Return where the task's files come from. Their total size is approximate."""
+    files = [_remote(kind, state) for kind in _kinds(task) for state in STATES]
+    places = tuple(path for file in files[-len(STATES) :] for path in (file.path, *file.also))
+    return Origin(Origin.of(files[0]).source, sum(file.size for file in files), places)
+
+
+def _kinds(task: str) -> str:
+    """Return the Census Bureau's letters for the files that a task reads: p for persons, h for housing."""
+    return "ph" if task == "foodstamps" else "p"
+
+
 def find(locations: Locations, task: str) -> list[Path]:
     """Each state's person file, and for Foodstamps its housing file next. ``data_dir`` may hold some states only."""
-    kinds = "ph" if task == "foodstamps" else "p"
+    kinds = _kinds(task)
     remotes = {state: [_remote(kind, state) for kind in kinds] for state in STATES}
     own = [state for state, files in remotes.items() if locations.in_data_dir(files[0])]
     try:
         wanted = [remote for state in own or STATES for remote in remotes[state]]
-        return only_when_named(locations).obtain("The 2018 ACS", wanted)
+        return locations.only_when_named().obtain("The 2018 ACS", wanted)
     except MissingDataError as error:
         if own:
             raise

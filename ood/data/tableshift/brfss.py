@@ -9,9 +9,10 @@ import numpy as np
 
 from ood.core import DataError
 from ood.core.progress import progress
+from ood.data.dataset import Origin
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.columns import Rows
-from ood.data.tableshift.files import only_when_named, opened, read_survey
+from ood.data.tableshift.files import opened, read_survey
 
 YEARS = (2015, 2017, 2019, 2021)
 # Each column with its names over the years, and its codes for "don't know" and "refused".
@@ -51,9 +52,15 @@ LEVELS = {
 COLUMNS = ESSENTIAL | NUMBERS | LEVELS
 
 
-def find(locations: Locations, task: str) -> list[Path]:
-    """Each year's file. ``data_dir`` may hold some years only."""
-    remotes = [
+def origin(task: str) -> Origin:
+    """Return where the files come from. Their total size is approximate."""
+    files = _remotes()
+    places = tuple(path for file in files for path in (file.path, *file.also))
+    return Origin(Origin.of(files[0]).source, sum(file.size for file in files), places)
+
+
+def _remotes() -> list[Remote]:
+    return [
         Remote(
             f"brfss/LLCP{year}XPT.zip",
             f"https://www.cdc.gov/brfss/annual_data/{year}/files/LLCP{year}XPT.zip",
@@ -63,7 +70,12 @@ def find(locations: Locations, task: str) -> list[Path]:
         )
         for year in YEARS
     ]
-    return only_when_named(locations).obtain("BRFSS", list(filter(locations.in_data_dir, remotes)) or remotes)
+
+
+def find(locations: Locations, task: str) -> list[Path]:
+    """Each year's file. ``data_dir`` may hold some years only."""
+    remotes = _remotes()
+    return locations.only_when_named().obtain("BRFSS", list(filter(locations.in_data_dir, remotes)) or remotes)
 
 
 def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +14,9 @@ from ood.core.benchmark import Provenance
 from ood.core.progress import say
 from ood.core.seeds import stream
 from ood.data.cache import Entry, cached, save_arrays, stamp
-from ood.data.dataset import Dataset, Source, digest
+from ood.data.dataset import Dataset, Origin, Source, digest
 from ood.data.download import Locations
+from ood.data.receipts import Receipt
 from ood.data.tableshift import acs, brfss, exported, readmission
 from ood.data.tableshift.columns import Rows, encode
 from ood.data.tableshift.tasks import SPECS, SPLITS, Spec, TaskName
@@ -49,7 +51,20 @@ class TableShift(Dataset):
         lone = "every training row of Diabetes has one race code" if self.task == "diabetes" else ""
         return DataInfo(Task("binary"), no_environments=lone, may_have_truth=False)
 
+    def origins(self) -> list[Origin]:
+        return [replace(_BUILDERS[task].origin(task), keys=(f"data.task={task}",)) for task in SPECS]
+
+    def decoded(self, locations: Locations) -> Source | None:
+        return self._receipt(locations).source()
+
     def prepare(self, locations: Locations) -> Source:
+        return self._receipt(locations).obtain(self._read)
+
+    def _receipt(self, locations: Locations) -> Receipt:
+        settings = [bool(self.stand_in), self.results_version]
+        return Receipt(locations, f"TableShift's {self.task}", self.cache or self.stand_in, settings)
+
+    def _read(self, locations: Locations) -> Source:
         if self.cache:
             paths = exported.find(locations.resolve(self.cache, key="cache"), self.spec)
         elif self.stand_in:
@@ -60,7 +75,9 @@ class TableShift(Dataset):
         entry = cached(locations, "tableshift", key, lambda folder: self._decode(paths, folder))
         facts = entry.facts()
         provenance, remarks = self._judge(facts["sizes"])
-        return Source(provenance, facts["checksum"], {"rows": entry.path}, (*facts["notes"], *remarks))
+        return Source(
+            provenance, facts["checksum"], {"rows": entry.path}, (*facts["notes"], *remarks), raw=tuple(paths)
+        )
 
     def build(self, source: Source, seed: int) -> Benchmark:
         entry, rng = Entry(source.files["rows"]), stream(seed, "split")

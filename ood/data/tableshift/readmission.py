@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ood.data.dataset import Origin
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.columns import Rows
 from ood.data.tableshift.files import read_survey
@@ -24,6 +25,11 @@ LEVELS = """age weight payer_code medical_specialty diag_1 diag_2 diag_3 max_glu
 metformin repaglinide nateglinide chlorpropamide glimepiride acetohexamide glipizide glyburide tolbutamide pioglitazone
 rosiglitazone acarbose miglitol troglitazone tolazamide examide citoglipton insulin glyburide-metformin
 glipizide-metformin glimepiride-pioglitazone metformin-rosiglitazone metformin-pioglitazone""".split()
+
+
+def origin(task: str) -> Origin:
+    """Return where the file comes from."""
+    return Origin.of(ARCHIVE)
 
 
 def find(locations: Locations, task: str) -> list[Path]:

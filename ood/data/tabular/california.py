@@ -15,7 +15,7 @@ from pydantic import Field
 from ood.core import Benchmark, ConfigError, DataError, DataInfo, Split, Task
 from ood.core.errors import choices, first_line
 from ood.core.seeds import stream
-from ood.data.dataset import HeldOutRows, Source, digest, provenance_of
+from ood.data.dataset import HeldOutRows, Origin, Source, digest, provenance_of
 from ood.data.download import Locations, Remote
 from ood.data.tabular.quintiles import split_by_quintile
 
@@ -58,6 +58,9 @@ class California(HeldOutRows):
             has_val=self.val_fraction > 0,
             may_have_truth=False,
         )
+
+    def origins(self) -> list[Origin]:
+        return [Origin.of(ARCHIVE)]
 
     def prepare(self, locations: Locations) -> Source:
         (path,) = locations.obtain("California Housing", [ARCHIVE])

@@ -14,8 +14,9 @@ from ood.core import Benchmark, DataError, DataInfo, Task
 from ood.core.errors import first_line
 from ood.core.seeds import stream, stream_seed
 from ood.data.cache import Entry, cached, save_arrays, stamp
-from ood.data.dataset import HeldOutRows, Source, digest, provenance_of
+from ood.data.dataset import HeldOutRows, Origin, Source, digest, provenance_of
 from ood.data.download import Locations, Remote
+from ood.data.receipts import Receipt
 from ood.data.tabular.posts import DAMAGE, files_of, read_posts
 from ood.data.tabular.quintiles import split_by_quintile
 
@@ -48,14 +49,23 @@ class Newsgroups(HeldOutRows):
         pooled = "the groups of the paper's split are made from the target"
         return DataInfo(_TASK, no_environments=pooled, has_val=self.val_fraction > 0, may_have_truth=False)
 
+    def origins(self) -> list[Origin]:
+        return [Origin.of(ARCHIVE, "20newsgroups/20news-bydate-train")]
+
+    def decoded(self, locations: Locations) -> Source | None:
+        return Receipt(locations, "20 Newsgroups").source()
+
     def prepare(self, locations: Locations) -> Source:
+        return Receipt(locations, "20 Newsgroups").obtain(self._decode)
+
+    def _decode(self, locations: Locations) -> Source:
         unpacked = locations.find("20newsgroups/20news-bydate-train")
         path = unpacked.parent if unpacked else locations.obtain("20 Newsgroups", [ARCHIVE])[0]
         entry = cached(locations, "newsgroups", stamp(files_of(path)), lambda folder: _count_terms(path, folder))
         facts = entry.facts()
         # Copies differ in their line ends, so the number of posts has to vouch for the content.
         provenance = provenance_of(path, facts["posts"], _POSTS, facts["posts"] == _POSTS)
-        return Source(provenance, facts["checksum"], {"counts": entry.path})
+        return Source(provenance, facts["checksum"], {"counts": entry.path}, raw=(path,))
 
     def build(self, source: Source, seed: int) -> Benchmark:
         seed = seed if self.split_seed is None else self.split_seed

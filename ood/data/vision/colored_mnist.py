@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 
 from ood.core import Benchmark, Categorical, DataInfo, Split, Task, Truth
 from ood.core.seeds import stream
-from ood.data.dataset import Dataset, Source
+from ood.data.dataset import Dataset, Origin, Source
 from ood.data.download import Locations
 from ood.data.vision import mnist
 
@@ -35,6 +35,9 @@ class ColoredMNIST(Dataset):
 
     def describe(self) -> DataInfo:
         return DataInfo(Task("binary"), "images", has_val=self.val_fraction > 0)
+
+    def origins(self) -> list[Origin]:
+        return [mnist.ORIGIN]
 
     def prepare(self, locations: Locations) -> Source:
         return mnist.prepare(locations)

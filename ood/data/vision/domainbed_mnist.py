@@ -12,7 +12,7 @@ from pydantic import Field
 
 from ood.core import Benchmark, DataInfo, Split, Task
 from ood.core.seeds import stream
-from ood.data.dataset import HeldOutSites, Source
+from ood.data.dataset import HeldOutSites, Origin, Source
 from ood.data.download import Locations
 from ood.data.vision import mnist
 
@@ -34,6 +34,9 @@ class DealtDigits(HeldOutSites):
         left = len(self.names) - len(self._held_out(0))
         lone = "" if left > 1 else "one environment is left after the test sites"
         return DataInfo(self.kind, "images", lone, self.val_fraction > 0, may_have_truth=False)
+
+    def origins(self) -> list[Origin]:
+        return [mnist.ORIGIN]
 
     def prepare(self, locations: Locations) -> Source:
         return mnist.prepare(locations)

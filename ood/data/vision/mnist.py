@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ood.core import DataError
-from ood.data.dataset import Source, digest, provenance_of
+from ood.data.dataset import Origin, Source, digest, provenance_of
 from ood.data.download import Locations, Remote
 
 _HOST = "https://ossci-datasets.s3.amazonaws.com/mnist"  # the authors' own site no longer serves the files
@@ -25,6 +25,11 @@ _OFFICIAL = {
     "train": (60_000, "edc0d1098aa497be14ace79ddd5171e5a3dcf9c4d196c015389203eb3ba1f59b"),
     "t10k": (10_000, "c3f9adf9c66efb572b1f9326c3a511b45910c7173b97be66ceceeeeaef6b802b"),
 }
+ORIGIN = Origin(
+    "ossci-datasets.s3.amazonaws.com",
+    sum(size for _, size in _FILES.values()),
+    ("mnist/t10k-labels-idx1-ubyte.gz", "mnist/t10k-labels-idx1-ubyte"),  # the last of the files to arrive
+)
 
 
 def prepare(locations: Locations) -> Source:
