@@ -120,10 +120,14 @@ def camelyon_metadata(rows: int) -> pd.DataFrame:
 
 @cache
 def patch(tumor: int, variant: int) -> bytes:
-    """Return an opaque RGBA patch of noise as a PNG, redder for a tumour. It is about as large as a real one."""
-    low, file = np.array([100 * tumor, 50, 50]), io.BytesIO()
-    colours = np.random.default_rng([tumor, variant]).integers(low, low + 40, (96, 96, 3)).astype(np.uint8)
-    Image.fromarray(colours).convert("RGBA").save(file, "PNG")
+    """Return an RGBA patch of noise as a PNG, redder for a tumour. It is about as large as a real one."""
+    low, file = np.array([100 * tumor, 50, 50, 250]), io.BytesIO()
+    colours = (
+        np.random.default_rng([tumor, variant])
+        .integers(low, low + np.array([40, 40, 40, 6]), (96, 96, 4))
+        .astype(np.uint8)
+    )
+    Image.fromarray(colours).save(file, "PNG")
     return file.getvalue()
 
 

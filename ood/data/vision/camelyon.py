@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from importlib.util import find_spec
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ class Camelyon(ImageSet):
             pictures = copy.pictures(patches)
             if len(absent := pictures.absent()) > self.max_invalid * len(patches):  # refused before the long part
                 valid_rows(len(patches), placed(patches, absent), self.max_invalid, pixels.UNREADABLE)
-            facts = pixels.write_pixels(folder, pictures, _SIDE)
+            facts = pixels.write_pixels(folder, pictures, _SIDE, _read_patch)
             save_arrays(folder, **{name: patches[name].to_numpy(int) for name in ("tumor", "center", "split")})
             problems = placed(patches, dict(facts["problems"]))
             return facts | {"problems": list(problems.items()), "split_sizes": split_sizes}
@@ -128,6 +129,15 @@ def official_splits(center: np.ndarray, split: np.ndarray) -> dict[str, np.ndarr
     val_ood, test_ood = center == VAL_HOSPITAL, center == TEST_HOSPITAL
     seen = ~(val_ood | test_ood)
     return {"train": seen & (split == 0), "val": seen & (split == 1), "val_ood": val_ood, "test_ood": test_ood}
+
+
+def _read_patch(encoded: bytes, size: int) -> bytes:
+    """Return a patch's (3, size, size) bytes. Its alpha channel is left out, as wilds does."""
+    from PIL import Image
+
+    with Image.open(BytesIO(encoded)) as patch:
+        colours = patch.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
+    return b"".join(channel.tobytes() for channel in colours.split())
 
 
 def _check_usable(copy: Copy, parts: dict[str, np.ndarray]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from ood.data.decoded import Index, UserFiles, drop_invalid, labelled
 from ood.data.download import Locations
 from ood.data.vision import pixels
 from ood.data.vision.image_set import ImageSet
+from ood.data.vision.modes import read_image
 from ood.data.vision.parquet import ShardPictures, Shards, check_complete, parquet_files
 from ood.tables.cells import Cells
 from ood.tables.files import tables_in
@@ -78,7 +80,9 @@ class SiteImages(ImageSet, HeldOutSites):
             locations,
             "images",
             [self.size, self.first_frame, pictures.stamp()],
-            lambda folder: pixels.write_pixels(folder, pictures, self.size, self.first_frame),
+            lambda folder: pixels.write_pixels(
+                folder, pictures, self.size, partial(read_image, first_frame=self.first_frame)
+            ),
             pixels.decoded_bytes(len(table), self.size),
             is_current=lambda entry: not locations.force or pixels.has_content_of(entry, pictures),
         )

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import islice
 from math import prod
 from pathlib import Path
@@ -19,11 +21,14 @@ from ood.core.errors import first_line
 from ood.core.progress import progress, say
 from ood.data.cache import Entry, stamp
 from ood.data.transfer import readable_size
-from ood.data.vision.modes import DeepImage, DeepImages, read_image
+from ood.data.vision.modes import DeepImage, DeepImages
 
 UNREADABLE = "an unreadable image"
 _BLOCK, _IMAGES_PER_TASK = 256, 16  # at most one block is in memory
 _MOST_THREADS = 8
+
+Reader = Callable[[bytes, int], bytes | DeepImage]
+"""It takes an encoded image and a size, and returns what ``modes.read_image`` does."""
 
 
 class Picture(NamedTuple):
@@ -96,7 +101,7 @@ def decoded_bytes(rows: int, size: int) -> int:
     return rows * 3 * size * size
 
 
-def write_pixels(folder: Path, pictures: Pictures, size: int, first_frame: bool = False) -> dict[str, Any]:
+def write_pixels(folder: Path, pictures: Pictures, size: int, read: Reader) -> dict[str, Any]:
     """Decode the pictures into ``pixels.npy`` of a cache entry, and return the entry's facts.
 
     An image that cannot be read stays black there, and ``problems`` lists its row with the cause.
@@ -113,7 +118,7 @@ def write_pixels(folder: Path, pictures: Pictures, size: int, first_frame: bool 
             file.seek(start + row * row_bytes)
             file.write(pixels)
 
-        outcomes = _decode_all(pictures, size, first_frame)
+        outcomes = _decode_all(pictures, size, read)
         for row, result, digest in progress(outcomes, "decoding", total=len(pictures), unit=" images"):
             content.update(digest)
             seen[row] = True
@@ -147,21 +152,17 @@ def has_content_of(entry: Entry, pictures: Pictures) -> bool:
 
 def width_of(picture: Picture) -> int:
     """Return the width of a readable image before it is resized."""
-    from io import BytesIO
-
     from PIL import Image
 
     with Image.open(BytesIO(_encoded(picture))) as image:
         return image.width
 
 
-def _decode_all(pictures: Pictures, size: int, first_frame: bool) -> Iterator[_Outcome]:
-    from concurrent.futures import ThreadPoolExecutor
-
+def _decode_all(pictures: Pictures, size: int, read: Reader) -> Iterator[_Outcome]:
     from joblib import cpu_count
 
     def decode_task(task: list[Picture]) -> list[_Outcome]:
-        return [_decode(picture, size, first_frame) for picture in task]
+        return [_decode(picture, size, read) for picture in task]
 
     remaining = iter(pictures)
     with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
@@ -171,14 +172,14 @@ def _decode_all(pictures: Pictures, size: int, first_frame: bool) -> Iterator[_O
                 yield from outcomes
 
 
-def _decode(picture: Picture, size: int, first_frame: bool) -> _Outcome:
+def _decode(picture: Picture, size: int, read: Reader) -> _Outcome:
     from PIL import Image, UnidentifiedImageError
 
     digest = b""
     try:
         encoded = _encoded(picture)
         digest = hashlib.sha256(encoded).digest()
-        return _Outcome(picture.row, read_image(encoded, size, first_frame), digest)
+        return _Outcome(picture.row, read(encoded, size), digest)
     except FileNotFoundError:
         problem = "does not exist"
     except UnidentifiedImageError:
