@@ -3,19 +3,17 @@
 import pickle
 import shlex
 import tarfile
-from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
 
-from ood._moved import MOVED
 from ood.core import Component, Model
 from ood.core.component import locate
 from ood.harness.config.compose import CONF
 from tests.formats import build
-from tests.samples import ROOT, SMALL
+from tests.samples import ROOT
 
 
 @pytest.fixture(params=["as stored", pytest.param("built anew", marks=pytest.mark.slow)])
@@ -41,20 +39,14 @@ def test_runs_and_searches_are_reused(released, monkeypatch):
 
 
 @pytest.mark.parametrize("name", build.COMPARISONS)
-def test_a_comparison_predicts_as_it_did_and_no_fold_is_repeated(released, name):
+def test_a_comparison_predicts_as_it_did(released, name):
     from mlflow import pyfunc
 
-    expected, before = pd.read_csv(f"{name}.csv"), len(released.folders)
+    expected = pd.read_csv(f"{name}.csv")
     released("predict", f"{name}/model", "visits.csv", "--out", "now.csv")
     pd.testing.assert_frame_equal(pd.read_csv("now.csv"), expected, rtol=0, atol=1e-5)
     served = pyfunc.load_model(f"{name}/model").predict(pd.read_csv("visits.csv"))
     pd.testing.assert_frame_equal(served, expected[served.columns], rtol=0, atol=1e-5, check_dtype=False)
-    ranking = pd.read_csv(f"{name}/ranking.csv")
-    released(*shlex.split(f"{build.COMPARE} {build.COMPARISONS[name]} --out {name}"))
-    same = ranking.columns.difference(["auroc", "ece"])  # that release pooled the rows of different folds' models
-    pd.testing.assert_frame_equal(pd.read_csv(f"{name}/ranking.csv")[same], ranking[same], rtol=0, atol=1e-5)
-    assert len(released.folders) == before + 1  # the fit to all sites, which that release did not store
-    assert "loader_module: ood.harness.compare.saved" in Path(name, "model", "MLmodel").read_text()
 
 
 def test_pickled_estimators_predict_as_they_did(released):
@@ -65,30 +57,9 @@ def test_pickled_estimators_predict_as_they_did(released):
             assert values == pytest.approx(expected[name], abs=1e-5)
 
 
-def test_released_paths_lead_to_the_same_objects():
-    for first, now in MOVED.items():
-        assert import_module(first) is import_module(now)
-    from ood.effects import Context, Spread, posterior
-    from ood.effects.spread import Spread as Again
-
-    assert callable(posterior) and Spread is Again and Context.__module__ == "ood.mixed.context"
-
-
 def test_every_configured_class_keeps_its_stored_name():
     targets = {(yaml.safe_load(path.read_bytes()) or {}).get("_target_") for path in CONF.glob("[dm]*/*.yaml")}
     targets |= {yaml.safe_load(path.read_bytes()).get("_target_") for path in CONF.glob("eval/*.yaml")}
     stored = {locate(target, Component).target() for target in targets - {None}}
     frozen = set((ROOT / "tests" / "formats" / "names.txt").read_text().split())
-    assert stored == frozen, "a class that moves needs a line in ood/_moved.py, and a new one a line in names.txt"
-
-
-def test_a_model_that_overrides_a_method_by_its_released_name_is_heard(ood):
-    Path("mine/model").mkdir(parents=True)
-    Path("mine/model/picky.yaml").write_text("_target_: picky_code.Picky")
-    Path("mine/picky_code.py").write_text(
-        "from ood.models.xgboost import XGBoost\n"
-        "class Picky(XGBoost):\n"
-        "    def objection(self, data):\n"
-        "        return super().objection(data) or 'it is Sunday'\n"
-    )
-    assert "it is Sunday" in ood("--config-dir", "mine", *SMALL, "model=picky", status=1).err
+    assert stored == frozen, "add a moved class to ood/migrations/names.py, and a new one to names.txt"

@@ -69,7 +69,7 @@ def _dispatch(words: list[str]) -> int:
         return int(getattr(command, verb)())
 
 
-def _compare(data: list[str], out: Path, **arguments: Any) -> int:
+def _compare(data: list[str], out: Path, log_rows: bool = False, **arguments: Any) -> int:
     from ood.comparison.compare import check_out, compare
     from ood.tables.files import files_at
 
@@ -77,7 +77,7 @@ def _compare(data: list[str], out: Path, **arguments: Any) -> int:
     files = files_at(Path(word).expanduser() for word in data if word not in overrides)
     check_out(out, files)
     result = compare(files, overrides=overrides, **arguments)
-    result.save(out)
+    result.save(out, log_rows=log_rows)
     print(result, f"\nReport: {out / 'report.html'}\nModel: {out / 'model'}", sep="\n")
     return int(bool(result.failed))
 

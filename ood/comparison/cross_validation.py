@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ood.comparison.earlier_folds import earlier_fold
 from ood.comparison.folds import Fold, Folds, Scored
 from ood.core import ConfigError, DataError, DataInfo, OodError, Split
 from ood.core.benchmark import Provenance
 from ood.core.device import Device
 from ood.core.errors import MissingPackageError, choices
 from ood.core.progress import say
+from ood.core.quoting import quoted
 from ood.core.threads import available_threads
 from ood.harness.config.compose import Composer
-from ood.harness.config.overrides import key_of, protect_path, quoted
+from ood.harness.config.overrides import key_of
 from ood.harness.config.schema import checked_store
 from ood.harness.execution.launch import Launcher
 from ood.harness.execution.sweep import Runner, check_devices
@@ -87,7 +87,7 @@ class CrossValidation:
             ),
             *(f"{name}={getattr(effort, name)}" for name in ("seed", "device", "force")),
             *(f"tuning.trials={effort.trials}", f"tuning.loss={loss or 'null'}", "data_dir=null"),
-            protect_path(f"store={effort.store}"),
+            f"store={quoted(str(effort.store))}",
             *effort.typed("tuning."),
         ]
         fewest = min(len(np.unique(rows.environment[self.folds.split(fold)[0]])) for fold in range(len(self.folds)))
@@ -146,17 +146,16 @@ class CrossValidation:
         ]
         prepare_data(jobs)
         self._jobs = jobs
-        found = {job: earlier_fold(job, self.composer.methods[job.method], self.folds) for job in jobs}
-        failed = self._run([job for job in jobs if not found[job]])
+        failed = self._run(jobs)
         parts: dict[str, list[Scored]] = {name: [] for name in self.models if name not in failed}
         for job in (job for job in jobs if job.method in parts):
-            parts[job.method].append(found[job] or Scored.stored(RunFolder.of(job)))
+            parts[job.method].append(Scored.stored(RunFolder.of(job)))
         return parts, failed
 
     def fold_models(self, name: str) -> list[Tuned]:
-        """The method's fit for each fold, after ``run``; none if the store has only their predictions."""
+        """The method's fit for each fold, after ``run``."""
         folders = [RunFolder.of(job).path / "model" for job in self._jobs if job.method == name]
-        return [Tuned.load(folder, "cpu") for folder in folders] if all(map(Path.is_dir, folders)) else []
+        return [Tuned.load(folder, "cpu") for folder in folders]
 
     def fit(self, name: str) -> Tuned:
         """The method, tuned and fitted on all rows."""

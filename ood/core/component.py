@@ -7,9 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-from ood._moved import keep_method_names, stored_name
 from ood.core.errors import ConfigError, choices
 from ood.core.sources import source_hashes
+from ood.migrations.names import present_name, stored_name
 
 T = TypeVar("T")
 
@@ -27,10 +27,6 @@ class Component(BaseModel):
             super().__init__(**settings)
         except ValidationError as error:
             raise SettingsError(type(self), error) from None
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        keep_method_names(cls)
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle of an earlier release lacks the settings that came later."""
@@ -96,7 +92,7 @@ class SettingsError(ConfigError):
 
 def locate(target: str, base: type[T]) -> type[T]:
     """Import the subclass of ``base`` that a dotted path names."""
-    module, _, name = target.rpartition(".")
+    module, _, name = present_name(target).rpartition(".")
     try:
         found = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:

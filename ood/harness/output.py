@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ood.core import OodError
 from ood.core.files import atomic_file, nearest_existing
-from ood.core.ownership import RECORD, Output
+from ood.core.ownership import check_replaceable, replacing
 from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
@@ -22,20 +22,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MAY_BE_POOLED_ONLY = ("auroc", "average_precision")  # if no environment has both classes
-_RUNS = Output(
-    {
-        "metrics.csv": rb"\Asplit,environment,metric,value\n",
-        "run.json": RECORD % b"names",
-        "runs.csv": rb"\Arun,.*,split,environment,metric,value\n",
-    }
-)
-_REPORT = Output(
-    {
-        r"(\w+_)?table\.csv|(grid|selection)\.csv": rb"\A.*,notes\n",
-        r"rows/.*|(\w+_)?(table|headline|selection)\.(md|tex)|(\w+_)?figure\w*\.(png|pdf)": b"",
-    },
-    "table.csv",
-)
 _PROVENANCE_NOTES = {
     "subset": "Subset: part of the official data, so not comparable with published results.",
     "stand-in": "Stand-in data: not the data set of the paper.",
@@ -100,7 +86,7 @@ def check_out(planned: Sequence[Job]) -> None:
     """Refuse, before the runs, what ``write_out`` would refuse after them."""
     for out, count in Counter(job.config.out for job in planned).items():
         if out is not None:
-            _RUNS.check(out, ["metrics.csv", "run.json"] if count == 1 else ["runs.csv"])
+            check_replaceable(out, ["metrics.csv", "run.json"] if count == 1 else ["runs.csv"])
 
 
 def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
@@ -111,7 +97,7 @@ def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
         jobs = [job for job in finished if job.config.out == out]
         if out is None or not jobs:
             continue
-        with _RUNS.replacing(out) as scratch:
+        with replacing(out) as scratch:
             if count == 1:
                 folder = RunFolder.of(jobs[0])
                 write_csv(folder.metrics(), scratch / "metrics.csv")
@@ -143,7 +129,7 @@ def put_report(source: Path, folder: Path) -> None:
     """``copy_files``, but except in ``results/NAME/``, which is the project's own, only over an earlier report."""
     if folder.resolve().parent.parent == Path("results").resolve():
         return copy_files(source, folder)
-    with _REPORT.replacing(folder) as scratch:
+    with replacing(folder) as scratch:
         copy_files(source, scratch)
 
 

@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
 from ood.core import device
+from ood.core.quoting import quoted
 from ood.models.neural.baselines import ERM
 from tests.samples import ROOT, SMALL, USER
 from tests.servers import NEEDS_SLURM, slurm
@@ -23,7 +25,8 @@ SWEEP += [
     "~experiment.methods",
     "+experiment.methods={" + ",".join(f"{k}:{json.dumps(v)}" for k, v in METHODS.items()) + "}",
 ]
-LIMITED = ["hydra/launcher=slurm", f"hydra.launcher.setup=['export PYTHONPATH={ROOT / 'tests' / 'cluster'}']"]
+EXPORT = f"export PYTHONPATH={shlex.quote(str(ROOT / 'tests' / 'cluster'))}:$PYTHONPATH"
+LIMITED = ["hydra/launcher=slurm", f"hydra.launcher.setup=[{quoted(EXPORT)}]"]
 
 
 def numbers(store):

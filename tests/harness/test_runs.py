@@ -151,3 +151,20 @@ def test_real_data_runs_beat_the_constant(ood, real_data, command, metric, sign)
     score = pooled("model/metrics.csv", metric)
     assert sign * (score - pooled("constant/metrics.csv", metric)) > 0.05
     assert (run.data.tags["provenance"], run.data.metrics[f"test_ood/{metric}"]) == ("real", pytest.approx(score))
+
+
+@pytest.mark.parametrize("stored_format", [1, 2])
+def test_a_stored_file_that_is_cut_short_is_made_again(ood, stored_format):
+    command = [*USER, *SMALL, "model=scripted"]
+    ood(*command, "out=first")
+    (folder,) = ood.folders
+    fit_files = ["run.json", "curves.csv", "model/model.json", "model/arrays.npz", "predictions/val.npz"]
+    for pattern in ["scores/*/metrics.csv", "scores/*/eval.json", *fit_files]:
+        for record in (folder / "run.json", *folder.glob("scores/*/eval.json")):
+            record.write_text(record.read_text().replace('"format": 2', f'"format": {stored_format}'))
+        assert ood("status", *command).out.split()[-4] == "1"
+        (path,), fit_count = folder.glob(pattern), len(fits())
+        path.write_bytes(path.read_bytes()[:-5])
+        assert "Reusing" not in ood(*command, "out=again").err
+        assert Path("again/metrics.csv").read_text() == Path("first/metrics.csv").read_text()
+        assert len(fits()) - fit_count == (pattern in fit_files)

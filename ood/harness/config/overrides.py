@@ -1,7 +1,9 @@
-"""Hydra's ``key=value`` overrides: parsing them, and expanding sweeps."""
+"""This module parses ``key=value`` overrides, keeps users' names and paths as typed, and expands sweeps."""
 
 from __future__ import annotations
 
+import json
+import math
 import re
 import shlex
 from collections.abc import Callable, Iterable
@@ -9,43 +11,41 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from ood.core import ConfigError
+from ood.core.quoting import quoted
+
+MOST_RUNS = 100_000
+"""One command plans at most this many runs."""
 
 _PATH_KEYS = ("data_dir", "store", "out")
 _NAME_KEYS = re.compile(
     r"\+*data\.(test_sites|target|environment|positive|drop|keep|categorical|columns|sheet|missing|smiles|image)"
-    r"|protocol\.(held_out|environments)"
+    r"|\+*protocol\.(held_out|environments)"
 )
-_ITEM = re.compile(r"""\s*("(\\.|[^"\\])*"|'(\\.|[^'\\])*'|(?P<bare>[^\[\],]+))\s*""")
-_GRAMMAR = re.compile(r"null|(range|choice|sort|shuffle|str|int|float|bool)\(.*\)|[^\"']*(\$\{|\\).*|\{.*\}")
+_SITE_KEYS = ("test_sites", "held_out", "environments")
+_LIST_ITEM = re.compile(r"""\s*("(\\.|[^"\\])*"|'(\\.|[^'\\])*'|(?P<bare>[^\[\],]+))\s*""")
+_HYDRA_SYNTAX = re.compile(r"null|(range|choice|sort|shuffle|str|int|float|bool)\(.*\)|[^\"'$]*\\.*|\{.*\}")
 _SWITCH_OR_NUMBER = re.compile(r"true|false|0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d{0,3}[1-9]", re.IGNORECASE | re.ASCII)
+_UNESCAPED_INTERPOLATION = re.compile(r"(?<!\\)((?:\\\\)*)\$\{")
 
 
 @cache
 def parse(text: str) -> Override:
-    """The name of a column, a site or a class is taken as it is written, where Hydra would read 1.10 as 1.1."""
-    key, equals, value = text.partition("=")
-
-    def as_written(item: re.Match[str]) -> str:
-        name = (item["bare"] or "").strip()
-        is_safe = not name or (
-            _SWITCH_OR_NUMBER.fullmatch(name) and not key.endswith(("test_sites", "held_out", "environments"))
-        )
-        return item[0] if is_safe else quoted(name)
-
-    has_names = _NAME_KEYS.fullmatch(key) and equals and not _GRAMMAR.fullmatch(value)
+    """Return the override that Hydra's grammar makes of the text, with any names in it as they were typed."""
     try:
-        return OverridesParser.create().parse_override(f"{key}={_ITEM.sub(as_written, value)}" if has_names else text)
+        return OverridesParser.create().parse_override(protect_names(text))
     except HydraException as error:
+        key, equals, value = text.partition("=")
         if not equals:
             raise ConfigError(f"Cannot read {text!r}. Arguments have the form key=value; see --help.") from error
         is_list = value.startswith("[") and value.endswith("]")
-        fixed = f"[{','.join(quoted(each.strip()) for each in value[1:-1].split(','))}]" if is_list else quoted(value)
+        fixed = as_value([item.strip() for item in value[1:-1].split(",")] if is_list else value)
         raise ConfigError(
             f"Cannot read {text!r}. If the value is text with a special character, quote it twice: "
             + shlex.quote(f"{key}={fixed}")
@@ -53,73 +53,129 @@ def parse(text: str) -> Override:
 
 
 def key_of(text: str) -> str:
+    """Return the key or the group that an override sets."""
     return parse(text).key_or_group
 
 
+def as_value(value: Any) -> str:
+    """Return a Python value in Hydra's override grammar."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{as_value(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_value, value))}]"
+    if isinstance(value, str | Path):
+        is_word = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z]\w*", str(value), re.IGNORECASE | re.ASCII)
+        return str(value) if is_word else quoted(str(value))
+    return json.dumps(value)
+
+
+def protect_names(text: str) -> str:
+    """Quote the names of columns, sites and classes, since Hydra would read 1.10 as 1.1 and resolve ``${...}``."""
+    key, equals, value = text.partition("=")
+    if not (equals and _NAME_KEYS.fullmatch(key)) or _HYDRA_SYNTAX.fullmatch(value):
+        return text
+
+    def protected(item: re.Match[str]) -> str:
+        if item["bare"] is None:
+            return _UNESCAPED_INTERPOLATION.sub(r"\1\1\\${", item[0])
+        name = item["bare"].strip()
+        if not name or (_SWITCH_OR_NUMBER.fullmatch(name) and not key.endswith(_SITE_KEYS)):
+            return item[0]
+        return quoted(name)
+
+    return f"{key}={_LIST_ITEM.sub(protected, value)}"
+
+
+def protect_path(text: str) -> str:
+    """Quote the value of a path key, since Hydra would split it at a comma and refuse an accent.
+
+    ``data.path`` can be swept, so its value is quoted only if it exists. A ``${...}`` stays an interpolation unless
+    the file or folder that has it in its name exists.
+    """
+    key, _, value = text.partition("=")
+    is_path = key in _PATH_KEYS or (key == "data.path" and _exists(value))
+    if not is_path or value in ("", "null") or value[0] in "'\"":
+        return text
+    up_to_last_interpolation = re.match(r".*\$\{[^/]*", value, re.DOTALL)
+    if up_to_last_interpolation and not _exists(up_to_last_interpolation[0]):
+        return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
+    return f"{key}={quoted(value)}"
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).expanduser().exists()
+    except (OSError, RuntimeError):  # the text is too long for a name, or names the home of no user
+        return False
+
+
 def without_glob(text: str, options: Callable[[str], list[str]]) -> str:
-    """``model=glob(*)`` as the list of the names that it matches among the ``options`` of its group."""
-    if not isinstance(glob := parse(text)._value, Glob):
+    """Replace the glob in ``model=glob(*)`` with the names that it matches among the ``options`` of its group."""
+    if not isinstance(glob := parse(text).value(), Glob):
         return text
     if not (names := glob.filter(options(key_of(text)))):
         raise ConfigError(f"{text} matches nothing. A glob is for the names of a group, which --help lists.")
     return f"{parse(text).get_key_element()}={','.join(names)}"
 
 
-def protect_path(text: str) -> str:
-    """Take the value of a path key literally: Hydra would split it at a comma, or refuse an accent.
-
-    ``data.path`` can be swept, so there the value is literal only if it names something that exists.
-    """
-    key, _, value = text.partition("=")
-    literal = key in _PATH_KEYS or (key == "data.path" and _exists(value))
-    if not literal or value in ("", "null") or value[0] in "'\"":
-        return text
-    return f"{key}={quoted(value)}"
-
-
-def quoted(text: str) -> str:
-    """A value that Hydra reads as this text."""
-    return QuotedString(text, Quote.double).with_quotes()
-
-
-def _exists(path: str) -> bool:
-    try:
-        return Path(path).expanduser().exists()
-    except (OSError, RuntimeError):  # too long for a name, or the home of no user
-        return False
+def check_run_count(count: int, subject: str, fix: str = "Sweep fewer values, or use several commands.") -> None:
+    """Refuse more runs than one command may plan."""
+    if count > MOST_RUNS:
+        raise ConfigError(f"{subject} has {count:,} runs, and the limit is {MOST_RUNS:,}. {fix}")
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """The values of each key, as single-valued overrides. A later override of a key replaces an earlier one."""
+    """A sweep holds the values of each key, as overrides with one value each."""
 
     axes: dict[str, list[str]]
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Sweep:
-        axes = {}
-        for text in texts:
-            override = parse(text)
-            if not override.is_sweep_override():
-                values = [text]
-            elif override.is_discrete_sweep():
-                values = [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
-            else:
-                raise ConfigError(
-                    f"{text} is continuous. List values, use range(start,stop,step), or add hydra/sweeper=optuna."
-                )
-            if not values:
-                raise ConfigError(f"{text} has no values. List at least one.")
-            axes[override.key_or_group] = list(dict.fromkeys(values))
-        return cls(axes)
+        """Expand the overrides. A later override of a key replaces an earlier one."""
+        last_of_each_key = {key_of(text): text for text in texts}
+        check_run_count(math.prod(map(_value_count, last_of_each_key.values())), "This sweep")
+        return cls({key: _single_overrides(text) for key, text in last_of_each_key.items()})
+
+    def __len__(self) -> int:
+        return math.prod(map(len, self.axes.values()))
 
     @property
     def swept(self) -> list[str]:
+        """These keys have several values."""
         return [key for key, values in self.axes.items() if len(values) > 1]
 
     def label(self, point: Iterable[str]) -> str:
-        """The overrides that tell a point from the others."""
-        return " ".join(text for text in point if key_of(text) in self.swept)
+        """Return the overrides that tell a point from the others."""
+        swept = self.swept
+        return " ".join(text for text in point if key_of(text) in swept)
 
     def points(self) -> list[list[str]]:
+        """Return the overrides of each combination of values."""
         return [list(point) for point in product(*self.axes.values())]
+
+
+def _value_count(text: str) -> int:
+    """Count an override's values without listing them."""
+    values = parse(text).value()
+    if isinstance(values, ChoiceSweep):
+        return len(values.list)
+    if not isinstance(values, RangeSweep):
+        return 1
+    if not values.step or not math.isfinite(count := (values.stop - values.start) / values.step):
+        raise ConfigError(f"{text} has no end. Give the range finite bounds and a step other than 0.")
+    if count <= 0:
+        raise ConfigError(f"{text} has no values. List at least one.")
+    return math.ceil(count)
+
+
+def _single_overrides(text: str) -> list[str]:
+    override = parse(text)
+    if not override.is_sweep_override():
+        return [text]
+    if not override.is_discrete_sweep():
+        raise ConfigError(
+            f"{text} is continuous. List values, use range(start,stop,step), or add hydra/sweeper=optuna."
+        )
+    key = override.get_key_element()
+    return list(dict.fromkeys(f"{key}={value}" for value in override.sweep_string_iterator()))

@@ -170,4 +170,6 @@ class Config(Component):
         return path
 
     def locations(self) -> Locations:
-        return Locations(self.store / "data", self.data_dir, self.download and not self.report_only, self.mirror)
+        """Return where the data is sought, and what may be done to get it."""
+        may_download = self.download and not self.report_only
+        return Locations(self.store / "data", self.data_dir, may_download, self.mirror, force=self.force)

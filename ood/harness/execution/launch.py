@@ -19,9 +19,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from ood.core.errors import ConfigError, first_line
 from ood.core.progress import say
+from ood.core.quoting import quoted
 from ood.core.signals import stop_on_requeue
 from ood.harness.config.compose import Composer, add_import_path
-from ood.harness.config.overrides import key_of, quoted
+from ood.harness.config.overrides import key_of
 from ood.harness.execution.gpus import claim_gpu, is_allocated, visible_gpus
 from ood.harness.execution.groups import Group
 from ood.harness.execution.worker import Worker

@@ -17,7 +17,7 @@ from ood.core import Component, ConfigError
 from ood.core.errors import choices, require
 from ood.core.scores import HIGHER_IS_BETTER
 from ood.harness.config.compose import build_plain
-from ood.harness.config.overrides import Sweep, key_of, parse
+from ood.harness.config.overrides import MOST_RUNS, Sweep, key_of, parse
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.store import RunFolder
 
@@ -27,7 +27,7 @@ PREFIX = "hydra.sweeper."
 class Settings(Component):
     """The keys under ``hydra.sweeper``."""
 
-    n_trials: int = Field(20, ge=1)
+    n_trials: int = Field(20, ge=1, le=MOST_RUNS)
     n_jobs: int = Field(4, ge=1)
     """The trials that are proposed together. Their networks train as a stack."""
     metric: str = "val/nll"

@@ -16,14 +16,13 @@ from ood.core.scores import SUMMARIES
 from ood.core.signals import uninterrupted
 from ood.harness import output
 from ood.harness.config.compose import Composer, build, build_plain
-from ood.harness.config.overrides import Sweep, key_of
+from ood.harness.config.overrides import Sweep, check_run_count, key_of
 from ood.harness.config.schema import Config, Experiment
 from ood.harness.execution.sweep import Runner
 from ood.harness.experiments.protocol import plan_protocol, spec_of
 from ood.harness.experiments.results import results_folder, unless_stronger
 from ood.harness.runs.jobs import Job, plan, refuse_idle_overrides, unless_unsuited
-from ood.harness.runs.store import RunFolder
-from ood.harness.tracking.tracker import flatten
+from ood.harness.runs.store import RunFolder, flatten
 from ood.reports import Report, Results
 from ood.reports.rows import PARTIAL, Basis, Rows
 
@@ -175,8 +174,11 @@ def _jobs(
 ) -> list[Job]:
     """In an order in which neighbours share their data."""
     common, jobs = [*spec.sweep, *spec.profiles.get(profile, [])], []
-    for method, extra in _share_out(composer, common, spec.methods, overrides).items():
-        sweep = Sweep.of(texts := [*common, *spec.methods[method], *extra])
+    shares = _share_out(composer, common, spec.methods, overrides)
+    texts_of = {method: [*common, *spec.methods[method], *extra] for method, extra in shares.items()}
+    check_run_count(sum(len(Sweep.of(texts)) for texts in texts_of.values()), "This experiment")
+    for method, texts in texts_of.items():
+        sweep = Sweep.of(texts)
         if spec.protocol:
             own = []
             with unless_unsuited(matched):

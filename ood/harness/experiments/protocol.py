@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,16 +11,16 @@ from typing import Any
 from ood.core import ConfigError, Model
 from ood.core.component import SettingsError
 from ood.core.errors import choices
+from ood.core.quoting import quoted
 from ood.core.seeds import stream
 from ood.data.dataset import HeldOutSites, Source
 from ood.harness.config.compose import Composer, build_plain
-from ood.harness.config.overrides import Sweep, key_of, parse, quoted
+from ood.harness.config.overrides import Sweep, as_value, check_run_count, key_of, parse
 from ood.harness.config.schema import Distribution, Experiment, Protocol, Search
 from ood.harness.runs.jobs import Job, plan, prepare_data
 from ood.models.neural.model import NeuralModel
 
 METHODS = ("erm", "irm", "varex", "groupdro", "coral", "mmd", "dann", "mixup", "fishr", "eqrm", "arm", "ngmm")
-MOST_RUNS = 100_000
 _OWN_SITES = "The protocol sets data.test_sites itself. Use protocol.held_out=[A,B]."
 _STACK, _STACKED_BLOCKS = 256, 1024  # a step has a block of rows per replica and environment
 _PAIRS_BY_DEFAULT = range(4, 9)  # environments; with three, a pair leaves one to train on
@@ -62,11 +61,8 @@ def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[st
     own += ["data.val_fraction=0.2", "data.test_id_fraction=0"]
     axes = Sweep.of([*own, *[f"eval.metric={protocol.metric}"] * bool(protocol.metric), *overrides]).axes
     seeds, held_outs = [int(str(parse(text).value())) for text in axes.pop("seed")], _held_outs(protocol)
-    if (count := methods * len(held_outs) * len(seeds) * protocol.count) > MOST_RUNS:
-        raise ConfigError(
-            f"This protocol has {count:,} runs, and the limit is {MOST_RUNS:,}. Name some environments with "
-            "protocol.held_out=[A,B], or lower protocol.settings."
-        )
+    fix = "Name some environments with protocol.held_out=[A,B], or lower protocol.settings."
+    check_run_count(methods * len(held_outs) * len(seeds) * protocol.count * len(Sweep(axes)), "This protocol", fix)
     if "data.test_sites" in axes:
         raise ConfigError(_OWN_SITES)
     for point, sites in product(Sweep(axes).points(), held_outs):
@@ -145,14 +141,6 @@ def _with(base: Job, seed: int, values: dict[str, Any]) -> Job:
         model = type(base.model)(**base.model.settings() | values, seed=seed, device=base.model.device)
     except SettingsError as error:
         raise ConfigError(f"In the search of {base.chosen['model']}: {error.explain('model.')}") from None
-    own = [f"model.{key}={_as_override(value)}" for key, value in values.items()]
+    own = [f"model.{key}={as_value(value)}" for key, value in values.items()]
     config = base.config.model_copy(update={"seed": seed, "model": base.config.model | values})
     return replace(base, overrides=[*base.overrides, *own, f"seed={seed}"], config=config, model=model)
-
-
-def _as_override(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_as_override(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_as_override, value))}]"
-    return value if isinstance(value, str) and value.isidentifier() else json.dumps(value)

@@ -34,6 +34,8 @@ def runs(store: str | Path | None = None) -> pd.DataFrame:
     described, scores = list[dict[str, Any]](), []
     for path in sorted(_folder(store).glob("[!.]*/scores/[!.]*/eval.json")):
         folder = RunFolder(path.parents[2], path.parent.name)
+        if not folder.is_whole():
+            raise OodError(f"A file in {folder.path} is missing or cut short. Run its command again, or delete it.")
         record, evaluation = folder.record(), folder.evaluation()
         settings = flatten({**record["config"], "eval": evaluation["config"]})
         names = {

@@ -1,7 +1,8 @@
-"""Run folders: the record of every finished run. ``docs/configuration.md`` gives the layout."""
+"""A run folder is the record of a finished run. ``docs/configuration.md`` gives its layout."""
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,23 +21,24 @@ from ood.evaluation import COLUMNS
 from ood.evaluation.evaluator import Arrays, Finding, Note
 from ood.harness.runs.identity import same_settings
 from ood.harness.runs.jobs import Job
+from ood.migrations.runs import sizes_of_whole_files
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 
 
 def by_setup(folder: Path, setup_id: str) -> list[Path]:
-    """The entries of a store's folder that belong to runs of one setup, on any data."""
-    return (
-        _listing(folder, folder.stat().st_mtime_ns, int(time.monotonic())).get(setup_id, []) if folder.is_dir() else []
-    )
+    """Return the entries of one of the store's folders that belong to runs of one setup, on any data."""
+    if not folder.is_dir():
+        return []
+    return _listing(folder, folder.stat().st_mtime_ns, int(time.monotonic())).get(setup_id, [])
 
 
 @lru_cache(maxsize=4)
 def _listing(folder: Path, modified: int, second: int) -> dict[str, list[Path]]:
-    """Read again when the folder changes, and each second, since some file systems keep no finer times."""
+    """List the folder again when it changes, and each second, since some file systems keep no finer times."""
     entries: dict[str, list[Path]] = {}
     for path in folder.iterdir():
         entries.setdefault(path.name.partition("-")[0], []).append(path)
@@ -45,69 +47,90 @@ def _listing(folder: Path, modified: int, second: int) -> dict[str, list[Path]]:
 
 @dataclass(frozen=True)
 class RunFolder:
-    """A fit, and one evaluator's scores of it. Each appears whole or not at all."""
+    """A run folder holds a fit, and one evaluator's scores of it. Each of the two is written whole or not at all."""
 
     path: Path
     score_id: str
 
     @classmethod
     def of(cls, job: Job) -> RunFolder:
-        """The job's folder. Without its data there is no checksum, and the newest such run stands for it.
+        """Return the job's folder.
 
-        A run on the official data then comes before any on a part of it.
+        Without the job's data its checksum is unknown. The newest run of the same setup then stands for the job, and
+        a run on the official data comes before any on a part of it.
         """
         runs = job.config.store / "runs"
         if job.source is not None:
             return cls(runs / job.run_id, job.score_id)
-        found = sorted(by_setup(runs, job.setup_id), key=lambda path: path.stat().st_mtime)
-        if len(found) > 1:
-            found.sort(key=lambda path: (path / "run.json").is_file() and cls(path, "").is_on_official_data())
-        return cls(found[-1] if found else runs / job.setup_id, job.score_id)
+        candidates = sorted(by_setup(runs, job.setup_id), key=lambda path: path.stat().st_mtime)
+        if len(candidates) > 1:
+            candidates.sort(key=lambda path: cls(path, "")._is_on_official_data())
+        return cls(candidates[-1] if candidates else runs / job.setup_id, job.score_id)
 
     @property
     def key(self) -> str:
+        """The key names the fit and its scores in MLflow and in a report's rows."""
         return f"{self.path.name}/{self.score_id}"
 
     @property
     def scores(self) -> Path:
+        """This folder holds what the evaluator found."""
         return self.path / "scores" / self.score_id
 
     def is_fitted(self, job: Job) -> bool:
-        if not ((self.path / "run.json").is_file() and (self.path / "model" / "model.json").is_file()):
+        """Return whether the job's fit is stored, with no file missing or cut short."""
+        if not (record := self._whole_fit()):
             return False
-        stored = self.record()["config"]
+        stored = record["config"]
         return same_settings(stored["data"], job.dataset) and same_settings(stored["model"], job.model)
 
     def is_finished(self, job: Job) -> bool:
-        if not (self.is_fitted(job) and all((self.scores / name).is_file() for name in ("eval.json", "metrics.csv"))):
+        """Return whether the job's fit and its scores are stored, with no file missing or cut short."""
+        if not (self.is_fitted(job) and (evaluation := self._whole_scores())):
             return False
-        return same_settings(self.evaluation()["config"], job.evaluator)
+        return same_settings(evaluation["config"], job.evaluator)
 
-    def is_on_official_data(self) -> bool:
-        return bool(self.record()["source_provenance"] == "real")
+    def is_whole(self) -> bool:
+        """Return whether no file of the fit or of the scores is missing or cut short."""
+        return bool(self._whole_fit() and self._whole_scores())
+
+    def _whole_fit(self) -> dict[str, Any] | None:
+        return _record_if_whole(self.path / "run.json", ["model/model.json", "curves.csv"])
+
+    def _whole_scores(self) -> dict[str, Any] | None:
+        return _record_if_whole(self.scores / "eval.json", ["metrics.csv"])
+
+    def _is_on_official_data(self) -> bool:
+        record = self._whole_fit()
+        return record is not None and record["source_provenance"] == "real"
 
     def record(self) -> dict[str, Any]:
+        """Return the content of ``run.json``."""
         return read_record(self.path / "run.json", RUN_FORMAT)
 
     def evaluation(self) -> dict[str, Any]:
+        """Return the content of ``eval.json``."""
         return read_record(self.scores / "eval.json", RUN_FORMAT)
 
     def metrics(self) -> pd.DataFrame:
+        """Return the scores, one to a row."""
         try:
             return read_csv(self.scores / "metrics.csv", numeric=["value"])[list(COLUMNS)]
         except (ValueError, KeyError) as error:
             raise OodError(f"{self.scores / 'metrics.csv'} is damaged. Delete it and run again.") from error
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
-        """What the evaluator stored under this name."""
+        """Return the arrays that the evaluator stored under this name."""
         return _read_arrays(self.scores / f"{name}.npz")
 
     def prediction(self, split: str) -> Prediction:
+        """Return the stored prediction of a split's rows."""
         return Prediction.of(_read_arrays(self.path / "predictions" / f"{split}.npz"))
 
     def write_fit(
         self, record: dict[str, Any], model: Model, benchmark: Benchmark, predictions: Mapping[str, Prediction]
     ) -> None:
+        """Store a fit in place of any earlier one and its scores."""
         import pandas as pd
 
         points = [(name, step, value) for name, curve in model.curves.items() for step, value in enumerate(curve, 1)]
@@ -124,9 +147,10 @@ class RunFolder:
                         **predictions[name].record(),
                     }
                     np.savez_compressed(folder / "predictions" / f"{name}.npz", **arrays)
-            write_record(folder / "run.json", RUN_FORMAT, record)
+            write_record(folder / "run.json", RUN_FORMAT, record | {"sizes": _file_sizes(folder)})
 
     def write_scores(self, job: Job, findings: Sequence[Finding]) -> None:
+        """Store what the job's evaluator found."""
         import pandas as pd
 
         # The attempt tells this scoring from an earlier one that force=true replaced.
@@ -139,15 +163,33 @@ class RunFolder:
                     arrays: dict[str, Any] = dict(finding.arrays)
                     np.savez_compressed(folder / f"{finding.name}.npz", **arrays)
             write_csv(pd.DataFrame(rows, columns=list(COLUMNS)), folder / "metrics.csv")
-            write_record(folder / "eval.json", RUN_FORMAT, record)
+            write_record(folder / "eval.json", RUN_FORMAT, record | {"sizes": _file_sizes(folder)})
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested mappings as one, with dotted keys."""
+    """Return nested mappings as one mapping with dotted keys."""
     flat = {}
     for key, value in tree.items():
         flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value})
     return flat
+
+
+def _file_sizes(folder: Path) -> dict[str, int]:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
+
+
+def _record_if_whole(path: Path, required: list[str]) -> dict[str, Any] | None:
+    """Return a folder's record, or None if it or a file that it lists is missing or has another size."""
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] > RUN_FORMAT:
+            read_record(path, RUN_FORMAT)  # this refuses it, so that a later release's run is not overwritten
+        sizes = record["sizes"] if record["format"] > 1 else sizes_of_whole_files(path.parent, required)
+        is_whole = all((path.parent / name).stat().st_size == size for name, size in sizes.items())
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+    return record if is_whole else None
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,0 +1,1 @@
+"""MLflow models of earlier releases name a loader in this package."""
