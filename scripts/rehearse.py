@@ -1,9 +1,10 @@
 """Rehearse a large data set on generated files of its official size and layout, and print what each stage took.
 
-Usage: python -m scripts.rehearse {molpcba,camelyon} [--share 0.1] [--scratch DIR]
+Usage: python -m scripts.rehearse {molpcba,camelyon} [--share 0.1] [--folder] [--scratch DIR]
 
 It reads the files into the cache, trains NGMM for 200 steps, kills that run, and resumes it for 200 more and the
-evaluation. Times are CPU times, so other work on the machine hardly counts. Camelyon17 needs 13 GB. Linux only.
+evaluation. Times are CPU times, so other work on the machine hardly counts. Camelyon17 is generated as Parquet and
+needs 24 GB; with --folder it is WILDS' folder, of links to a few patches, and needs 13 GB. Linux only.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,16 +28,23 @@ from ood.data.transfer import readable_size
 from ood.models.neural.ngmm import NGMM
 from ood.models.neural.objectives import Batch
 
+from .official_layouts import camelyon_metadata, write_camelyon_shards
 from .peak_memory import ROWS, generate
 
 ROOT = Path(__file__).resolve().parents[1]
 STEPS, _WARM_UP = 200, 20
-_PREPARE = """
-import sys
-from ood.harness.config.compose import Composer
-from ood.harness.runs.jobs import plan, prepare_data
-with Composer.open() as composer:
-    prepare_data([plan(composer, sys.argv[1:])])
+_TO_FIRST_STEP = """
+import os, sys, time
+import hydra, mlflow, pandas, torch, torch._dynamo
+from ood.cli.parser import main
+from ood.models.neural.ngmm import NGMM
+
+def stop(self, batch):
+    print(f"{time.process_time() - cpu:.1f} s of CPU, {time.monotonic() - clock:.1f} s by the clock", flush=True)
+    os._exit(0)
+
+NGMM.objective, cpu, clock = stop, time.process_time(), time.monotonic()
+main(sys.argv[1:])
 """
 
 
@@ -89,21 +98,30 @@ def size_of(folder: Path) -> str:
     return readable_size(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
 
 
+def write_shards(folder: Path, rows: int) -> None:
+    write_camelyon_shards(folder / "shards", camelyon_metadata(rows))
+
+
 def rehearse(data: str, scratch: Path) -> None:
     store, log = scratch / "store", scratch / "log"
-    where = [f"data={data}", "model=ngmm", "device=cpu", f"data_dir={scratch}", f"store={store}"]
+    places = [f"data_dir={scratch}", f"store={store}", *(["data.path=shards"] if (scratch / "shards").exists() else [])]
+    where = [f"data={data}", "model=ngmm", "device=cpu", *places]
+    read = [sys.executable, "run.py", "data", data, *places]
     run = [sys.executable, "run.py", *where, "model._target_=scripts.rehearse.Short", "model.epochs=2"]
     print("| stage | CPU time | peak memory |", "|---|---|---|", sep="\n")
-    first = stage("first read", [sys.executable, "-c", _PREPARE, *where], log)
-    stage("a later read, from the cache", [sys.executable, "-c", _PREPARE, *where], log)
+    first = stage("first read", read, log)
+    files = sum(path.is_file() for path in store.rglob("*"))
+    stage("a later read, from the cache", read, log)
     stage(f"start and {STEPS} steps, then SIGKILL", run, log, lambda: has_trained(store))
     last = stage(f"resume, {STEPS} steps, evaluation, MLflow", run, log)
     if "Resuming after epoch" not in log.read_text():
         sys.exit("error: the run did not resume.")
+    stage("a later command, to its first step", [sys.executable, "-c", _TO_FIRST_STEP, *where], log)
+    print(f"\nThe first read made {files} files. From imports to first step: {log.read_text().splitlines()[-1]}.")
     record = json.loads(next(store.glob("runs/*/run.json")).read_text())
     summary, epochs = record["summary"], 10
     epoch = summary["steps_per_epoch"] * summary["step_seconds"] + record["rows"]["val"] * summary["row_seconds"]
-    print(f"\nRows: {record['rows']}. The cache has {size_of(store / 'data')}, and the run {size_of(store / 'runs')}.")
+    print(f"Rows: {record['rows']}. The cache has {size_of(store / 'data')}, and the run {size_of(store / 'runs')}.")
     print(f"A step takes {1000 * summary['step_seconds']:.1f} ms, and an epoch would take {epoch / 60:.1f} minutes.")
     print(f"A run of {epochs} epochs would take {(epochs * epoch + last) / 60:.0f}, after {first / 60:.1f} of reading.")
 
@@ -112,11 +130,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", choices=["molpcba", "camelyon"])
     parser.add_argument("--share", type=float, default=1.0, help="of the official number of rows")
+    parser.add_argument("--folder", action="store_true", help="Camelyon17 as WILDS' folder")
     parser.add_argument("--scratch", type=Path)
     args = parser.parse_args()
     with TemporaryDirectory(dir=args.scratch) as scratch:
         with ProcessPoolExecutor(1) as pool:  # elsewhere, since each stage would inherit this process's peak
-            pool.submit(generate, args.data, Path(scratch), round(args.share * ROWS[args.data])).result()
+            write = write_shards if args.data == "camelyon" and not args.folder else partial(generate, args.data)
+            pool.submit(write, Path(scratch), round(args.share * ROWS[args.data])).result()
         rehearse(args.data, Path(scratch))
 
 

@@ -126,7 +126,7 @@ def test_an_archive_cannot_write_outside_the_cache(root):
 
 
 def test_an_unreadable_patch_is_refused_or_dropped_and_used_once_restored(root, tmp_path):
-    checksum = load(Camelyon(), tmp_path)[0].checksum
+    checksum = Camelyon().prepare(Locations(tmp_path / "other cache", tmp_path)).checksum
     file = next(root.glob("patches/*/*_x_3_y_32.png"))
     whole = file.read_bytes()
     file.write_bytes(whole[:500])
@@ -255,7 +255,7 @@ def test_the_raw_files_may_go_once_they_are_decoded(root, tmp_path):
 
 
 def test_the_main_command_downloads_resumes_trains_and_logs(ood, server):
-    write_camelyon_shards(server.root, camelyon_metadata(65), counts=(3, 2, 2))
+    write_camelyon_shards(server.root, camelyon_metadata(65))
     server.faults = [None, "break", None, 503]
     assert re.search(r"camelyon +10\.7 GB +huggingface.co/datasets/wltjr1007/\S+ +no\n", ood("data").out)
     result = ood("model=ngmm", "data=camelyon", "download=true", "model.epochs=1", "model.hidden=[2]")
@@ -264,7 +264,7 @@ def test_the_main_command_downloads_resumes_trains_and_logs(ood, server):
     (run,) = ood.logged()
     assert run.info.status == "FINISHED" and "test_ood/accuracy" in run.data.metrics
     assert "community copy" in run.data.tags["notes"] and "community copy" in result.out
-    assert not list(ood.store.rglob("*.png"))
+    assert sum(path.is_file() for path in (ood.store / "data").rglob("*")) < 100
     listing = ood("data").out
     assert "a subset, decoded" in listing and "camelyon: You may delete the download" in listing
     shutil.rmtree(ood.store / "data" / "hub")
