@@ -4,7 +4,7 @@ Usage: python -m scripts.rehearse {molpcba,camelyon} [--share 0.1] [--folder] [-
 
 It reads the files into the cache, trains NGMM for 200 steps, kills that run, and resumes it for 200 more and the
 evaluation. Times are CPU times, so other work on the machine hardly counts. Camelyon17 is generated as Parquet and
-needs 24 GB; with --folder it is WILDS' folder, of links to a few patches, and needs 13 GB. Linux only.
+needs 25 GB; with --folder it is WILDS' folder, of links to a few patches, and needs 13 GB. Linux only.
 """
 
 from __future__ import annotations

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ood._moved import stored_name
 from ood.core import Component
 from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
+from ood.migrations.names import stored_name
 from ood.reports.report import Results
 from ood.reports.tables import setting_text
 from ood.reports.verdicts.rule import FEWEST_SEEDS as FEWEST_SEEDS
