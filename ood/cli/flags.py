@@ -13,6 +13,7 @@ _VERBS = {
     "validate": "report how a model that you already have does at each site",
     "predict": "score new rows with the model that compare saved",
     "protocol": "run DomainBed's protocol: each environment held out in turn, with a random search",
+    "data": "list the data sets, or fetch and decode the named ones",
     "benchmark": "run the site ensemble and its peers on public tables",
     "leaderboard": "run every other method on every real data set at hand",
     "redraw": "draw every figure, table and verdict in results/ from its rows",

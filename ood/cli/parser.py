@@ -57,6 +57,11 @@ def _dispatch(words: list[str]) -> int:
             os.environ["COMP_LINE"] = re.sub(rf" ({'|'.join(verbs)})(?= )", "", os.getenv("COMP_LINE", ""), count=1)
             composer.complete(arguments["overrides"])
             return 0
+        if verb == "data":
+            from ood.harness.datasets import data_command
+
+            names = [word for word in arguments["overrides"] if "=" not in word]
+            return data_command(composer, names, [word for word in arguments["overrides"] if word not in names])
         command = Command(composer, arguments["overrides"], arguments["multirun"] or verb == "protocol")
         if arguments["info"]:
             return command.show_info(arguments["info"])
