@@ -59,6 +59,7 @@ coverage: setup ## Simulate how often every interval and test is right, for docs
 	$(BIN)/python -m scripts.coverage $(ARGS)
 
 test-gpu: setup ## On a GPU: test that CUDA agrees with the CPU, then measure it for docs/speed.md
+	$(BIN)/python run.py doctor device=cuda
 	$(BIN)/python -m pytest -m '' -k cuda $(ARGS)
 	OOD_CUDA_GRAPHS=1 $(BIN)/python -m pytest -m '' -k cuda $(ARGS)
 	$(BIN)/python -m scripts.bench gpu

@@ -34,7 +34,7 @@ def scikit_learn(y: np.ndarray, prediction: np.ndarray) -> float:
 
 
 def plain_ksg(y: np.ndarray, prediction: np.ndarray, environment: np.ndarray, k: int = 5) -> float:
-    """Frenzel and Pompe's formula with a KD-tree for each space. Classes lie too far apart to be neighbours."""
+    """Apply Frenzel and Pompe's formula with a KD-tree for each space. Classes lie too far apart to be neighbours."""
     a, z, b = (v / v.std() if v.dtype.kind == "f" else 1000.0 * v for v in (y, prediction, environment))
     joint = np.column_stack([a, b, z])
     radius = cKDTree(joint).query(joint, k + 1, p=np.inf)[0][:, k] * (1 - 1e-9)
@@ -47,7 +47,7 @@ def plain_ksg(y: np.ndarray, prediction: np.ndarray, environment: np.ndarray, k:
 
 
 def measure(estimator: Estimator, case: known.Case, rows: int, repeats: int) -> tuple[float, float]:
-    """The RMSE, and the median seconds."""
+    """Return the RMSE, and the median seconds."""
     errors, seconds = [], []
     for seed in range(repeats):
         sample, started = case.draw(np.random.default_rng(seed), rows), time.perf_counter()
@@ -76,8 +76,8 @@ def speed() -> None:
     for name, (case, baseline) in TIMED.items():
         repeats = 3 if baseline is plain_ksg else 10
         (their_error, theirs), (error, seconds) = (measure(f, case, 200_000, repeats) for f in (baseline, ours))
-        times = f"{theirs:.2f} | {seconds:.3f} | {theirs / seconds:.1f}×"
-        print(f"| {name} | {baseline.__name__} | {times} | {their_error:.4f} | {error:.4f} |", flush=True)
+        speeds = f"{theirs:.2f} | {seconds:.3f} | {theirs / seconds:.1f}×"
+        print(f"| {name} | {baseline.__name__} | {speeds} | {their_error:.4f} | {error:.4f} |", flush=True)
 
 
 def _peak_megabytes(name: str) -> float:

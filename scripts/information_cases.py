@@ -51,7 +51,7 @@ def binary(tied: bool) -> Case:
 
 
 def capped(tied: bool) -> Case:
-    """A price in dollars, of which an eighth sits at the cap."""
+    """Return a price in dollars, of which an eighth sits at the cap."""
     cap, means = 1.4, (_LEVELS if tied else _FINE)[:, None]
     below = cap - (np.arange(2000) + 0.5) * _STEP
     masses = np.hstack([norm.pdf(below, means, 0.7) * _STEP, norm.sf(cap, means, 0.7)])
@@ -64,7 +64,7 @@ def capped(tied: bool) -> Case:
 
 
 def conditional(labels: bool, tied: bool, environments: int, effect: float) -> Case:
-    """Each environment adds its own shift, of standard deviation ``effect``, to the mean or the logit.
+    """Return a case in which each environment shifts the mean or the logit, with standard deviation ``effect``.
 
     Without an effect the environment follows the prediction, so that y and e are dependent until it is given.
     """
@@ -85,17 +85,17 @@ def conditional(labels: bool, tied: bool, environments: int, effect: float) -> C
 
 
 def cases() -> dict[str, Case]:
-    """The cases that the estimators' stated accuracy covers."""
-    found = {f"Gaussians, correlation {rho}": gaussians(rho) for rho in (0.0, 0.8, 0.99)}
-    found["a Gaussian mixture and its label"] = mixture_and_label()
+    """Return the cases that the estimators' stated accuracy covers."""
+    by_name = {f"Gaussians, correlation {rho}": gaussians(rho) for rho in (0.0, 0.8, 0.99)}
+    by_name["a Gaussian mixture and its label"] = mixture_and_label()
     for tied, prediction in ((True, "tied"), (False, "continuous")):
-        found[f"binary label, {prediction} prediction"] = binary(tied)
-        found[f"capped target, {prediction} prediction"] = capped(tied)
-    return found | conditional_cases({False: (0.0, 0.47), True: (0.0, 1.1)})
+        by_name[f"binary label, {prediction} prediction"] = binary(tied)
+        by_name[f"capped target, {prediction} prediction"] = capped(tied)
+    return by_name | conditional_cases({False: (0.0, 0.47), True: (0.0, 1.1)})
 
 
 def conditional_cases(effects: dict[bool, tuple[float, ...]]) -> dict[str, Case]:
-    """``effects`` are those for a continuous target (False) and for a binary one (True)."""
+    """Return the cases of sufficiency. ``effects`` has those of a continuous (False) and a binary target (True)."""
     return {
         f"sufficiency, {'binary' if labels else 'continuous'} target, {'tied' if tied else 'continuous'} prediction, "
         f"{environments} environments, effect {effect}": conditional(labels, tied, environments, effect)

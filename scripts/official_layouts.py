@@ -44,7 +44,7 @@ _PATCHES = 16  # distinct images per label; the files are links to them
 
 
 def molecule(scaffold: int, active: bool) -> str:
-    """A SMILES of about 25 atoms. The active ones carry an amine; scaffold 0 has no ring, and no bond."""
+    """Return a SMILES of about 25 atoms. The active ones carry an amine; scaffold 0 has no ring, and no bond."""
     if scaffold == 0:
         return "N" if active else "O"
     linker, ring = divmod(scaffold % _RINGS, 8)

@@ -15,7 +15,7 @@ ROWS = (1, 2, 20, 1_000, 20_000)
 
 
 def dense_reference(eta: np.ndarray, y: np.ndarray, sigma: float, family: str) -> float:
-    """One group's log-likelihood by the trapezoid rule, over all of the integrand above e⁻⁵⁰ of its peak."""
+    """Return one group's log-likelihood by the trapezoid rule, over all of the integrand above e⁻⁵⁰ of its peak."""
     base = special.gammaln(y + 1).sum() if family == "poisson" else 0.0
 
     def log_integrand(gamma: float) -> float:
@@ -34,7 +34,7 @@ def dense_reference(eta: np.ndarray, y: np.ndarray, sigma: float, family: str) -
 
 
 def draw(rng: np.random.Generator, rows: int, sigma: float, family: str) -> tuple[np.ndarray, np.ndarray]:
-    """One group from the model, with standard normal fixed parts."""
+    """Return one group from the model, with standard normal fixed parts."""
     eta = rng.normal(size=rows)
     shifted = eta + np.clip(sigma * rng.normal(), -12, 12)
     y = rng.poisson(np.exp(shifted)) if family == "poisson" else rng.random(rows) < special.expit(shifted)

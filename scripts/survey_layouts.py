@@ -63,7 +63,7 @@ def write_acs(folder: Path, states: Sequence[str] = ("al", "ct", "tx", "pr"), ro
 
 
 def write_brfss(folder: Path, rows: int = 200, extra: Sequence[str] = ()) -> None:
-    """The later years have the later names. ``extra`` adds columns that no task reads."""
+    """Write BRFSS files, the later years with the later names. ``extra`` adds columns that no task reads."""
     for index, year in enumerate(brfss.YEARS):
         rng, table = np.random.default_rng(year), {}
         for ours, (names, unknown) in (brfss.COLUMNS | {name: (name, ()) for name in extra}).items():
@@ -73,7 +73,7 @@ def write_brfss(folder: Path, rows: int = 200, extra: Sequence[str] = ()) -> Non
                 "SEX": [1, 2],
                 "DRNK_PER_WEEK": [0, 700],
             }
-            blank = [np.nan] * (ours != "SEX")
+            blank = [] if ours == "SEX" else [np.nan]
             values = rng.choice(codes.get(ours, [1, 2, 3, 4]) * 8 + [*unknown, *blank], rows)
             table[names.split()[min(index, len(names.split()) - 1)]] = values
         table["IYEAR"] = np.full(rows, str(year))
@@ -88,7 +88,7 @@ def _zip(path: Path, member: str, content: str | bytes) -> Path:
 
 
 def _transport(table: dict[str, np.ndarray]) -> bytes:
-    """A SAS transport file (version 5) of text and of whole numbers from 0 up, eight bytes each."""
+    """Return a SAS transport file (version 5) of text and of whole numbers from 0 up, eight bytes each."""
 
     def header(kind: str, digits: str = "0" * 30) -> bytes:
         return f"HEADER RECORD*******{kind:<8}HEADER RECORD!!!!!!!{digits}  ".encode()

@@ -12,15 +12,16 @@ from ood.core.files import atomic_file
 if TYPE_CHECKING:
     import pandas as pd
 
+_FORMULA_STARTS = tuple("=+-@\t\r")
 _NUMBER = re.compile(r"[+-][$€£¥]? ?[.,]?\d[\d.,'\u2019 \u00a0\u202f]*([eE][+-]?\d+)? ?[%$€£¥]?|-{1,3}|\+")
 
 
 def write_csv(table: pd.DataFrame, path: Path, read_back: bool = True) -> None:
     """Write a table atomically, with an apostrophe before any text that a spreadsheet would run as a formula.
 
-    For ``read_csv``, which takes one off, a text that begins with an apostrophe gets one too.
+    ``read_csv`` takes one apostrophe off, so with ``read_back`` a text that already begins with one gets another.
     """
-    risky = tuple("=+-@\t\r" + "'" * read_back)
+    risky = (*_FORMULA_STARTS, "'") if read_back else _FORMULA_STARTS
 
     def guard(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(risky) and not _NUMBER.fullmatch(cell) else cell

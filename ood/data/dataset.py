@@ -62,7 +62,7 @@ class Dataset(Component):
 
     @abstractmethod
     def describe(self) -> DataInfo:
-        """The task and the kind of inputs, without downloading anything."""
+        """Return the task and the kind of inputs, without downloading anything."""
 
     def origins(self) -> list[Origin]:
         """Return where the raw files come from, with an entry for each part that is downloaded apart."""
@@ -93,7 +93,7 @@ class HeldOutRows(Dataset):
         return self
 
     def divide(self, rows: Split, rng: np.random.Generator) -> dict[str, Split]:
-        """``train``, and each of ``val`` and ``test_id`` whose fraction is above zero."""
+        """Split the rows into ``train``, and into ``val`` and ``test_id`` where their fractions are above zero."""
         ends = np.cumsum([round(len(rows) * share) for share in (self.test_id_fraction, self.val_fraction)])
         test_id, val, train = np.split(rng.permutation(len(rows)), ends)
         parts = {"train": (train, 1.0), "val": (val, self.val_fraction), "test_id": (test_id, self.test_id_fraction)}
@@ -101,7 +101,7 @@ class HeldOutRows(Dataset):
 
 
 class HeldOutSites(HeldOutRows):
-    """And ``test_ood`` from whole sites: those in ``test_sites``, or else a share of all that the seed picks."""
+    """A data set whose ``test_ood`` is whole sites: those in ``test_sites``, or else a share that the seed picks."""
 
     test_sites: tuple[str, ...] = ()
 
@@ -114,7 +114,7 @@ class HeldOutSites(HeldOutRows):
         self._as_numbers = tuple(each for each in np.ravel(np.array(given, object)) if type(each) in (int, float))
 
     def held_out_sites(self, sites: Sequence[str], share: float, rng: np.random.Generator) -> list[int]:
-        """Their positions in ``sites``."""
+        """Return the positions in ``sites`` of those that are held out."""
         for number in self._as_numbers:
             if len(alike := [site for site in sites if number in _numbers_of(site)]) > 1:
                 raise ConfigError(
@@ -124,13 +124,13 @@ class HeldOutSites(HeldOutRows):
         return held_out_sites(sites, self.test_sites, share, rng)
 
     def hold_out(self, rows: Split, sites: Sequence[int], seed: int) -> dict[str, Split]:
-        """The rows of these sites as ``test_ood``, and the others divided."""
+        """Return the rows of these sites as ``test_ood``, and those of the other sites as the other splits."""
         held = np.isin(rows.environment, sites)
         return {**self.divide(rows[~held], stream(seed, "split", 1)), "test_ood": rows[held]}
 
 
 def _numbers_of(name: str) -> list[float]:
-    """What YAML may make of a name without quotes: 1_2, 012 and 1.10 are numbers to it."""
+    """Return the numbers that YAML may make of a name without quotes, such as 1_2, 012 or 1.10."""
     try:
         return [float(name), *([int(name, 8)] if re.fullmatch("0[0-7]+", name) else [])]
     except ValueError:
@@ -138,7 +138,7 @@ def _numbers_of(name: str) -> list[float]:
 
 
 def held_out_sites(sites: Sequence[str], named: Sequence[str], share: float, rng: np.random.Generator) -> list[int]:
-    """The positions of the ``named`` sites, or else of a random share of all."""
+    """Return the positions of the ``named`` sites, or else of a random share of all."""
     if not named:
         return list(rng.permutation(len(sites))[: min(max(round(share * len(sites)), 1), len(sites) - 1)])
     known = {label(site): position for position, site in enumerate(sites)}
@@ -151,13 +151,13 @@ def held_out_sites(sites: Sequence[str], named: Sequence[str], share: float, rng
 
 
 def check_held_out(**fractions: float) -> None:
-    """For a validator: refuse shares of held-out rows that leave none for training."""
+    """Raise a validator's ``ValueError`` for shares of held-out rows that leave none for training."""
     if sum(fractions.values()) >= 1:
         raise ValueError(f"{' and '.join(fractions)} leave no training rows. Keep their sum below 1.")
 
 
 def digest(*arrays: np.ndarray) -> str:
-    """The SHA-256 of the arrays' values."""
+    """Return the SHA-256 of the arrays' values."""
     total = hashlib.sha256()
     for array in arrays:
         total.update(np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("<")).data)

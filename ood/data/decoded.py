@@ -1,4 +1,4 @@
-"""What the data sets of images and molecules share: inputs decoded into the cache, and an index of their rows."""
+"""Data sets of images and molecules have their inputs decoded into the cache, beside an index of their rows."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Decoded(Dataset):
     max_rows: PositiveInt | None = None
 
     def split(self, rows: Split, official: dict[str, np.ndarray], seed: int) -> dict[str, Split]:
-        """The named splits. By default they are the official ones that have rows."""
+        """Return the named splits. By default they are the official ones that have rows."""
         return {name: rows[mask] for name, mask in official.items() if mask.any()}
 
     def build(self, source: Source, seed: int) -> Benchmark:
@@ -90,15 +90,15 @@ class Decoded(Dataset):
         )
         splits = self.split(rows, {name: index.array(name) for name in facts["parts"]}, seed)
         reduced = facts["sampled"] and source.provenance == "real"
-        own = {name: _with_own_names(split) for name, split in splits.items()}
-        return Benchmark(own, "subset" if reduced else source.provenance)
+        splits = {name: _without_absent_environments(split) for name, split in splits.items()}
+        return Benchmark(splits, "subset" if reduced else source.provenance)
 
     def decoding_settings(self) -> dict[str, Any]:
         """Return the settings that decide which rows are decoded and how, without the path of the files."""
         return self.model_dump(mode="json", exclude={"path", *_SPLIT_SETTINGS}, exclude_defaults=True)
 
     def sample(self, rows: int) -> np.ndarray:
-        """The positions to keep, in order. They are the same for every seed, so that all runs share one cache."""
+        """Return the positions to keep, in order. No seed changes them, so that all runs share one cache."""
         return np.sort(stream(0, "data").permutation(rows)[: self.max_rows])
 
 
@@ -121,7 +121,7 @@ class UserFiles(Format, Decoded):
         return {} if self.task == "binary" else {"positive": "data.task is not binary"}
 
     def declared_task(self) -> Task:
-        """The task before the file is read, when the number of classes is not yet known."""
+        """Return the task before the file is read, when the number of classes is not yet known."""
         return Task(self.task, 3)
 
     def options(self) -> Keys:
@@ -131,7 +131,7 @@ class UserFiles(Format, Decoded):
         return Keys(target=self.target_column, task=self.task, positive=positive, **reading)
 
     def read(self, files: Sequence[Path], **columns: str) -> tuple[pd.DataFrame, Task, list[str]]:
-        """``labelled`` rows of the files. ``columns`` names the others that are needed, under their config keys."""
+        """Return what ``labelled`` does for the files. ``columns`` names the other needed columns, by config key."""
         options = self.options()
         columns["target"] = self.target_column
         cells = Cells(files, list(columns.values()), options)
@@ -145,9 +145,10 @@ class UserFiles(Format, Decoded):
 
 
 def labelled(cells: Cells, keys: Mapping[str, str], options: Options) -> tuple[pd.DataFrame, Task, list[str]]:
-    """The rows with a label, and with a site if ``keys`` has an ``environment``; the task; and what to tell the user.
+    """Return the usable rows, the task, and the notes for the user.
 
-    The columns are the roles of ``keys``, as text but for the target. The index holds the rows' positions in ``cells``.
+    A row is usable if it has a label, and a site where ``keys`` has an ``environment``. The columns are the roles of
+    ``keys``, and all but the target are text. The index holds the rows' positions in ``cells``.
     """
     import pandas as pd
 
@@ -183,7 +184,7 @@ def save_graphs(folder: Path, graphs: Graphs) -> str:
 
 
 def drop_invalid(table: pd.DataFrame, problems: Mapping[int, str], share: float, what: str) -> tuple[np.ndarray, str]:
-    """The positions of the rows without a problem, and the note on the others, if at most ``share`` have one."""
+    """Return the positions of the rows without a problem, and a note on the others. Stop if over ``share`` have one."""
     return valid_rows(len(table), placed(table, problems), share, what)
 
 
@@ -208,7 +209,7 @@ def valid_rows(count: int, problems: Mapping[int, str], share: float, what: str)
     return np.delete(np.arange(count), list(problems)), dropped(len(problems), count, what)
 
 
-def _with_own_names(split: Split) -> Split:
-    """The split, naming only its own environments: a whole data set can have 100,000."""
+def _without_absent_environments(split: Split) -> Split:
+    """Return the split with the names of only those environments that it has, since a data set can have 100,000."""
     environment = split.environment_index()
     return Split(split.inputs, split.target, environment, split.task, tuple(split.environments()))

@@ -36,7 +36,7 @@ class _LinearConfounding(Dataset):
 
     @abstractmethod
     def _observed(self) -> int:
-        """How many of the proxies are inputs."""
+        """Return how many of the proxies are inputs."""
 
     def describe(self) -> DataInfo:
         return DataInfo(Task("regression"), no_environments="" if self.environments > 1 else "data.environments is 1")
@@ -61,13 +61,13 @@ class _LinearConfounding(Dataset):
         proxies = rng.normal(hidden, self.noise)
         target = rng.normal(proxies[:, 0] + hidden @ self.effects, self.noise)
         bayes = self._posterior(proxies, means, spreads)
-        own = (np.arange(len(target)), environment)
-        truth = Truth(Gaussian(bayes.means[own], bayes.variances[own]), bayes, hidden)
+        true_component = (np.arange(len(target)), environment)
+        truth = Truth(Gaussian(bayes.means[true_component], bayes.variances[true_component]), bayes, hidden)
         names = tuple(f"{label}_{index}" for index in range(self.environments))
         return Split(proxies[:, : self._observed()], target, environment, Task("regression"), names, truth)
 
     def _posterior(self, proxies: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> GaussianMixture:
-        """p(y | x) with one component p(y | x, e) per environment."""
+        """Return p(y | x) with one component p(y | x, e) per environment."""
         seen = np.arange(len(self.effects)) < self._observed()
         total, gap = spreads**2 + self.noise**2, proxies[:, None] - means
         gain, effects = seen * spreads**2 / total, np.array(self.effects)

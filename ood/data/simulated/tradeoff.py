@@ -52,7 +52,7 @@ class Tradeoff(Dataset):
         return Benchmark(splits, "synthetic")
 
     def bayes_risk(self) -> float:
-        """The least environment-average risk of any predictor p(y | x): Eq 40, or Eq 45 if misspecified."""
+        """Return the least environment-average risk of any predictor p(y | x): Eq 40, or Eq 45 if misspecified."""
         z = np.linspace(-10, 10, 4001)
         weights = np.exp(-(z**2) / 2)
         effect = self._effect(z * np.hypot(self.sigma_e, self.sigma_c))
@@ -60,12 +60,14 @@ class Tradeoff(Dataset):
         return float(weights @ risks / weights.sum())
 
     def _posterior_variance(self) -> float:
-        """Var(e | c, s), the V_α of Eq 40."""
+        """Return Var(e | c, s), the V_α of Eq 40."""
         return 1 / (self.sigma_e**-2 + self.sigma_c**-2 + (self.alpha / self.sigma_u) ** 2)
 
     def _effect(self, c: np.ndarray) -> np.ndarray:
-        """The coefficient of e in the target (Eq 36 or Eq 41)."""
-        return self.alpha + self.misspecified * (1 - self.alpha) * c
+        """Return the coefficient of e in the target (Eq 36 or Eq 41)."""
+        if self.misspecified:
+            return self.alpha + (1 - self.alpha) * c
+        return np.full_like(c, self.alpha)
 
     def _draw(self, levels: np.ndarray, label: str, rows: int, rng: np.random.Generator) -> Split:
         environment = np.repeat(np.arange(len(levels)), rows)

@@ -12,7 +12,7 @@ from ood.core.progress import progress
 from ood.data.dataset import Origin
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.census import STATES, birthplace_group, occupation_group
-from ood.data.tableshift.columns import Rows
+from ood.data.tableshift.columns import TaskRows
 from ood.data.tableshift.files import Table, read_survey
 
 FOLDER = "acs_pums/2018/1-Year"
@@ -42,30 +42,31 @@ def _kinds(task: str) -> str:
 
 
 def find(locations: Locations, task: str) -> list[Path]:
-    """Each state's person file, and for Foodstamps its housing file next. ``data_dir`` may hold some states only."""
+    """Return each state's person file, and for Foodstamps then its housing file. ``data_dir`` may lack some states."""
     kinds = _kinds(task)
     remotes = {state: [_remote(kind, state) for kind in kinds] for state in STATES}
-    own = [state for state, files in remotes.items() if locations.in_data_dir(files[0])]
+    states_at_hand = [state for state, files in remotes.items() if locations.in_data_dir(files[0])]
     try:
-        wanted = [remote for state in own or STATES for remote in remotes[state]]
+        wanted = [remote for state in states_at_hand or STATES for remote in remotes[state]]
         return locations.only_when_named().obtain("The 2018 ACS", wanted)
     except MissingDataError as error:
-        if own:
+        if states_at_hand:
             raise
         files = " and ".join(f"csv_{kind}XX.zip" for kind in kinds)
-        raise MissingDataError(
+        message = (
             f"{str(error).splitlines()[0]}\nTo get it:\n  download {files} for the 50 states and pr (under 1 GB) "
             f"from {_URL}/ into {(locations.data_dir or Path('DIR')) / FOLDER}"
-            + "\n  then pass data_dir=DIR, or set OOD_DATA_DIR=DIR."
-            * (locations.data_dir is None)
-        ) from None
+        )
+        if locations.data_dir is None:
+            message += "\n  then pass data_dir=DIR, or set OOD_DATA_DIR=DIR."
+        raise MissingDataError(message) from None
 
 
-def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:
+def read(paths: Sequence[Path], task: str, stand_in: bool) -> TaskRows:
     if task == "foodstamps" and stand_in:
         raise DataError("Foodstamps needs a person file and a housing file, so it takes no data.stand_in.")
     step = 2 if task == "foodstamps" else 1
-    return Rows.joined([_state(paths[i : i + step], task) for i in progress(range(0, len(paths), step), "states")])
+    return TaskRows.joined([_state(paths[i : i + step], task) for i in progress(range(0, len(paths), step), "states")])
 
 
 def _remote(kind: str, state: str) -> Remote:
@@ -73,7 +74,7 @@ def _remote(kind: str, state: str) -> Remote:
     return Remote(f"{FOLDER}/{name}", f"{_URL}/{name}", None, 12_000_000, also=(unpacked, f"{unpacked}.gz"))
 
 
-def _state(paths: Sequence[Path], task: str) -> Rows:
+def _state(paths: Sequence[Path], task: str) -> TaskRows:
     names = [name for name in FEATURES[task] + _ALSO_READ[task] if name not in _HOUSEHOLD]
     people = read_survey(paths[0], "psam_p*.csv", names)
     raw = {name: people.numbers(name) for name in names if name != "SERIALNO"}
@@ -92,19 +93,18 @@ def _state(paths: Sequence[Path], task: str) -> Rows:
     numbers = {name: columns.pop(name) for name in _NUMBERS if name in columns}
     numbers["ACS_YEAR"] = np.full(len(domain), 2018)
     flags = {name: columns.pop(name) == 1 for name in _FLAGS}
-    return Rows.of({"number": numbers, "plain": flags, "level": columns}, target[keep], domain)
+    return TaskRows.of({"number": numbers, "plain": flags, "level": columns}, target[keep], domain)
 
 
 def _households(people: Table, path: Path) -> dict[str, np.ndarray]:
-    """The household's columns, for each person."""
+    """Return the household's columns, for each person."""
     import pandas as pd
 
     homes = read_survey(path, "psam_h*.csv", ["SERIALNO", *_HOUSEHOLD])
-    serials, own = pd.Index(homes.text("SERIALNO")), people.text("SERIALNO")
+    serials, household_of_person = pd.Index(homes.text("SERIALNO")), people.text("SERIALNO")
     if not serials.is_unique:
         raise DataError(f"{path} lists a household twice. Restore the official file.")
-    if ((home := serials.get_indexer(own)) < 0).any():
-        raise DataError(
-            f"{path} lacks household {own[home.argmin()].upper()} of {people.path}. Use files of one state and year."
-        )
+    if ((home := serials.get_indexer(household_of_person)) < 0).any():
+        serial = household_of_person[home.argmin()].upper()
+        raise DataError(f"{path} lacks household {serial} of {people.path}. Use files of one state and year.")
     return {name: homes.numbers(name)[home] for name in _HOUSEHOLD}

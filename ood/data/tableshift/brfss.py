@@ -11,7 +11,7 @@ from ood.core import DataError
 from ood.core.progress import progress
 from ood.data.dataset import Origin
 from ood.data.download import Locations, Remote
-from ood.data.tableshift.columns import Rows
+from ood.data.tableshift.columns import TaskRows
 from ood.data.tableshift.files import opened, read_survey
 
 YEARS = (2015, 2017, 2019, 2021)
@@ -73,22 +73,22 @@ def _remotes() -> list[Remote]:
 
 
 def find(locations: Locations, task: str) -> list[Path]:
-    """Each year's file. ``data_dir`` may hold some years only."""
+    """Return each year's file. ``data_dir`` may hold some years only."""
     remotes = _remotes()
     return locations.only_when_named().obtain("BRFSS", list(filter(locations.in_data_dir, remotes)) or remotes)
 
 
-def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:
-    return Rows.joined([_year(path, stand_in) for path in progress(paths, "years")])
+def read(paths: Sequence[Path], task: str, stand_in: bool) -> TaskRows:
+    return TaskRows.joined([_year(path, stand_in) for path in progress(paths, "years")])
 
 
-def _year(path: Path, stand_in: bool) -> Rows:
-    found = _columns(path, [name for names, _ in COLUMNS.values() for name in names.split()])
+def _year(path: Path, stand_in: bool) -> TaskRows:
+    answers = _columns(path, [name for names, _ in COLUMNS.values() for name in names.split()])
     raw = {
-        ours: np.where(np.isin(found[name], unknown), np.nan, found[name])
+        ours: np.where(np.isin(answers[name], unknown), np.nan, answers[name])
         for ours, (names, unknown) in COLUMNS.items()
         for name in names.split()
-        if name in found
+        if name in answers
     }
     absent = [name for name in COLUMNS if name not in raw]
     if needed := [name for name in absent if not stand_in or name not in LEVELS]:
@@ -98,7 +98,7 @@ def _year(path: Path, stand_in: bool) -> Rows:
     if (check := raw.get("CHOL_CHK_PAST_5_YEARS")) is not None:
         check[(raw["IYEAR"] == 2015) & (check <= 4)] += 1
     keep = ~np.isnan([raw[name] for name in ESSENTIAL | NUMBERS]).any(axis=0) & (raw["PRACE1"] <= 6)
-    rows = Rows.of(
+    rows = TaskRows.of(
         {
             "number": {name: raw[name][keep] for name in NUMBERS},
             "plain": {"IYEAR": raw["IYEAR"][keep], "SEX": raw["SEX"][keep] == 2},
@@ -107,12 +107,13 @@ def _year(path: Path, stand_in: bool) -> Rows:
         raw["DIABETES"][keep] == 1,
         raw["PRACE1"][keep],
     )
-    rows.notes += [f"The stand-in lacks {len(absent)} of the 25 features: {', '.join(absent)}."] * bool(absent)
+    if absent:
+        rows.notes.append(f"The stand-in lacks {len(absent)} of the 25 features: {', '.join(absent)}.")
     return rows
 
 
 def _columns(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """Those of the columns that a SAS transport file or a CSV file has."""
+    """Return each named column that a SAS transport file or a CSV file has."""
     import pandas as pd
 
     with opened(path, "llcp*") as file:

@@ -27,12 +27,12 @@ _REFILED = {
 
 
 def occupation_group(codes: np.ndarray) -> np.ndarray:
-    """The first code of each OCCP's group."""
+    """Return the first code of each OCCP's group."""
     return np.where(np.isin(codes, _LONE_OCCUPATIONS), codes, _floor(codes, _OCCUPATIONS + _MORE_OCCUPATIONS))
 
 
 def birthplace_group(codes: np.ndarray) -> np.ndarray:
-    """A state's own POBP, or one code for its region."""
+    """Return a state's own POBP, or one code for its region."""
     groups = np.where(codes < _TERRITORIES, codes, _floor(codes, _REGIONS))
     for group, countries in _REFILED.items():
         groups[np.isin(codes, countries)] = group

@@ -13,7 +13,7 @@ Kind = Literal["number", "plain", "level"]
 
 
 @dataclass
-class Rows:
+class TaskRows:
     """One float32 per row and raw column. A level is any code that is not NaN."""
 
     values: np.ndarray
@@ -24,14 +24,14 @@ class Rows:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, columns: dict[Kind, dict[str, np.ndarray]], target: np.ndarray, domain: np.ndarray) -> Rows:
+    def of(cls, columns: dict[Kind, dict[str, np.ndarray]], target: np.ndarray, domain: np.ndarray) -> TaskRows:
         named = [(name, kind, values) for kind, group in columns.items() for name, values in group.items()]
         names, kinds, arrays = zip(*named, strict=True)
         table = np.column_stack([np.asarray(array, np.float32) for array in arrays])
         return cls(table, list(names), list(kinds), np.asarray(target, np.int8), np.asarray(domain, np.int16))
 
     @classmethod
-    def joined(cls, parts: Sequence[Rows]) -> Rows:
+    def joined(cls, parts: Sequence[TaskRows]) -> TaskRows:
         values, target, domain = (
             np.concatenate([vars(p)[name] for p in parts]) for name in ("values", "target", "domain")
         )
@@ -42,7 +42,7 @@ class Rows:
 def encode(
     values: np.ndarray, kinds: Sequence[Kind], splits: dict[str, np.ndarray], rarest_level: float
 ) -> dict[str, np.ndarray]:
-    """Each split's float32 features. Scales and rare levels come from ``train``, the list of levels from all rows."""
+    """Return each split's float32 features. ``train`` decides the scales and the rare levels; all rows, the levels."""
     if set(kinds) == {"plain"}:
         return {name: values[rows] for name, rows in splits.items()}
     train, width, columns = splits["train"], 0, []

@@ -1,4 +1,4 @@
-"""``data=tableshift``."""
+"""``data=tableshift`` gives five binary tasks of TableShift (Gardner, Popović and Schmidt, 2023)."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ood.data.dataset import Dataset, Origin, Source, digest
 from ood.data.download import Locations
 from ood.data.receipts import Receipt
 from ood.data.tableshift import acs, brfss, exported, readmission
-from ood.data.tableshift.columns import Rows, encode
+from ood.data.tableshift.columns import TaskRows, encode
 from ood.data.tableshift.tasks import SPECS, SPLITS, Spec, TaskName
 
 _BUILDERS: dict[str, Any] = {"readmission": readmission, "diabetes": brfss, **dict.fromkeys(acs.FEATURES, acs)}
@@ -115,7 +115,7 @@ class TableShift(Dataset):
             "checksum": digest(rows.values, rows.target, rows.domain, *splits.values()),
         }
 
-    def _split(self, rows: Rows, paths: list[Path]) -> dict[str, np.ndarray]:
+    def _split(self, rows: TaskRows, paths: list[Path]) -> dict[str, np.ndarray]:
         unseen = int(np.isin(rows.domain, self.spec.held_out).sum())
         if min(unseen, len(rows.domain) - unseen) < _FEWEST_ROWS:
             held = ", ".join(map(str, self.spec.held_out))
@@ -127,10 +127,11 @@ class TableShift(Dataset):
         return self.spec.split(rows.domain)
 
     def _judge(self, sizes: list[int]) -> tuple[Provenance, list[str]]:
-        """Only the published split sizes vouch for the data; those of Unemployment are known to within a row."""
+        """Return ``real`` only for the published split sizes. Those of Unemployment are known to within a row."""
         if self.stand_in:
             return "stand-in", [f"{Path(self.stand_in).name} stands in for TableShift's files."]
-        if np.abs(np.subtract(sizes, self.spec.sizes)).max() <= (self.task == "unemployment"):
+        tolerance = 1 if self.task == "unemployment" else 0
+        if np.abs(np.subtract(sizes, self.spec.sizes)).max() <= tolerance:
             return "real", []
         ours, published = (" / ".join(f"{size:,}" for size in row) for row in (sizes, self.spec.sizes))
         remark = f"The splits ({', '.join(SPLITS)}) have {ours} rows; TableShift's have {published}."

@@ -10,7 +10,7 @@ import numpy as np
 from ood.core import DataError, MissingDataError
 from ood.core.errors import first_line
 from ood.core.progress import progress
-from ood.data.tableshift.columns import Rows
+from ood.data.tableshift.columns import TaskRows
 from ood.data.tableshift.files import opened
 from ood.data.tableshift.tasks import SPECS, SPLITS, Spec
 
@@ -18,22 +18,22 @@ _FIX = "Export it again with scripts/export_tableshift.py."
 
 
 def find(folder: Path, spec: Spec) -> list[Path]:
-    """``info.json`` and then the shards, in the task's own folder or in the cache that holds it."""
-    found = [
+    """Return ``info.json`` and then the shards, in the task's own folder or in the cache that holds it."""
+    exports = [
         place for place in (folder, *sorted(folder.glob(f"{spec.official_name}*"))) if (place / "info.json").is_file()
     ]
-    if len(found) != 1:
+    if len(exports) != 1:
         raise MissingDataError(
-            f"{folder} holds {len(found) or 'no'} exports of {spec.official_name} with an info.json. "
+            f"{folder} holds {len(exports) or 'no'} exports of {spec.official_name} with an info.json. "
             "Name the folder of one with data.cache=DIR; scripts/export_tableshift.py writes it."
         )
-    if any(found[0].name.startswith(other.official_name) for other in SPECS.values() if other != spec):
-        raise DataError(f"{found[0]} is an export of another task than {spec.official_name}. Set data.task to match.")
-    return [found[0] / "info.json", *(shard for split in SPLITS.values() for shard in _shards(found[0], split))]
+    if any(exports[0].name.startswith(other.official_name) for other in SPECS.values() if other != spec):
+        raise DataError(f"{exports[0]} is an export of another task than {spec.official_name}. Set data.task to match.")
+    return [exports[0] / "info.json", *(shard for split in SPLITS.values() for shard in _shards(exports[0], split))]
 
 
-def read(info_path: Path, scratch: Path) -> tuple[Rows, dict[str, np.ndarray]]:
-    """The rows, whose features lie in the file ``scratch``, and the row numbers of each split."""
+def read(info_path: Path, scratch: Path) -> tuple[TaskRows, dict[str, np.ndarray]]:
+    """Return the rows, whose features lie in the file ``scratch``, and the row numbers of each split."""
     import pandas as pd
 
     try:
@@ -60,7 +60,7 @@ def read(info_path: Path, scratch: Path) -> tuple[Rows, dict[str, np.ndarray]]:
         if rows != size:
             raise DataError(f"{info_path.parent / theirs} has {rows:,} rows, and info.json says {size:,}. {_FIX}")
         end += size
-    return Rows(
+    return TaskRows(
         values, names, ["plain"] * len(names), labels[:, 0].astype(np.int8), labels[:, 1].astype(np.int16)
     ), splits
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ood.data.dataset import Origin
 from ood.data.download import Locations, Remote
-from ood.data.tableshift.columns import Rows
+from ood.data.tableshift.columns import TaskRows
 from ood.data.tableshift.files import read_survey
 
 ARCHIVE = Remote(
@@ -36,7 +36,7 @@ def find(locations: Locations, task: str) -> list[Path]:
     return locations.obtain("Readmission", [ARCHIVE])
 
 
-def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:
+def read(paths: Sequence[Path], task: str, stand_in: bool) -> TaskRows:
     """Rows without a race are dropped. The target is any readmission, also one after 30 days."""
     import pandas as pd
 
@@ -48,7 +48,7 @@ def read(paths: Sequence[Path], task: str, stand_in: bool) -> Rows:
     numbers = {name: table.numbers(name) for name in [*NUMBERS, "admission_source_id"]}
     keep = ~np.isin(race, ["?", ""]) & ~np.isnan(list(numbers.values())).any(axis=0)
     source = numbers.pop("admission_source_id")
-    return Rows.of(
+    return TaskRows.of(
         {
             "number": {name: values[keep] for name, values in numbers.items()},
             "plain": {"race": race[keep] == "caucasian", "gender": gender[keep] == "male"},

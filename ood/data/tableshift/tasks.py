@@ -32,7 +32,7 @@ class Spec:
     """Levels with a smaller share of the training rows are pooled."""
 
     def split(self, domain: np.ndarray) -> dict[str, np.ndarray]:
-        """The row numbers of each split. They depend on the order of the rows."""
+        """Return the row numbers of each split. They depend on the order of the rows."""
         from sklearn.model_selection import train_test_split
 
         unseen = np.isin(domain, self.held_out)

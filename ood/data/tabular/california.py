@@ -88,7 +88,7 @@ class California(HeldOutRows):
         return Benchmark({**self.divide(seen, rng), "test_ood": test}, source.provenance)
 
     def _cells(self, table: np.ndarray) -> np.ndarray:
-        """Each row's cell, named by its south-west corner, as in N37.5W122.5."""
+        """Return each row's cell, named by its south-west corner, as in N37.5W122.5."""
         corners = np.floor(table[:, :2] / self.cell_degrees + 1e-9) * self.cell_degrees
         return np.array([f"N{north:g}W{-east:g}" for east, north in corners.tolist()])
 
@@ -112,7 +112,7 @@ class California(HeldOutRows):
 
 
 def read_houses(path: Path) -> np.ndarray:
-    """The nine raw columns, from the archive or from the unpacked ``cal_housing.data``."""
+    """Return the nine raw columns, from the archive or from the unpacked ``cal_housing.data``."""
     try:
         text = re.sub("[;\t]", ",", _content(path).decode("utf-8-sig"))
         rows = [row for line in text.splitlines() if (row := line.rstrip(", "))]

@@ -14,7 +14,7 @@ DAMAGE = (OSError, EOFError, ValueError, tarfile.TarError, zlib.error)
 
 
 def read_posts(path: Path) -> list[tuple[str, str]]:
-    """Each post's group and body, in one order whether ``path`` is the archive or the folder it unpacks into."""
+    """Return each post's group and body, in one order whether ``path`` is the archive or the folder it unpacks into."""
     posts = {}
     for name, content in _files(path):
         if match := _POST.search(name):
@@ -25,7 +25,7 @@ def read_posts(path: Path) -> list[tuple[str, str]]:
 
 
 def body(post: str) -> str:
-    """The post without its header, its last paragraph (taken for a signature) and the lines that quote others.
+    """Return the post without its header, its last paragraph (taken for a signature) and the lines that quote others.
 
     This is the text that scikit-learn gives with ``remove=("headers", "footers", "quotes")``.
     """

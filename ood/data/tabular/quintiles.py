@@ -12,7 +12,7 @@ from ood.core import Split, Task, Truth
 def split_by_quintile(
     inputs: np.ndarray, target: np.ndarray, task: Task, confounder: np.ndarray, rng: np.random.Generator
 ) -> tuple[Split, Split]:
-    """The rows left for training, and a test set with 6, 12, 18, 24 and 30% of the confounder's quintiles.
+    """Return the rows left for training, and a test set with 6, 12, 18, 24 and 30% of the confounder's quintiles.
 
     The paper's confounders contain the target, so the training rows are one pooled environment.
     """

@@ -28,7 +28,7 @@ class SiteTable(Component):
     reference: float | None = None
 
     def obtain(self, name: str, locations: Locations) -> tuple[Path, bool]:
-        """The file, and whether it is the copy in ``site_tables/`` that ``reference`` was measured on.
+        """Return the file, and whether it is the copy in ``site_tables/`` that ``reference`` was measured on.
 
         Any other is made from the published table, with a sample of rows and folds of its own.
         """

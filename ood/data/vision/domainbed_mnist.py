@@ -28,7 +28,7 @@ class DealtDigits(HeldOutSites):
     @classmethod
     @abstractmethod
     def altered(cls, images: np.ndarray, digits: np.ndarray, environment: int) -> tuple[np.ndarray, np.ndarray]:
-        """An environment's inputs (rows, channels, 28, 28) and labels."""
+        """Return an environment's inputs (rows, channels, 28, 28) and labels."""
 
     def describe(self) -> DataInfo:
         left = len(self.names) - len(self._held_out(0))
@@ -86,7 +86,7 @@ class DomainBedColoredMNIST(DealtDigits):
 def _dealt(
     kind: type[DealtDigits], files: tuple[tuple[str, Path], ...], checksum: str, most: int | None
 ) -> tuple[Split, bool]:
-    """All environments' rows, and whether every digit is among them."""
+    """Return all environments' rows, and whether every digit is among them."""
     parts = (mnist.read(dict(files), part) for part in ("train", "t10k"))
     images, digits = map(np.concatenate, zip(*parts, strict=True))
     order, count = stream(0, "data", 0).permutation(len(digits))[:most], len(kind.names)

@@ -45,7 +45,7 @@ class ImageSet(Decoded):
         return Receipt(locations, self.title, self.path, self.decoding_settings())
 
     def _decode_or_sample(self, locations: Locations) -> Source:
-        """Without the raw files, ``max_rows`` takes its rows from a decoded copy of all."""
+        """Decode the raw files, or without them take the rows of ``max_rows`` from a decoded copy of all rows."""
         try:
             return self.decode(locations)
         except MissingDataError:

@@ -49,7 +49,7 @@ def prepare(locations: Locations) -> Source:
 
 
 def read(files: dict[str, Path], part: str) -> tuple[np.ndarray, np.ndarray]:
-    """The images (rows, 28, 28) and digits of ``train`` or ``t10k``."""
+    """Return the images (rows, 28, 28) and digits of ``train`` or ``t10k``."""
     image_file, label_file = files[f"{part}-images-idx3-ubyte"], files[f"{part}-labels-idx1-ubyte"]
     images, digits = _read_idx(image_file, (28, 28)), _read_idx(label_file, ())
     if len(images) != len(digits):
