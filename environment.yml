@@ -8,4 +8,5 @@ dependencies:
   - pip
   - pytorch>=2.10,<2.14  # conda takes the CPU build on a machine without a GPU
   - pip:
-      - --editable .[all,dev]
+      # Not all, whose XGBoost needs a driver for CUDA 13, which conda's torch may not.
+      - --editable .[xgboost,catboost,molecules,pretrained,optuna,ui,parallel,dev]

@@ -69,9 +69,17 @@ if [ "$build" != "$installed" ]; then
 fi
 
 # Each torch comes with the XGBoost that needs the same NCCL. === leaves out a local build such as +cpu.
-rest=torch,catboost,molecules,pretrained,ui,parallel,dev
+rest=torch,catboost,molecules,pretrained,optuna,ui,parallel,dev
 case $build in
-    cuda12) install 'torch===2.10.0' 'xgboost==3.2.*' --editable ".[$rest]" ;;
+    cuda12)
+        torch=torch===2.10.0
+        if [ "$(uname -m)" = aarch64 ]; then  # where the package index has that release without CUDA
+            torch=torch==2.10.0+cu128
+            install --index-url https://download.pytorch.org/whl/cu128 $torch ||
+                fail "torch for CUDA 12 on aarch64 comes from PyTorch's own index, which failed. With driver 580 or later, use CUDA=13."
+        fi
+        install $torch 'xgboost==3.2.*' --editable ".[$rest]"
+        ;;
     cuda13) install 'torch===2.13.0' 'xgboost-cu13==3.2.*' --editable ".[$rest]" ;;
     *)
         if [ "$(uname -s)" = Linux ]; then

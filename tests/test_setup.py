@@ -3,9 +3,11 @@
 import os
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.samples import ROOT
 
@@ -18,13 +20,13 @@ def program(path, body):
     path.chmod(0o700)
 
 
-def setup(gpus, *arguments):
+def setup(gpus, *arguments, machine="x86_64"):
     for name in ("Makefile", "pyproject.toml", "scripts/setup.sh"):
         Path(name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, name)
     program(Path(".venv/bin/python"), 'echo "$*" >>pip.log; case "$*" in *list*) echo nvidia-nccl-cu12==2; esac')
     program(Path("bin/nvidia-smi"), f"printf '{gpus}'" if gpus else "exit 9")
-    program(Path("bin/uname"), "echo Linux")
+    program(Path("bin/uname"), f'[ "$1" = -m ] && echo {machine} || echo Linux')
     Path("pip.log").write_text("")
     outer = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS")}
     names = outer | {"PATH": f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}", "CUDA": "/usr/local/cuda"}
@@ -49,6 +51,30 @@ def test_the_build_suits_the_driver_and_has_one_nccl(gpus, arguments, build):
     log = Path("pip.log").read_text()
     assert TORCH[build] in log and "[all," not in log and log.index("uninstall") < log.index(" install")
     assert Path(".venv/.installed").read_text().strip() == build
+
+
+@pytest.mark.parametrize(("driver", "torch"), [("570.1", "torch==2.10.0+cu128"), ("580.1", "torch===2.13.0")])
+def test_aarch64_gets_a_cuda_build(driver, torch):
+    """There, the package index has CUDA builds of torch from 2.11 on."""
+    assert setup(rf"{driver}, 9.0\n", machine="aarch64").returncode == 0
+    log = Path("pip.log").read_text()
+    assert f"{torch} xgboost" in log and ("/whl/cu128" in log) == ("+cu128" in torch)
+
+
+def test_the_extra_called_all_has_one_nccl():
+    """On Linux, torch from 2.11 on and xgboost-cu13 need NCCL for CUDA 13; the plain xgboost 3.2 needs that for 12."""
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+
+    def on_linux(extra):
+        for need in map(Requirement, extras[extra]):
+            if need.name == "ood":
+                yield from (each for name in need.extras for each in on_linux(name))
+            elif not need.marker or need.marker.evaluate({"sys_platform": "linux"}):
+                yield need
+
+    needs = list(on_linux("all"))
+    assert [need.name for need in needs if need.name.startswith("xgboost")] == ["xgboost-cu13"]
+    assert not all("2.10.0" in need.specifier for need in needs if need.name == "torch")
 
 
 def test_a_login_node_keeps_the_cuda_builds_when_the_project_changes():

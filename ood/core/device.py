@@ -67,6 +67,17 @@ class Build:
         return self.cuda is not None and not self.failure
 
 
+@dataclass(frozen=True)
+class Problem:
+    """This says why a GPU cannot be used, in a clause, and what to do, in a sentence without its full stop."""
+
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.fix}"
+
+
 @cache
 def driver() -> Driver:
     """Ask the driver, without importing a framework."""
@@ -132,23 +143,24 @@ def choose(wanted: Device, try_build: Callable[[], Build | None]) -> str:
     return "cpu"
 
 
-def gpu_problem(try_build: Callable[[], Build | None]) -> str | None:
-    """Return why a library cannot use a GPU here, followed by the fix; or None if it can, or has no use for one."""
+def gpu_problem(try_build: Callable[[], Build | None]) -> Problem | None:
+    """Return why a library cannot use a GPU here; or None if it can, or has no use for one."""
     machine = driver()
     if machine.is_broken:
-        return (
-            f"the GPU cannot be reached: {machine.why_no_gpu}. Start a container with its GPU option (apptainer --nv, "
-            "docker --gpus all), or have the driver repaired: nvidia-smi should work, and an update needs a reboot"
+        return Problem(
+            f"the GPU cannot be reached: {machine.why_no_gpu}",
+            "In a container, pass its GPU option (apptainer --nv, docker --gpus all). Otherwise have the driver "
+            "repaired until nvidia-smi works (an update needs a reboot)",
         )
     if not machine.gpus:
-        return f"no CUDA GPU is visible: {machine.why_no_gpu}. Run it on a machine with one"
+        return Problem(f"no CUDA GPU is visible: {machine.why_no_gpu}", "Run it on a machine with one")
     if (build := try_build()) is None or build.uses_gpu:
         return None
     if build.cuda is None:
         cause = f"{build.name} is built without CUDA"
     else:
         cause = f"{build.name}, built for CUDA {build.cuda}, cannot use the {machine.gpus[0].name}: {build.failure}"
-    return f"{cause}. {build.fix or _fix(machine, build)}"
+    return Problem(cause, build.fix or _fix(machine, build))
 
 
 def _fix(machine: Driver, build: Build) -> str:

@@ -172,7 +172,8 @@ class Model(Component):
 
     def gpu_problem(self) -> str | None:
         """Return why this model cannot have a GPU here, and the fix; or None if it can, or has no use for one."""
-        return devices.gpu_problem(self._try_gpu)
+        problem = devices.gpu_problem(self._try_gpu)
+        return None if problem is None else str(problem)
 
     @property
     def device_used(self) -> str:

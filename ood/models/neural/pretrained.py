@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
@@ -60,6 +61,7 @@ class Pretrained(Component):
         return folder
 
     def _fetch(self, name: str, file: str, download: bool) -> Path:
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the library reads this when it is imported
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         cause = "download=false"

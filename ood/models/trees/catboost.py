@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from ood.core import DataError, Split
-from ood.core.device import Build
+from ood.core.device import Build, cuda_device_count
 from ood.core.progress import progress, say
 from ood.core.seeds import stream_seed
 from ood.core.signals import raise_if_stopped, uninterrupted
@@ -118,7 +118,7 @@ def try_catboost() -> Build:
     import catboost
     from catboost.utils import get_gpu_device_count
 
-    failure = "" if get_gpu_device_count() else "its CUDA runtime finds no GPU"
+    failure = "" if cuda_device_count() and get_gpu_device_count() else "its CUDA runtime finds no GPU"
     fix = "Take the build from the package index with pip install --force-reinstall --no-deps catboost"
     return Build(f"CatBoost {catboost.__version__}", 11, failure, fix)
 
