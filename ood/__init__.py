@@ -1,10 +1,7 @@
 """A workbench for learning under environment shift."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from ood._moved import Forwarder
 
 if TYPE_CHECKING:
     from ood.comparison.compare import compare as compare
@@ -32,8 +29,6 @@ if TYPE_CHECKING:
         VaRExClassifier,
         VaRExRegressor,
     )
-
-sys.meta_path.insert(0, Forwarder())
 
 __version__ = "0.1.0"
 __all__ = [

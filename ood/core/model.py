@@ -21,8 +21,8 @@ from ood.core.inputs import Images
 from ood.core.ownership import replacing
 from ood.core.prediction import Prediction
 
-MODEL_FORMAT = 2
-"""In format 1, a booster's trees were always in the target's own unit."""
+MODEL_FORMAT = 3
+"""In format 1, a booster's trees were always in the target's own unit. Up to 2, they were in the features' too."""
 MODEL_FILES = r"(chosen/)?(model\.json|(arrays|network)\.npz|booster\.(ubj|cbm)|backbone/\w+\.(json|safetensors))"
 
 
@@ -155,7 +155,7 @@ class Model(Component):
         return next((f"it would ignore the {name} of these rows" for name in data.extras if name not in honoured), None)
 
     def _as_read(self, rows: Split) -> Split:
-        rows = rows.without_truth()
+        rows = rows.without_truth().with_unit_weights()
         return rows if "offset" in self.row_extras else rows.without_offset()
 
     def unused_on(self, data: DataInfo) -> dict[str, str]:

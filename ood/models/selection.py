@@ -33,7 +33,7 @@ def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Sp
     for chosen in sorted(draws, key=lambda chosen: abs(sizes[chosen].sum() / len(train) - _SHARE)):
         held = np.isin(train.environment, present[chosen])
         if not train.task.classes or np.isin(train.target, train.target[~held]).all():
-            return _apart(train, held)
+            return _apart(train, held, keep)
     if least > 1:
         raise ConfigError(
             f"Sufficiency is judged on {least} or more held-out environments, and these rows have {len(present)} in "
@@ -46,13 +46,26 @@ def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Sp
         held = (rng.random(train.person.max() + 1) < _SHARE)[train.person]
     for labels in (train.environment, *([train.target] if train.task.classes else [])):
         held[order[::-1][np.unique(labels[order[::-1]], return_index=True)[1]]] = False
-    return _apart(train, held) if held.any() else (train, train)
+    if train.person is not None:
+        held &= ~np.isin(train.person, train.person[~held])
+    return _apart(train, held, keep) if held.any() else (train, train)
 
 
-def _apart(train: Split, held: np.ndarray) -> tuple[Split, Split]:
-    """A row is not judged by if its person has rows to fit, unless that leaves none."""
-    judged = held if train.person is None else held & ~np.isin(train.person, train.person[~held])
-    return train[~held], train[judged if judged.any() else held]
+def _apart(train: Split, held: np.ndarray, keep: int) -> tuple[Split, Split]:
+    """Return the rows to fit and the held-out rows, with no person on both sides if the rows allow that.
+
+    A person with rows on both sides leaves the held-out side. If over half of that side would go, such persons leave
+    the side to fit instead, provided that it keeps every class and ``keep`` environments.
+    """
+    if train.person is None:
+        return train[~held], train[held]
+    shared = np.isin(train.person, np.intersect1d(train.person[held], train.person[~held]))
+    to_fit, to_judge = ~held & ~shared, held & ~shared
+    if 2 * to_judge.sum() < held.sum():
+        has_every_class = not train.task.classes or np.isin(train.target, train.target[to_fit]).all()
+        if has_every_class and len(np.unique(train.environment[to_fit])) >= keep:
+            return train[to_fit], train[held]
+    return train[~held], train[to_judge if to_judge.any() else held]
 
 
 def thinned(rows: Split, seed: int) -> Split:
@@ -84,5 +97,5 @@ def judge(criterion: Criterion, prediction: Prediction, held: Split, loss: float
         return held_out_sufficiency(prediction, held)
     if criterion == "loss" and loss is not None:
         return loss
-    nll = float(-prediction.log_prob(held.target).mean())
+    nll = float(np.average(-prediction.log_prob(held.target), weights=held.weights))
     return nll if criterion == "loss" else nll + held_out_sufficiency(prediction, held)

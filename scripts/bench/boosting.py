@@ -70,8 +70,8 @@ def theirs(train: Split, val: Split) -> Predictor:
 METHODS: dict[str, Callable[[Split, Split], Predictor]] = {
     "XGBoost": partial(ours, XGBoost),
     "GPBoost": theirs,
-    "without context": partial(ours, MixedXGBoost, context=False),
     "`mixed_xgboost`": partial(ours, MixedXGBoost),
+    "`mixed_xgboost` †": partial(ours, MixedXGBoost, context=True),
 }
 
 

@@ -1,5 +1,6 @@
 """Staged predictions, the search that rests on them, and the controls."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.ensemble import RandomTreesEmbedding
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from xgboost import XGBClassifier
 
-from ood.core import ConfigError, Task
+from ood.core import ConfigError, Model, Task
 from ood.core.seeds import stream_seed
 from ood.models.references import Linear
 from ood.models.trees import boosting
@@ -93,4 +94,16 @@ def test_random_trees_have_scikit_learns_leaves_whatever_the_labels():
     assert np.array_equal(leaves, RandomTrees(n_estimators=7).fit(other).embed(rows.inputs))
     assert model.predict(rows.inputs).point()[0] == pytest.approx(
         np.mean([rows.target[t == t[0]].mean() for t in leaves.T])
+    )
+
+
+@pytest.mark.parametrize("kind", [XGBoost, CatBoost])
+@pytest.mark.parametrize(("origin", "unit"), [(1.7e9, 1), (0, 1e-45)])
+def test_single_precision_does_not_merge_a_features_values(kind, origin, unit):
+    train = sites(Task("regression"))
+    moved = replace(train, inputs=origin + unit * train.inputs)
+    plain, fitted = (kind(n_estimators=20).fit(rows, rows) for rows in (train, moved))
+    fitted.save("model")
+    assert Model.load("model").predict(moved.inputs).point() == pytest.approx(
+        plain.predict(train.inputs).point(), abs=0.01
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from ood.core import ConfigError, Gaussian, Model, Split
+from ood.core import ConfigError, Gaussian, Model, Split, Task
 from ood.models.neural.baselines import ERM, Sufficient
 from ood.models.neural.objectives import Batch, sufficiency_penalty
 from ood.models.references import Linear
@@ -111,3 +111,15 @@ def test_tuning_keeps_a_candidates_own_epochs_and_batch_size():
     assert [(trial.model.epochs, trial.model.batch_size) for trial in trials] == [(2, 7), (60, 500), (3, 64)]
     fixed = Tuned(method=ERM.target(), candidates=candidates[:1]).fit(sites(REGRESSION)).inner
     assert (len(fixed.curves["train_objective"]), fixed.batch_size) == (2, 7)
+
+
+@pytest.mark.parametrize("environments", [1, 8])
+@pytest.mark.parametrize("seed", range(5))
+def test_no_person_is_both_fitted_and_held_out(environments, seed):
+    """With several environments, most persons have rows in several of them."""
+    rows = sites(Task("binary"), sizes=(240 // environments,) * environments)
+    rows = replace(rows, person=np.random.default_rng(seed).permutation(240) // 3)
+    fit, held = hold_out(rows, seed)
+    assert len(held) >= 30 and len(fit) >= 60 and not set(fit.person) & set(held.person)
+    for fit, held in XGBoost()._folds(rows, seed):
+        assert not set(rows.person[fit]) & set(rows.person[held])

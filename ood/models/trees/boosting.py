@@ -19,7 +19,7 @@ from ood.core.component import SettingsError
 from ood.core.errors import choices
 from ood.core.scores import row_losses
 from ood.core.seeds import stream, stream_seed
-from ood.models.preprocessing import residual_variance, table
+from ood.models.preprocessing import fit_origins, recentred, residual_variance
 from ood.models.selection import Criterion, are_unseen, hold_out, judge
 from ood.models.tuner import Candidate, tune
 
@@ -117,6 +117,7 @@ class Booster(Model):
         return 0
 
     def _fit(self, train: Split, val: Split | None) -> None:
+        self.arrays.update(fit_origins(train.inputs))
         if self.shuffle_labels:
             train = replace(train, target=stream(self.seed, "weights", 1).permutation(train.target))
         if unit := self.task.working_unit(train.target):
@@ -170,7 +171,7 @@ class Booster(Model):
         return drawn[int(losses.argmin())], float(losses.min())
 
     def _folds(self, train: Split, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        from sklearn.model_selection import KFold, StratifiedKFold
+        from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
         fewest = np.bincount(train.target).min() if train.task.classes else len(train)
         if fewest < self.search_folds:
@@ -178,10 +179,14 @@ class Booster(Model):
                 f"search_folds={self.search_folds} needs that many training rows (of each class), and there "
                 f"are {fewest}. Use fewer folds, or search_trials=0."
             )
-        splitter = StratifiedKFold if train.task.classes else KFold
+        persons = train.person
+        if persons is not None and self.search_folds <= len(np.unique(persons)) < len(train):
+            splitter = StratifiedGroupKFold if train.task.classes else GroupKFold  # a person's rows stay together
+        else:
+            splitter, persons = StratifiedKFold if train.task.classes else KFold, None
         fold_seed = stream_seed(seed, "search", 1) if self.search_shuffle else None
         folds = splitter(self.search_folds, shuffle=self.search_shuffle, random_state=fold_seed)
-        return list(folds.split(train.target, train.target))
+        return list(folds.split(train.target, train.target, persons))
 
     def _stop(self, criterion: Criterion, settings: dict[str, Any], train: Split, held: Split) -> int:
         """Fit, and choose the number of rounds."""
@@ -223,10 +228,14 @@ class Booster(Model):
         return self._distribution(self._outputs(inputs, rounds))
 
     def _outputs(self, inputs: np.ndarray, rounds: int) -> np.ndarray:
-        rows = table(inputs)
+        rows = self._table(inputs)
         parts = np.split(rows, range(_CHUNK, len(rows), _CHUNK))  # the libraries copy what they are given
         margins = np.concatenate([self._margins(part, rounds) for part in parts])
         return self._origin + self._unit * margins.astype(float) if "working_unit" in self.arrays else margins
+
+    def _table(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the inputs as the library gets them, in units in which its single precision keeps them apart."""
+        return recentred(inputs, self.arrays)
 
     @property
     def _origin(self) -> float:

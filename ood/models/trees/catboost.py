@@ -19,7 +19,6 @@ from ood.core.seeds import stream_seed
 from ood.core.signals import raise_if_stopped, uninterrupted
 from ood.core.threads import available_threads
 from ood.models import checkpoint
-from ood.models.preprocessing import table
 from ood.models.trees.boosting import Booster
 
 _SPLITS = {"learn": "train", "validation": "val"}
@@ -72,12 +71,12 @@ class CatBoost(Booster):
             settings["border_count"] = bins - 1
         files = _snapshot_settings(self._snapshot(settings, train, val))
         self._booster = catboost.CatBoost(settings | files | {"thread_count": available_threads()})
-        watched = None if val is None else catboost.Pool(table(val.inputs), self._labels(val), weight=val.weights)
+        watched = None if val is None else catboost.Pool(self._table(val.inputs), self._labels(val), weight=val.weights)
         ticking = _ticking(settings["n_estimators"], lambda history: self._keep_curves(history, _SPLITS))
         try:
             with nullcontext() if on_gpu else ticking as callbacks:  # a GPU takes none
                 self._booster.fit(
-                    table(train.inputs),
+                    self._table(train.inputs),
                     self._labels(train),
                     sample_weight=train.weights,
                     eval_set=watched,
@@ -99,7 +98,7 @@ class CatBoost(Booster):
         )
 
     def _embed(self, inputs: np.ndarray) -> np.ndarray:
-        return self._booster.calc_leaf_indexes(table(inputs), thread_count=available_threads()).astype(np.int32)
+        return self._booster.calc_leaf_indexes(self._table(inputs), thread_count=available_threads()).astype(np.int32)
 
     def _save(self, folder: Path) -> None:
         self._booster.save_model(str(folder / "booster.cbm"))

@@ -17,7 +17,6 @@ from ood.core.errors import first_line
 from ood.core.progress import progress, say
 from ood.core.seeds import stream_seed
 from ood.models.checkpoint import Checkpoint
-from ood.models.preprocessing import table
 from ood.models.trees.boosting import Booster
 
 
@@ -39,8 +38,8 @@ class XGBoost(Booster):
     def tree_settings(self) -> dict[str, Any]:
         return {name: value for name, value in super().tree_settings().items() if name != "lean"}
 
-    def _table(self, inputs: np.ndarray) -> np.ndarray:
-        rows = table(inputs)
+    def _with_gaps(self, rows: np.ndarray) -> np.ndarray:
+        """Return a table in which the values that ``lean`` skips are missing."""
         return np.where(rows == self.arrays["skipped"], np.nan, rows) if "skipped" in self.arrays else rows
 
     def _boost(self, settings: dict[str, Any], train: Split, val: Split | None, stop_early: bool = False) -> None:
@@ -92,17 +91,17 @@ class XGBoost(Booster):
         if self.task.outputs > 1:
             own["num_class"] = self.task.classes
         bins = own["max_bin"] = own.pop("max_bins") or 256
+        rows = self._table(train.inputs)
         if self.lean:
-            rows = table(train.inputs)
             ones = (rows == 1).sum(axis=0)
             indicators = ones + (rows == 0).sum(axis=0) == len(rows)
             self.arrays["skipped"] = np.where(indicators, ones > len(rows) / 2, np.nan).astype(np.float32)
-        matrices: list[Any] = [xgboost.QuantileDMatrix(self._table(train.inputs), self._labels(train), max_bin=bins)]
+        matrices: list[Any] = [xgboost.QuantileDMatrix(self._with_gaps(rows), self._labels(train), max_bin=bins)]
         if val is not None and self.lean:  # XGBoost predicts slowly from binned rows with many gaps
-            matrices.append(xgboost.DMatrix(self._table(val.inputs), self._labels(val)))
+            matrices.append(xgboost.DMatrix(self._with_gaps(self._table(val.inputs)), self._labels(val)))
         elif val is not None:
             matrices.append(
-                xgboost.QuantileDMatrix(table(val.inputs), self._labels(val), max_bin=bins, ref=matrices[0])
+                xgboost.QuantileDMatrix(self._table(val.inputs), self._labels(val), max_bin=bins, ref=matrices[0])
             )
         for matrix, split in zip(matrices, (train, val), strict=False):
             if split and split.weights is not None:
@@ -115,13 +114,13 @@ class XGBoost(Booster):
     def _run(self, rows: np.ndarray, **options: Any) -> np.ndarray:
         import xgboost
 
-        return self._booster.predict(xgboost.DMatrix(self._table(rows)), **options).reshape(len(rows), -1)
+        return self._booster.predict(xgboost.DMatrix(self._with_gaps(rows)), **options).reshape(len(rows), -1)
 
     def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:
         return self._run(rows, output_margin=True, iteration_range=(0, rounds) if rounds else (1, 1))  # (0, 0) is all
 
     def _embed(self, inputs: np.ndarray) -> np.ndarray:
-        return self._run(table(inputs), pred_leaf=True).astype(np.int32)
+        return self._run(self._table(inputs), pred_leaf=True).astype(np.int32)
 
     def _save(self, folder: Path) -> None:
         (folder / "booster.ubj").write_bytes(self._booster.save_raw("ubj"))
