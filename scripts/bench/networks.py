@@ -50,12 +50,15 @@ def stacks(device: str = "cpu") -> Iterator[Ratio]:
 
 def epoch(model: NeuralModel, train: Split) -> Callable[[], object]:
     """One more epoch of a fitted model, with the optimiser and whatever a GPU has recorded kept between calls."""
-    trainer, rng = Trainer(model.fit(train), model._network, model._rows(train), None), np.random.default_rng(0)
+    rows = model.fit(train)._rows(train)
+    if isinstance(rows.inputs, Stream) and rows.inputs.fits_on_device():
+        rows.inputs = rows.inputs.whole()
+    trainer, rng = Trainer(model, model._network, rows, None), np.random.default_rng(0)
     optimizer, environment = trainer.optimizer(), trainer.train.environment.cpu().numpy()
 
     def run() -> None:
         rows, sizes = model.epoch_order(environment, rng)
-        with trainer.threads():
+        with trainer.threads(), model._network.arithmetic():
             trainer._epoch(torch.from_numpy(rows)[None], sizes, optimizer)
 
     return run
@@ -78,11 +81,20 @@ def images(device: str = "cpu") -> Iterator[Ratio]:
         steps = 20 if device == "cpu" else 100
         settings: dict[str, Any] = cases.CNN | {"epochs": 1, "device": device}
         train = cases.patches(64 * steps, Path(scratch))
-        models = ERM(**settings), NGMM(**settings), ERM(**settings, precision="mixed")
-        erm, ngmm, mixed = (1000 * time / steps for time in in_turn(*(epoch(model, train) for model in models)))
+        models: list[NeuralModel] = [ERM(**settings), NGMM(**settings)]
+        if device == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False):
+            models.append(ERM(**settings, precision="mixed"))
+        erm, ngmm, *mixed = (1000 * time / steps for time in in_turn(*(epoch(model, train) for model in models)))
         yield Ratio("NGMM / ERM: a CNN step", ngmm, erm, "ms", at_most=1.5)
-        yield Ratio("a CNN step, float32 / mixed precision", erm, mixed, "ms")
+        if mixed:
+            yield Ratio("a CNN step, float32 / mixed precision", erm, mixed[0], "ms")
         if device == "cuda":
+            unrepeatable, tf32 = (
+                1000 * in_turn(epoch(ERM(**settings | faster), train))[0] / steps
+                for faster in ({"repeatable": False}, {"precision": "tf32"})
+            )
+            yield Ratio("a CNN step, repeatable / not", erm, unrepeatable, "ms")
+            yield Ratio("a CNN step, float32 / tf32", erm, tf32, "ms")
             yield Ratio(
                 "a CNN step, launched / replayed",
                 1000 * in_turn(epoch(_Eager(**settings), train))[0] / steps,
