@@ -1,4 +1,4 @@
-"""Figures and tables, drawn from stored results. Nothing here trains."""
+"""This package draws figures and tables from stored results. Nothing here trains."""
 
 from ood.reports.report import Report, Results
 

@@ -55,8 +55,8 @@ class Comparison(Report):
         notes = ["Means over seeds, with 95% t intervals.", *notes[1:]]
         with figure(path, title, notes, (1.5 + 3.6 * len(groups), 1.2 + 0.3 * len(methods))) as canvas:
             panels = canvas.subplots(1, len(groups), sharex=True, sharey=True, squeeze=False)[0]
-            for axes, (name, own) in zip(panels, groups, strict=True):
-                for row in own.dropna(subset="mean").itertuples():
+            for axes, (name, group) in zip(panels, groups, strict=True):
+                for row in group.dropna(subset="mean").itertuples():
                     place = methods.index(row.method)
                     axes.errorbar(row.mean, place, xerr=row.interval, fmt="o", color="#0072B2", elinewidth=0.9)
                     axes.annotate(

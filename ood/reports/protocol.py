@@ -48,7 +48,10 @@ class ProtocolTable(ScaledReport):
             self._rows(by_trial, rule, method, published, scale)
             for rule, method in by_trial.index.droplevel(2).unique()
         ]
-        shown, numbers = pd.DataFrame([row for row, _ in rows]), pd.DataFrame([n for _, own in rows for n in own])
+        shown, numbers = (
+            pd.DataFrame([row for row, _ in rows]),
+            pd.DataFrame([n for _, selected in rows for n in selected]),
+        )
 
         name, counts = metric + " in %" * (scale == 100), {"setting": runs["setting"], "trial": runs["seed"]}
         size = " and ".join(f"{(n := values.nunique())} {word}{'s' * (n > 1)}" for word, values in counts.items())
@@ -72,9 +75,9 @@ class ProtocolTable(ScaledReport):
 
         tests = [min(names) for names in runs["held_out"].unique() if len(names) == 1]
         rows = []
-        for method, own in runs.groupby("method", sort=False):
-            drawn = [key for key in own if key.startswith("model.") and own[key].nunique() > 1]
-            for trial, planned in own.groupby("seed"):
+        for method, selected in runs.groupby("method", sort=False):
+            drawn = [key for key in selected if key.startswith("model.") and selected[key].nunique() > 1]
+            for trial, planned in selected.groupby("seed"):
                 known = planned[["run", "setting", "held_out"]].merge(scores, on="run")
                 for test in tests:
                     finals = planned[planned["held_out"] == frozenset([test])].set_index("setting")
@@ -98,12 +101,14 @@ class ProtocolTable(ScaledReport):
     ) -> tuple[dict[str, str], list[dict[str, Any]]]:
         """A row of the table, and its numbers."""
         first, digits = by_trial.index[0][1], 1 if scale == 100 else 3
-        own, base = (by_trial.xs((rule, name), level=[0, 1]) for name in (method, first))
+        selected, base = (by_trial.xs((rule, name), level=[0, 1]) for name in (method, first))
         theirs = dict(zip([*self.environments, _MEAN], published.get(rule, {}).get(method, []), strict=False))
-        if not set(self.environments) <= set(own.columns):
+        if not set(self.environments) <= set(selected.columns):
             theirs.pop(_MEAN, None)
         shown, numbers = {"selected by": RULES[rule].label, "method": method}, []
-        for column, values in own.assign(**{(gap := f"difference from {first}"): own[_MEAN] - base[_MEAN]}).items():
+        for column, values in selected.assign(
+            **{(gap := f"difference from {first}"): selected[_MEAN] - base[_MEAN]}
+        ).items():
             mean, error = values.mean(skipna=False), values.sem(skipna=False)
             interval = half_width(values.std(skipna=False), len(values))
             shown[column] = mean_and_sd(mean, error, digits) + (f" ({theirs[column]:.1f})" if column in theirs else "")
@@ -124,10 +129,12 @@ class ProtocolTable(ScaledReport):
         with figure(path, title, notes, (max(7.0, 2.5 + 2.7 * len(self.rules)), 1.3 + 0.24 * len(methods))) as canvas:
             panels = canvas.subplots(1, len(self.rules), sharex=True, sharey=True, squeeze=False)[0]
             for axes, rule in zip(panels, self.rules, strict=True):
-                own, places = means[means["rule"] == rule], range(len(methods))
-                axes.errorbar(own["mean"], places, xerr=own["interval"], fmt="o", color="#0072B2", label="ours")
-                if own["published"].notna().any():
-                    axes.plot(own["published"], places, "kd", markerfacecolor="white", label="published")
+                selected, places = means[means["rule"] == rule], range(len(methods))
+                axes.errorbar(
+                    selected["mean"], places, xerr=selected["interval"], fmt="o", color="#0072B2", label="ours"
+                )
+                if selected["published"].notna().any():
+                    axes.plot(selected["published"], places, "kd", markerfacecolor="white", label="published")
                 axes.set_yticks(places, methods)
                 axes.set(title=RULES[rule].label, xlabel=name, ylim=(len(methods) - 0.5, -0.5))
             if means["published"].notna().any():

@@ -1,4 +1,4 @@
-"""The contract of a report, and the stored results that it reads."""
+"""This module defines a report, and the stored results that it reads."""
 
 from __future__ import annotations
 
@@ -24,22 +24,22 @@ def _no_arrays(run: str, name: str) -> dict[str, np.ndarray]:
 
 @dataclass
 class Results:
-    """What an experiment planned, and the scores of the runs that exist."""
+    """This holds the runs that an experiment planned, and the scores of those that exist."""
 
     title: str
     runs: pd.DataFrame
-    """One row per planned run: ``run``, ``method``, ``seed``, and each setting under its dotted key."""
+    """Each planned run has a row with ``run``, ``method``, ``seed``, and each setting under its dotted key."""
     scores: pd.DataFrame
-    """``run``, ``split``, ``environment``, ``metric``, ``value``. A missing run has no rows."""
+    """The columns are ``run``, ``split``, ``environment``, ``metric`` and ``value``. A missing run has no rows."""
     notes: list[str]
-    """What every figure and table must say: reduced size, provenance, missing runs."""
+    """Every caption repeats these sentences, which tell of a reduced size, partial data or missing runs."""
     comparable: bool = True
-    """False if a run is on a subset or a stand-in, so that a paper's numbers must not stand beside it."""
+    """This is false if a run is on a subset or a stand-in. A paper's numbers must then not stand beside ours."""
     arrays: Callable[[str, str], dict[str, np.ndarray]] = _no_arrays
-    """Reads what a run's evaluator stored under a name."""
+    """``arrays(run, name)`` returns what a run's evaluator stored under that name."""
 
     def values(self, split: str, metric: str, environment: str = "all", optional: bool = False) -> pd.DataFrame:
-        """``runs`` with one score as the column ``value``, which is NaN for a missing run.
+        """Return ``runs`` with one score as the column ``value``, which is NaN for a missing run.
 
         A score that no run has is an error, unless it is ``optional``.
         """
@@ -51,33 +51,32 @@ class Results:
         return self.runs.merge(scores[["run", "value"]], on="run", how="left")
 
     def table(self, scores: Mapping[str, tuple[str, str]], optional: bool = False) -> pd.DataFrame:
-        """``runs`` with a column for each labelled pair of a split and a metric, pooled over rows."""
+        """Return ``runs`` with a column for each labelled pair of a split and a metric, pooled over rows."""
         columns = {label: self.values(*place, optional=optional)["value"].to_numpy() for label, place in scores.items()}
         return self.runs.assign(**columns)
 
     def curve(self, split: str, metric: str) -> pd.DataFrame:
-        """A row of ``runs`` for each ``round`` at which a run has this score, with its ``value``."""
+        """Return a row of ``runs`` for each ``round`` at which a run has this score, with its ``value``."""
         scores = self.scores[(self.scores["split"] == split) & self.scores["metric"].str.startswith(f"{metric}@round")]
         return self.runs.merge(
             scores[["run", "value"]].assign(round=[round_of(m)[1] for m in scores["metric"]]), on="run"
         )
 
     def selected(self, keys: Sequence[str], metric: str) -> Results:
-        """Of runs that differ only in ``keys``, the one with the best ``metric`` on ``val``."""
+        """Keep the run with the best ``metric`` on ``val`` from each set of runs that differ only in ``keys``."""
         runs = self.values("val", metric)
-        runs["setting"] = runs.groupby(
-            [n for n in self.runs if n not in ("run", *keys)], sort=False, dropna=False
-        ).ngroup()
+        shared_keys = [column for column in self.runs if column not in ("run", *keys)]
+        runs["setting"] = runs.groupby(shared_keys, sort=False, dropna=False).ngroup()
         runs["order"] = runs.groupby("method", sort=False).ngroup()
         ranked = runs.sort_values(["order", "setting", "value"], ascending=[True, True, metric not in HIGHER_IS_BETTER])
         return replace(self, runs=ranked.drop_duplicates("setting")[list(self.runs)].reset_index(drop=True))
 
 
 class Report(Component):
-    """Draws an experiment's figures and tables."""
+    """A report draws an experiment's figures and tables."""
 
     long_tables: ClassVar[tuple[str, ...]] = ()
-    """Those that are not printed when the experiment ends."""
+    """The tables with these names are not printed when the experiment ends."""
 
     @abstractmethod
     def draw(self, results: Results, folder: Path) -> None:
@@ -85,25 +84,25 @@ class Report(Component):
 
 
 class ScaledReport(Report):
-    """A report whose figure puts the methods on one scale."""
+    """This kind of report draws all methods on one scale."""
 
     off_scale: tuple[str, ...] = ()
-    """Methods that would flatten the others, and so stand in the table only."""
+    """These methods would flatten the others in a figure, so only the table has them."""
 
     def off_scale_note(self) -> str:
-        """A sentence to append to the figure's first note; empty if every method is drawn."""
+        """Return a sentence for the caption that names the methods left out, or nothing if all are drawn."""
         return f" Off the scale, and in the table: {', '.join(self.off_scale)}." if self.off_scale else ""
 
 
 def half_width(sd: Any, seeds: Any, level: float = 0.95) -> Any:
-    """Half the t interval of a mean over seeds, for numbers or for columns of them."""
+    """Return half the width of the t interval of a mean over seeds. It takes numbers or columns of them."""
     from scipy.stats import t
 
     return t.ppf((1 + level) / 2, seeds - 1) * sd / np.sqrt(seeds)
 
 
 def over_seeds(values: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """The mean, standard deviation and 95% t half-width per group. One seed has no spread: those are NaN."""
+    """Return each group's mean, standard deviation and 95% t half-width. With one seed the last two are NaN."""
     for key in by:
         if key not in values:
             raise ConfigError(f"The report groups by {key}, which no run has. {choices(key, values.columns)}")

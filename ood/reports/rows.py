@@ -1,4 +1,4 @@
-"""The tidy rows behind a report, kept beside it, from which it can be drawn again without the data or the store."""
+"""A report keeps its tidy rows beside it, so that it can be drawn again without the data or the store."""
 
 from __future__ import annotations
 
@@ -31,22 +31,22 @@ ReadArrays = Callable[[str, str], dict[str, np.ndarray]]
 
 @dataclass(frozen=True)
 class Basis:
-    """What a report rests on."""
+    """This says how much evidence a report rests on."""
 
     reduced: bool = False
     """The profile is not the paper's size."""
     changed: bool = False
     """The user departed from the experiment's protocol, or runs are missing."""
     sources: list[str] = field(default_factory=list)
-    """The ways, of ``PARTIAL``, in which the raw data falls short of the official data."""
+    """These entries of ``PARTIAL`` say how the raw data falls short of the official data."""
     provenance: list[str] = field(default_factory=list)
-    """That of the rows which the runs used. A sample of real data is a subset."""
+    """This is the provenance of the rows that the runs used. A sample of real data counts as a subset."""
     runs: int = 0
     training_rows: int = 0
-    """Summed over the runs."""
+    """This is the sum over all runs."""
 
     def lack(self, other: Basis) -> str:
-        """A way in which this is less evidence than ``other``, as a clause; empty if there is none."""
+        """Return a clause that says why this is less evidence than ``other``, or nothing if it is not."""
         ways = {
             "it is of a reduced size": self.reduced > other.reduced,
             "it departs from the protocol": self.changed > other.changed,
@@ -59,7 +59,7 @@ class Basis:
 
 @dataclass
 class Rows:
-    """The runs of an experiment. ``Results`` adds what its YAML file says, which may be edited later."""
+    """This holds an experiment's runs and scores. ``Results`` adds what its YAML file says."""
 
     basis: Basis
     profile: str
@@ -71,7 +71,8 @@ class Rows:
 
     def write(self, report: Path, used: Collection[tuple[str, str]]) -> None:
         """Write the folder ``rows`` of a report, with the arrays that it ``used``. Equal rows give equal bytes."""
-        (folder := report / "rows").mkdir()
+        folder = report / "rows"
+        folder.mkdir()
         places: dict[str, dict[str, str]] = {}
         distinct: dict[str, np.ndarray] = {}  # many runs share their rows' environments
         for run, name in sorted(used):
@@ -117,7 +118,7 @@ def read_facts(report: Path) -> dict[str, Any]:
 
 
 def basis_of(report: Path) -> Basis:
-    """For a report without rows, what the name of its folder tells."""
+    """Return a report's basis. A report without rows is judged by the name of its folder."""
     if has_rows(report):
         with _reading(report / "rows"):
             return Basis(**read_facts(report)["basis"])
@@ -140,9 +141,10 @@ def _compress(path: Path, content: bytes) -> None:
 
 
 def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    """``np.savez_compressed``, without the time of day."""
+    """Write the file that ``np.savez_compressed`` would, but without the time of day."""
     with ZipFile(path, "w") as archive:
         for name, array in arrays.items():
-            (member := ZipInfo(f"{name}.npy")).compress_type = ZIP_DEFLATED
+            member = ZipInfo(f"{name}.npy")
+            member.compress_type = ZIP_DEFLATED
             with archive.open(member, "w") as file:
                 np.lib.format.write_array(file, array, allow_pickle=False)

@@ -1,4 +1,4 @@
-"""Several reports on one experiment."""
+"""This report joins several reports on one experiment."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ood.reports.report import Report, Results
 
 
 class Several(Report):
-    """``main`` writes its files as usual. Those of each of ``others`` begin with its name."""
+    """``main`` writes its files as usual. Each of ``others`` puts its name before those of its files."""
 
     main: Report
     others: dict[str, Report]

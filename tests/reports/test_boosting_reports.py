@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from ood.reports.verdicts.claims import Claim
+from ood.reports.verdicts.rule import judge
 from tests.samples import results_of
 
 
@@ -34,10 +35,12 @@ def test_an_experiment_writes_its_report(ood, generated_data, experiment, method
     chosen = {name: known[name] for name in methods}
     if experiment == "confounded_embeddings":
         chosen |= {"CatBoost": ["model=catboost", "model.max_depth=1,2"], "XGBoost": ["model=xgboost"]}
-    own = "experiment.methods={" + ",".join(f"{name}:{json.dumps(values)}" for name, values in chosen.items()) + "}"
+    methods_override = (
+        "experiment.methods={" + ",".join(f"{name}:{json.dumps(values)}" for name, values in chosen.items()) + "}"
+    )
     ood(
         f"experiment={experiment}",
-        own,
+        methods_override,
         "profile=quick",
         "seed=0",
         f"data_dir={generated_data}",
@@ -71,9 +74,16 @@ def test_a_claim_of_zero_is_judged_against_the_null(value, verdict):
     scores = {"test_ood/sufficiency": [value - 0.001, value, value + 0.001], "test_ood/sufficiency_null": 0.05}
     results = results_of(pd.DataFrame({"method": "A", "seed": range(3), **scores}))
     claim = Claim(
-        text="", reported="", experiment="", metrics=["sufficiency"], subject="A", rivals=["Null"], margin=-0.02
+        text="",
+        reported="",
+        experiment="",
+        metrics=["sufficiency"],
+        subject="A",
+        rivals=["Null"],
+        relation="level",
+        margins={"sufficiency": {"size": 0.02}},
     )
-    assert claim.judge(claim.comparisons(results))[0] == verdict
+    assert judge(claim.comparisons(results))[0] == verdict
 
 
 def test_a_claim_can_vary_a_switch():

@@ -8,7 +8,8 @@ from scipy.stats import ttest_rel
 
 from ood.harness.experiments import claims as command
 from ood.reports.verdicts.claims import Claim, Paper
-from ood.reports.verdicts.page import Evidence, claims_page
+from ood.reports.verdicts.page import Evidence, assess, page_of
+from ood.reports.verdicts.rule import judge
 from tests.samples import USER, results_of
 
 SEEDS = np.array([1.0, 5.0, 3.0, 9.0])  # seeds differ far more than methods do
@@ -25,8 +26,12 @@ def results(metric="nll", **methods):
     return results_of(pd.DataFrame(rows, columns=["method", "seed", f"test_ood/{metric}"]))
 
 
+def claims_page(papers, evidence):
+    return page_of(papers, assess(papers, evidence))
+
+
 def verdict(chosen, scores):
-    return chosen.judge(chosen.comparisons(scores))[0]
+    return judge(chosen.comparisons(scores))[0]
 
 
 def test_the_interval_is_that_of_the_paired_t_test():
@@ -41,8 +46,6 @@ def test_the_interval_is_that_of_the_paired_t_test():
         (-0.1, {}, "not reproduced"),
         (0.01, {}, "inconclusive"),
         (0.1, {"metrics": ["accuracy"]}, "not reproduced"),
-        (0.1, {"margin": 0.2}, "not reproduced"),
-        (-0.1, {"margin": -0.2}, "reproduced"),
     ],
 )
 def test_verdicts(gap, settings, expected):
@@ -91,8 +94,8 @@ def test_noise_is_no_tie():
 
 def test_a_relative_margin_is_a_ratio():
     chosen = claim(relation="level", margins={"nll": {"size": 0.05, "relative": True}})
-    found = [verdict(chosen, results(NGMM=100 * SEEDS, ERM=ratio * SEEDS + NOISE)) for ratio in (104, 106)]
-    assert found == ["reproduced", "not reproduced"]
+    verdicts = [verdict(chosen, results(NGMM=100 * SEEDS, ERM=ratio * SEEDS + NOISE)) for ratio in (104, 106)]
+    assert verdicts == ["reproduced", "not reproduced"]
 
 
 def along(key, points, **other):
@@ -129,8 +132,8 @@ def test_a_trend_along_the_rounds_of_a_fit():
 
 def test_a_correlation_counts_better_with_better():
     chosen, points = claim(goes_with="accuracy", margins=MARGINS), [3, 2, 1]
-    found = [verdict(chosen, along("depth", points, accuracy=values)) for values in ([1, 2, 3], [3, 2, 1])]
-    assert found == ["reproduced", "not reproduced"]
+    verdicts = [verdict(chosen, along("depth", points, accuracy=values)) for values in ([1, 2, 3], [3, 2, 1])]
+    assert verdicts == ["reproduced", "not reproduced"]
 
 
 def test_a_value_and_a_bound_are_rivals():
@@ -146,8 +149,8 @@ def test_a_value_and_a_bound_are_rivals():
 
 def test_every_part_of_a_statement_must_hold():
     scores, chosen = {"NGMM": SEEDS, "ERM": SEEDS + 1 + NOISE}, claim(also=[{"subject": "IRM"}], margins=MARGINS)
-    found = [verdict(chosen, results(**scores, IRM=SEEDS + gap)) for gap in (0, 1, 2)]
-    assert found == ["reproduced", "no difference", "not reproduced"]
+    verdicts = [verdict(chosen, results(**scores, IRM=SEEDS + gap)) for gap in (0, 1, 2)]
+    assert verdicts == ["reproduced", "no difference", "not reproduced"]
 
 
 def test_a_finding_is_read_from_the_notes():

@@ -42,8 +42,8 @@ class ClustersAndError(Report):
         with figure(folder / "figure", results.title, ["A point per run.", *notes], size) as canvas:
             panels = canvas.subplots(1, len(self.indices), sharey=True, squeeze=False)[0]
             for axes, label in zip(panels, self.indices.values(), strict=True):
-                for index, (method, own) in enumerate(runs.groupby("method", sort=False)):
-                    groups = own.groupby("inputs", sort=False) if self.series else [("", own)]
+                for index, (method, method_runs) in enumerate(runs.groupby("method", sort=False)):
+                    groups = method_runs.groupby("inputs", sort=False) if self.series else [("", method_runs)]
                     for number, (inputs, part) in enumerate(groups):
                         style = booster_style(method, index) | (
                             {"markerfacecolor": "none"} if self.series and not number else {}
@@ -60,11 +60,11 @@ class ClustersAndError(Report):
         """Over a method's settings within a seed, since seeds differ in how far apart the environments lie."""
         import pandas as pd
 
-        label, found = next(iter(self.indices.values())), []
-        for method, own in runs.groupby("method", sort=False):
-            seeds = [part[[label, "OOD MSE"]] for _, part in own.groupby("seed") if len(part) > 2]
+        label, summaries = next(iter(self.indices.values())), []
+        for method, method_runs in runs.groupby("method", sort=False):
+            seeds = [part[[label, "OOD MSE"]] for _, part in method_runs.groupby("seed") if len(part) > 2]
             values = pd.Series([part.corr("spearman").iloc[0, 1] for part in seeds], dtype=float).dropna()
             if len(values):
-                found.append(f"{method} {values.mean():.2f} ({values.min():.2f} to {values.max():.2f})")
+                summaries.append(f"{method} {values.mean():.2f} ({values.min():.2f} to {values.max():.2f})")
         opening = f"Spearman's correlation of {label} and OOD MSE over the settings, mean and range over seeds"
-        return [f"{opening}: {', '.join(found)}."] * bool(found)
+        return [f"{opening}: {', '.join(summaries)}."] * bool(summaries)

@@ -44,8 +44,8 @@ class EmbeddingGrid(Report):
             *results.notes,
         ]
         for method, names in self.figures.items():
-            own = runs[runs["method"] == method].sort_values([_TREES, _DEPTH])
-            grid = [[run for _, run in row.iterrows()] for _, row in own.groupby(_TREES)]
+            part = runs[runs["method"] == method].sort_values([_TREES, _DEPTH])
+            grid = [[run for _, run in row.iterrows()] for _, row in part.groupby(_TREES)]
             width = max(map(len, grid))
             beside = [run for _, run in controls.iterrows()]
             grid += [beside[start : start + width] for start in range(0, len(beside), width)]
@@ -110,19 +110,19 @@ class TrainTestEmbedding(Report):
         from matplotlib import colormaps
 
         stored = [results.arrays(run, f"projections_{split}") for split in _MARKERS]
-        hidden = [own.get("confounder", own["environment"]).reshape(len(own["pca"]), -1)[:, 0] for own in stored]
+        hidden = [part.get("confounder", part["environment"]).reshape(len(part["pca"]), -1)[:, 0] for part in stored]
         edges, dots = (
             np.quantile(np.concatenate(hidden), [0.2, 0.4, 0.6, 0.8]),
             {"s": 7, "linewidths": 0, "rasterized": True},
         )
-        for axes, own, values, color in zip(column, stored, hidden, ("#D55E00", "#0072B2"), strict=False):
+        for axes, part, values, color in zip(column, stored, hidden, ("#D55E00", "#0072B2"), strict=False):
             rows = np.random.default_rng(0).permutation(len(values))[
                 :_SHOWN
             ]  # files are sorted, and late rows lie on top
             colors = {"c": 1 + np.searchsorted(edges, values[rows]), "vmin": 0.5, "vmax": 5.5}
-            drawn = axes.scatter(*own["pca"][rows].T, cmap=colormaps["viridis"].resampled(5), **colors, **dots)
-            column[2].scatter(*own["pca"][rows].T, c=color, alpha=0.45, **dots)
-        low, high = np.quantile(np.vstack([own["pca"] for own in stored]), [0.01, 0.99], axis=0)
+            drawn = axes.scatter(*part["pca"][rows].T, cmap=colormaps["viridis"].resampled(5), **colors, **dots)
+            column[2].scatter(*part["pca"][rows].T, c=color, alpha=0.45, **dots)
+        low, high = np.quantile(np.vstack([part["pca"] for part in stored]), [0.01, 0.99], axis=0)
         room = 0.1 * (high - low) + 1e-9
         column[0].set(xlim=(low[0] - room[0], high[0] + room[0]), ylim=(low[1] - room[1], high[1] + room[1]))
         return drawn

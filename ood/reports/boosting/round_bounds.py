@@ -64,9 +64,9 @@ class RoundBounds(Report):
         for place, metric in enumerate(rows):
             values = results.values(split, f"{goal}_{metric}", optional=True)
             for index, method in enumerate(self.boosters):
-                own = values.loc[values["method"] == method, "value"].dropna()
+                chosen = values.loc[values["method"] == method, "value"].dropna()
                 style = booster_style(method, index) | {"linestyle": "", "alpha": 0.7}
-                axes.plot(own.clip(lower=1), np.full(len(own), place + 0.25 * index - 0.12), **style)
+                axes.plot(chosen.clip(lower=1), np.full(len(chosen), place + 0.25 * index - 0.12), **style)
         axes.set_yticks(range(len(rows)), rows.values())
         axes.set(title=f"rounds until {name}", xlabel="rounds", xscale="log", ylim=(len(rows) - 0.5, -0.5))
         axes.locator_params(axis="x", numticks=4)
@@ -74,8 +74,8 @@ class RoundBounds(Report):
     def _lines(self, axes: Any, results: Results, split: str, metric: str, method: str, color: str) -> None:
         if method in self.boosters:
             curves = results.curve(split, metric)
-            for _, own in curves[curves["method"] == method].sort_values("round").groupby("seed"):
-                axes.plot(own["round"], own["value"], color=color, linewidth=0.8, label=method)
+            for _, chosen in curves[curves["method"] == method].sort_values("round").groupby("seed"):
+                axes.plot(chosen["round"], chosen["value"], color=color, linewidth=0.8, label=method)
             return
         finals = results.values(split, metric, optional=True)
         if not np.isnan(mean := finals.loc[finals["method"] == method, "value"].mean()):

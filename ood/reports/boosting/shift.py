@@ -37,11 +37,11 @@ class ShiftCurves(ScaledReport):
                 values = np.log(runs[label]) if is_error else runs[label]
                 summary = over_seeds(runs.assign(value=values), _KEYS).sort_values("data.shift")
                 for index, method in enumerate(runs["method"].unique()):
-                    own = summary[summary["method"] == method]
-                    ends = np.array([own["mean"] + side * own["interval"] for side in (-1, 1)])
-                    mean, ends = (np.exp(each) if is_error else each for each in (own["mean"].to_numpy(), ends))
+                    curve = summary[summary["method"] == method]
+                    ends = np.array([curve["mean"] + side * curve["interval"] for side in (-1, 1)])
+                    mean, ends = (np.exp(each) if is_error else each for each in (curve["mean"].to_numpy(), ends))
                     style = series_style(index) | {"elinewidth": 0.7, "capsize": 2}
-                    axes.errorbar(own["data.shift"], mean, np.abs(ends - mean), label=method, **style)
+                    axes.errorbar(curve["data.shift"], mean, np.abs(ends - mean), label=method, **style)
                 axes.set(xlabel="shift of the confounder's means", ylabel=label)
             panels[0].set_yscale("log")
             canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", fontsize=8)

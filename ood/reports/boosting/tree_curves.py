@@ -53,8 +53,10 @@ class TreeCurves(Report):
         curves = _summary(results, split, metric)
         for index, (method, mean) in enumerate(zip(finals["method"], finals["mean"], strict=True)):
             if method in self.boosters:
-                own = curves[curves["method"] == method]
-                axes.errorbar(own["round"], own["mean"], own["interval"], label=method, **booster_style(method, index))
+                curve = curves[curves["method"] == method]
+                axes.errorbar(
+                    curve["round"], curve["mean"], curve["interval"], label=method, **booster_style(method, index)
+                )
             else:
                 axes.axhline(
                     mean, color=booster_style(method, index)["color"], linestyle="--", linewidth=0.9, label=method

@@ -26,8 +26,13 @@ class AdaptationCurves(ScaledReport):
         with figure(folder / "figure", results.title, notes, (2.6 + 3.4 * len(values), 3.6)) as canvas:
             panels = canvas.subplots(1, len(values), sharey=True, squeeze=False)[0]
             for axes, value in zip(panels, values, strict=True):
-                for index, (method, own) in enumerate(drawn[drawn[self.by] == value].groupby("method", sort=False)):
-                    means = [over_seeds(own.assign(value=own[column]), keys)["mean"].iloc[0] for column in columns]
+                for index, (method, method_runs) in enumerate(
+                    drawn[drawn[self.by] == value].groupby("method", sort=False)
+                ):
+                    means = [
+                        over_seeds(method_runs.assign(value=method_runs[column]), keys)["mean"].iloc[0]
+                        for column in columns
+                    ]
                     axes.plot(range(len(counts)), means, label=method, markerfacecolor="none", **series_style(index))
                 axes.set_xticks(range(len(counts)), list(map(str, counts)))
                 axes.set(

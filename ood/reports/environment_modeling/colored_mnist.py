@@ -64,9 +64,9 @@ def _gaps(results: Results, regime: str, split: str, environment: str) -> pd.Dat
     accuracy, bayes = (
         results.values(split, name, environment, optional=True) for name in ("accuracy", "bayes_accuracy")
     )
-    own = accuracy["data.regime"] == regime
-    summary = over_seeds(accuracy.assign(value=bayes["value"] - accuracy["value"])[own], ["method"])
-    summary["bayes"] = over_seeds(bayes[own], ["method"])["mean"]
+    in_regime = accuracy["data.regime"] == regime
+    summary = over_seeds(accuracy.assign(value=bayes["value"] - accuracy["value"])[in_regime], ["method"])
+    summary["bayes"] = over_seeds(bayes[in_regime], ["method"])["mean"]
     for position, (name, value) in enumerate({"regime": regime, "split": split, "environment": environment}.items()):
         summary.insert(position, name, value)
     return summary

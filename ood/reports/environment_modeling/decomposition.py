@@ -77,13 +77,15 @@ class RiskTerms(ScaledReport):
         with figure(path, title, notes, (10, 1 + 2.1 * len(groups))) as canvas:
             panels, handles = canvas.subplots(len(groups), 3, sharex="row", sharey=True, squeeze=False), {}
             for row, group in zip(panels, groups, strict=True):
-                own = (runs[self.by] == group) & ~runs["method"].isin(self.off_scale)
+                is_drawn = (runs[self.by] == group) & ~runs["method"].isin(self.off_scale)
                 for axes, (name, stack) in zip(row, _STACKS.items(), strict=True):
-                    left = np.zeros(own.sum())
+                    left = np.zeros(is_drawn.sum())
                     for metric in stack:
-                        widths = terms[metric].loc[own, "mean"].fillna(0).to_numpy()
+                        widths = terms[metric].loc[is_drawn, "mean"].fillna(0).to_numpy()
                         color = "#bbbbbb" if metric == stacked[0] else series_style(stacked.index(metric) - 1)["color"]
-                        handles[_LABELS[metric]] = axes.barh(runs.loc[own, "method"], widths, 0.6, left, color=color)
+                        handles[_LABELS[metric]] = axes.barh(
+                            runs.loc[is_drawn, "method"], widths, 0.6, left, color=color
+                        )
                         left = left + widths
                     axes.set_title(name, fontsize=9)
                     axes.set_xlabel("nats")

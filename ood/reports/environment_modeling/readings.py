@@ -41,8 +41,10 @@ class ReadingsMap(ScaledReport):
         ) as canvas:
             regimes = summary.groupby(_REGIME)
             panels = canvas.subplots(1, len(regimes), sharey=True, squeeze=False)[0]
-            for axes, (regime, own) in zip(panels, regimes, strict=True):
-                image = self._cells(axes, own.pivot(index="method", columns=_NOISE, values="mean").reindex(methods))
+            for axes, (regime, regime_rows) in zip(panels, regimes, strict=True):
+                image = self._cells(
+                    axes, regime_rows.pivot(index="method", columns=_NOISE, values="mean").reindex(methods)
+                )
                 axes.set(title=REGIMES[bool(regime)][0], xlabel="standard deviation of the target's noise")
             canvas.colorbar(image, ax=panels, label="excess risk (nats)", shrink=0.8)
 

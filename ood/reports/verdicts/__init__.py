@@ -1,1 +1,1 @@
-"""The papers' claims with their verdicts, and the index of all results."""
+"""This package judges the papers' claims, and writes the index of all results."""

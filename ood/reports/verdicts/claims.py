@@ -1,4 +1,4 @@
-"""A paper's empirical claims, and the comparisons of stored runs that each one asks for."""
+"""This module turns a paper's empirical claim into comparisons of stored runs."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
 from ood.migrations.names import stored_name
 from ood.reports.report import Results
 from ood.reports.tables import setting_text
-from ood.reports.verdicts.rule import FEWEST_SEEDS as FEWEST_SEEDS
-from ood.reports.verdicts.rule import RULE as RULE
-from ood.reports.verdicts.rule import Comparison, Relation, Verdict, judge
+from ood.reports.verdicts.rule import Contrast, Relation
 from ood.reports.verdicts.rule import t_interval as t_interval
 
 if TYPE_CHECKING:
@@ -25,28 +23,28 @@ if TYPE_CHECKING:
 Value = bool | int | float | str
 
 BAYES = "Bayes"
-"""A method that needs no run: its scores are the ``bayes_`` metrics of the others."""
+"""This method needs no run. Its scores are the ``bayes_`` metrics of the others."""
 NULL = "Null"
-"""Another: its scores are the means of the subject's permutation nulls."""
+"""This method needs no run either. Its scores are the means of the subject's permutation nulls."""
 ROUND = "round"
-"""As ``vary``: the number of trees along one fit."""
+"""A claim with this as ``vary`` follows the number of trees along one fit."""
 CORRELATION = "correlation"
-"""The name of the margin of a rank correlation."""
+"""The margin of a rank correlation has this name."""
 
 
 class _NoRunsError(Exception):
-    """A cell lacks the subject or a rival, as the rows of an earlier release may."""
+    """A cell lacks the subject or a rival."""
 
 
 class Margin(Component):
-    """Within this, two scores count as equal. A ``relative`` one applies to the logarithm of their ratio."""
+    """Two scores within a margin count as equal. A ``relative`` margin applies to the logarithm of their ratio."""
 
     size: float = Field(default=0.0, ge=0)
     relative: bool = False
 
 
 class Claim(Component):
-    """That runs with ``vary`` equal to ``subject`` stand in a ``relation`` to each of ``rivals``.
+    """A claim says that runs with ``vary`` equal to ``subject`` stand in a ``relation`` to each of ``rivals``.
 
     It must hold in every metric, split and cell. One of ``trend``, ``values``, ``bounds``, ``goes_with`` and
     ``finding`` may take the place of the rivals.
@@ -62,50 +60,45 @@ class Claim(Component):
     vary: str = "method"
     subject: Value = "NGMM"
     rivals: tuple[Value, ...] = ()
-    """Empty: every other value of ``vary``."""
+    """If none is named, every other value of ``vary`` is a rival."""
     trend: bool = False
     """As ``vary`` grows, no score is worse than an earlier one, and the last stands in the relation to the first."""
     values: dict[str, float] = Field(default_factory=dict)
-    """By metric, a fixed rival, such as the paper's number."""
+    """This gives a metric a fixed rival, such as the paper's number."""
     bounds: tuple[str, ...] = ()
-    """Other metrics of the subject's own runs, as its rivals."""
+    """These metrics of the subject's runs are its rivals."""
     goes_with: str | None = None
-    """A metric on ``test_ood``. The advantage is its rank correlation with each of ``metrics``, over a seed's runs."""
+    """The advantage is the rank correlation, over a seed's runs, of ``metrics`` with this metric on ``test_ood``."""
     finding: str = ""
-    """For a fact about the data, which needs no seeds: the words in which the runs' notes would confirm it."""
+    """A fact about the data needs no seeds. It holds if the runs' notes contain these words."""
     also: tuple[dict[str, Any], ...] = ()
-    """Further parts of the statement, each as the fields in which it differs."""
+    """Each entry is a further part of the claim, given as the fields in which it differs."""
     controls: tuple[str, ...] = ("Constant", "Linear")
-    """Methods shown beside the subject, which play no part in the verdict."""
+    """These methods are shown beside the subject, and play no part in the verdict."""
     where: dict[str, Value | list[Value]] = Field(default_factory=dict)
     cells: tuple[str, ...] = ()
-    """Keys whose every value is judged on its own."""
+    """Each value of these keys is judged separately."""
     margins: dict[str, Margin] = Field(default_factory=dict)
-    """By metric. A paper gives them to all its claims."""
-    margin: float = 0.0
-    """What the advantage must exceed to count as better."""
+    """Each metric has one margin, which a paper gives to all its claims."""
     spread: bool = False
-    """Judge each seed's distance from its method's mean, for a claim about variability."""
+    """A claim about variability compares each seed's distance from its method's mean."""
     subset: bool = False
     """The claim is about a subset, so runs on one count."""
 
     @property
     def parts(self) -> list[Claim]:
-        own: dict[str, Any] = self.model_dump() | {"also": ()}
-        return [Claim(**own | changes) for changes in ({}, *self.also)]
+        fields: dict[str, Any] = self.model_dump() | {"also": ()}
+        return [Claim(**fields | changes) for changes in ({}, *self.also)]
 
-    def comparisons(self, results: Results) -> list[Comparison]:
-        """Those of all parts; none if a part finds no runs, since half a statement settles nothing."""
+    def comparisons(self, results: Results) -> list[Contrast]:
+        """Return the comparisons of all parts, or none if a part has no runs: half a claim settles nothing."""
         try:
-            found = [list(part._comparisons(results)) for part in self.parts]
+            by_part = [list(part._comparisons(results)) for part in self.parts]
         except _NoRunsError:
             return []
-        return [comparison for own in found for comparison in own] if all(found) else []
+        return [comparison for part in by_part for comparison in part] if all(by_part) else []
 
-    def judge(self, comparisons: list[Comparison]) -> tuple[Verdict, Comparison]:
-        return judge(comparisons)
-
-    def _comparisons(self, results: Results) -> Iterator[Comparison]:
+    def _comparisons(self, results: Results) -> Iterator[Contrast]:
         for where, metric, runs in self._cells(results):
             if self.goes_with:
                 yield self._correlation(results, where, metric, runs)
@@ -113,7 +106,9 @@ class Claim(Component):
             by_seed = runs.pivot(index="seed", columns=self.vary, values="value")
             if self.spread:
                 by_seed = (by_seed - by_seed.mean()).abs()
-            scores = {value: by_seed.iloc[:, index] for index, value in enumerate(by_seed)}  # True is no mask here
+            scores = {
+                value: by_seed.iloc[:, index] for index, value in enumerate(by_seed)
+            }  # by_seed[True] would be a mask
             if self.trend:
                 for earlier, later in combinations(steps := sorted(scores), 2):
                     relation = self.relation if (earlier, later) == (steps[0], steps[-1]) else "no worse"
@@ -136,27 +131,28 @@ class Claim(Component):
 
     def _compare(
         self, where: str, rival: str, metric: str, first: pd.Series, second: pd.Series, relation: Relation
-    ) -> Comparison:
+    ) -> Contrast:
         ours, theirs = first.to_frame("ours").assign(theirs=second).dropna().to_numpy().T
         margin = self.margins.get(metric, Margin())
         sign = 1 if metric in HIGHER_IS_BETTER and not self.spread else -1
-        gap = np.log(ours / theirs) if margin.relative else ours - theirs
-        where += ", log ratio" * margin.relative
-        return Comparison(where, rival, ours, theirs, sign * gap, relation, margin.size, self.margin)
+        gap = ours - theirs
+        if margin.relative:
+            gap, where = np.log(ours / theirs), f"{where}, log ratio"
+        return Contrast(where, rival, ours, theirs, sign * gap, relation, margin.size)
 
-    def _correlation(self, results: Results, where: str, metric: str, runs: pd.DataFrame) -> Comparison:
-        """Positive if the runs that are better in one metric are better in the other."""
+    def _correlation(self, results: Results, where: str, metric: str, runs: pd.DataFrame) -> Contrast:
+        """Return the rank correlation, signed to be positive if better in one metric goes with better in the other."""
         assert self.goes_with
         other = results.values("test_ood", self.goes_with).set_index("run")["value"]
         pairs = runs.assign(other=runs["run"].map(other))
         sign = 1 if (metric in HIGHER_IS_BETTER) == (self.goes_with in HIGHER_IS_BETTER) else -1
-        by_seed = [own[["value", "other"]].corr("spearman").iloc[0, 1] for _, own in pairs.groupby("seed")]
+        by_seed = [seed_runs[["value", "other"]].corr("spearman").iloc[0, 1] for _, seed_runs in pairs.groupby("seed")]
         ours, margin = sign * np.nan_to_num(by_seed), self.margins.get(CORRELATION, Margin()).size
         where = f"rank correlation with {self.goes_with} of {where}"
-        return Comparison(where, "no correlation", ours, 0 * ours, ours, self.relation, margin, self.margin)
+        return Contrast(where, "no correlation", ours, 0 * ours, ours, self.relation, margin)
 
     def levels(self, results: Results) -> dict[str, dict[str, np.ndarray]]:
-        """By metric, the per-seed means over all cells of the subject, its named rivals and the controls."""
+        """Return, by metric, each seed's mean over the cells for the subject, its named rivals and the controls."""
         import pandas as pd
 
         scores: dict[str, list[pd.DataFrame]] = {}
@@ -178,7 +174,7 @@ class Claim(Component):
         return str(value) if self.vary == "method" else f"{self.vary}={setting_text(value)}"
 
     def _cells(self, results: Results, controls: bool = False) -> list[tuple[str, str, pd.DataFrame]]:
-        """Each cell's description, its metric and its runs, or else the runs of the controls there."""
+        """Return each cell's description, metric and runs. With ``controls``, the runs are those of the controls."""
         import pandas as pd
 
         where = {key: value if isinstance(value, list) else [value] for key, value in self.where.items()}
@@ -203,7 +199,9 @@ class Claim(Component):
                 for key, values in where.items():  # a rival that lacks a key stays
                     runs = runs[runs[key].isin(values) | (runs[key].isna() & runs["method"].isin(self.rivals))]
                 runs = runs.dropna(subset="value")
-                for cell, part in runs.groupby(list(self.cells)) if self.cells else [((), runs)] * bool(len(runs)):
+                if runs.empty:
+                    continue
+                for cell, part in runs.groupby(list(self.cells)) if self.cells else [((), runs)]:
                     settings = (f"{key}={setting_text(value)}" for key, value in zip(self.cells, cell, strict=True))
                     place = environment if self.each_environment else split
                     cells.append((", ".join([metric, place, *settings]), metric, part))
@@ -213,8 +211,8 @@ class Claim(Component):
         if not self.each_environment:
             return [(split, "all") for split in self.splits]
         scores = results.scores[results.scores["split"].isin(self.splits)]
-        own = scores.loc[~scores["environment"].isin(SUMMARIES), ["split", "environment"]]
-        return list(own.drop_duplicates().itertuples(index=False, name=None))
+        places = scores.loc[~scores["environment"].isin(SUMMARIES), ["split", "environment"]]
+        return list(places.drop_duplicates().itertuples(index=False, name=None))
 
 
 class Item(Component):
@@ -243,6 +241,6 @@ class Paper(Component):
 
 
 def _of_same_runs(results: Results, runs: pd.DataFrame, split: str, metric: str, vary: str) -> pd.DataFrame:
-    """Another metric of these runs, by seed and value of ``vary``."""
+    """Return another metric of these runs, by seed and value of ``vary``."""
     values = results.values(split, metric, optional=True)
     return values[values["run"].isin(runs["run"])].pivot(index="seed", columns=vary, values="value")

@@ -54,9 +54,9 @@ def index_page(papers: Sequence[Paper], shelves: Mapping[str, Shelf], verdicts: 
 
 def _judged(item: Item, papers: Sequence[Paper], verdicts: Verdicts) -> list[str]:
     return [
-        f"  - **{escape_markdown(own.verdict)}** (claim {number}): {escape_markdown(claim.text)}"
+        f"  - **{escape_markdown(assessment.verdict)}** (claim {number}): {escape_markdown(claim.text)}"
         for paper in papers
-        for number, (claim, own) in enumerate(zip(paper.claims, verdicts[paper.title], strict=True), 1)
+        for number, (claim, assessment) in enumerate(zip(paper.claims, verdicts[paper.title], strict=True), 1)
         if claim.experiment == (item.judged_on or item.experiment)
     ]
 

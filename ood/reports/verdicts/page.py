@@ -12,7 +12,7 @@ import numpy as np
 from ood.reports.report import Results
 from ood.reports.tables import escape_markdown, markdown_table
 from ood.reports.verdicts.claims import Claim, Paper
-from ood.reports.verdicts.rule import RULE, WIDENING, WORST_FIRST, t_interval
+from ood.reports.verdicts.rule import RULE, WIDENING, WORST_FIRST, judge, t_interval
 
 OPENING = "# Claims\n\n`make claims` writes this page from"
 
@@ -61,16 +61,14 @@ def keep_stronger(verdicts: Verdicts, before: Verdicts) -> Verdicts:
     """``verdicts``, but for the claims on which ``before`` had more evidence."""
     return {
         title: [
-            max([own, *(old for old in before.get(title, []) if old.claim == own.claim)], key=lambda each: each.weight)
-            for own in assessments
+            max(
+                [assessment, *(old for old in before.get(title, []) if old.claim == assessment.claim)],
+                key=lambda each: each.weight,
+            )
+            for assessment in assessments
         ]
         for title, assessments in verdicts.items()
     }
-
-
-def claims_page(papers: Sequence[Paper], evidence: Mapping[str, Evidence]) -> str:
-    """The page for this evidence alone."""
-    return page_of(papers, assess(papers, evidence))
 
 
 def page_of(papers: Sequence[Paper], verdicts: Verdicts) -> str:
@@ -80,10 +78,10 @@ def page_of(papers: Sequence[Paper], verdicts: Verdicts) -> str:
     lines = [f"{OPENING} {source}", "", intro, "", *(f"- {kind}" for kind in kinds), "", WIDENING]
     for paper in papers:
         rows, sections = [["", "claim", "reported", "ours: the weakest comparison", "verdict"]], []
-        for number, (claim, own) in enumerate(zip(paper.claims, verdicts[paper.title], strict=True), 1):
-            rows.append([str(number), claim.text, claim.reported, own.ours, own.verdict])
+        for number, (claim, assessment) in enumerate(zip(paper.claims, verdicts[paper.title], strict=True), 1):
+            rows.append([str(number), claim.text, claim.reported, assessment.ours, assessment.verdict])
             heading = f"### {number}. {escape_markdown(claim.text)}"
-            sections += ["", heading, "", f"**{own.verdict.capitalize()}.**", *own.details]
+            sections += ["", heading, "", f"**{assessment.verdict.capitalize()}.**", *assessment.details]
         lines += ["", f"## {escape_markdown(paper.title)}", "", *_margins(paper), *markdown_table(rows), *sections]
     return "\n".join([*lines, ""])
 
@@ -123,11 +121,11 @@ def _assess(claim: Claim, evidence: Evidence) -> tuple[str, str, list[str]]:
         return said, "reproduced" if holds else "not reproduced", ["This is a fact about the data, and needs no seeds."]
     if not (comparisons := claim.comparisons(results)):
         return "", "not run", [f"No run of `{claim.experiment}` meets the claim's conditions. Check its `where`."]
-    verdict, weakest = claim.judge(comparisons)
+    verdict, weakest = judge(comparisons)
     seeds, counts = len(weakest.advantage), Counter(each.verdict(len(comparisons)) for each in comparisons)
     ours = (
         f"advantage {_estimate(weakest.advantage, '+')} over {weakest.rival} ({weakest.where}); "
-        f"claimed {weakest.relation}; margin {weakest.bar or weakest.margin:g}; {seeds} seeds"
+        f"claimed {weakest.relation}; margin {weakest.margin:g}; {seeds} seeds"
     )
     tally = ", ".join(f"{counts[kind]} {kind}" for kind in reversed(WORST_FIRST) if counts[kind])
     lines = [

@@ -1,4 +1,4 @@
-"""The one rule that turns comparisons over seeds into a verdict."""
+"""This module holds the one rule that turns comparisons over seeds into a verdict."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ WORST_FIRST: tuple[Verdict, ...] = ("not reproduced", "no difference", "inconclu
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The subject against one rival, in one cell, with a value per seed."""
+class Contrast:
+    """A contrast compares a claim's subject with one rival in one cell. Each array has a value per seed."""
 
     where: str
     rival: str
@@ -41,20 +41,18 @@ class Comparison:
     advantage: np.ndarray
     relation: Relation = "better"
     margin: float = 0.0
-    bar: float = 0.0
-    """What the advantage must exceed to count as better."""
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return t_interval(self.advantage, level)
 
     @property
     def region(self) -> tuple[float, float]:
-        """Where the claim puts the advantage."""
-        low = {"better": self.bar, "much better": self.margin}.get(self.relation, -self.margin)
+        """Return the limits between which the claim puts the advantage."""
+        low = {"better": 0.0, "much better": self.margin}.get(self.relation, -self.margin)
         return low, self.margin if self.relation == "level" else np.inf
 
     def verdict(self, among: int = 1) -> Verdict:
-        """That of this comparison, as one of so many."""
+        """Return this comparison's verdict. ``among`` is the number of its claim's comparisons."""
         if len(self.advantage) < FEWEST_SEEDS:
             return "inconclusive"
         (least, most), (low, high) = self.region, self.interval()
@@ -67,19 +65,19 @@ class Comparison:
 
     @property
     def room(self) -> float:
-        """How far the mean advantage lies inside its region, in margins."""
+        """Return how far the mean advantage lies inside its region, in units of the margin."""
         (least, most), mean = self.region, self.advantage.mean() if len(self.advantage) else -np.inf
         return float(min(mean - least, most - mean) / (self.margin or 1.0))
 
 
-def judge(comparisons: Sequence[Comparison]) -> tuple[Verdict, Comparison]:
-    """The verdict, and the comparison that is least in the claim's favour."""
+def judge(comparisons: Sequence[Contrast]) -> tuple[Verdict, Contrast]:
+    """Return a claim's verdict, and the comparison that is least in the claim's favour."""
     weakest = min(comparisons, key=lambda each: (WORST_FIRST.index(each.verdict(len(comparisons))), each.room))
     return weakest.verdict(len(comparisons)), weakest
 
 
 def t_interval(values: np.ndarray, level: float = 0.95) -> tuple[float, float]:
-    """The t interval of the mean; NaN for fewer than two values."""
+    """Return the t interval of the mean, which is NaN for fewer than two values."""
     if len(values) < 2:
         return np.nan, np.nan
     half = half_width(values.std(ddof=1), len(values), level)
