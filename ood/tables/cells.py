@@ -1,10 +1,10 @@
-"""The columns of one or more files, read as numbers, dates or labels. Each file may have conventions of its own."""
+"""This module reads the columns of one or more files as numbers, dates or labels. Each file has its own conventions."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from ood.core import DataError
-from ood.tables import values
-from ood.tables.column import Typed
+from ood.tables import value_labels, values
+from ood.tables.column import Column, Typed
 from ood.tables.conventions import Convention
 from ood.tables.delimited import fold
 from ood.tables.files import files_at, read_sheet
@@ -23,24 +23,24 @@ from ood.tables.options import Format
 
 @dataclass(frozen=True)
 class Misfit:
-    """A text that is neither missing nor of the kind sought."""
+    """A misfit is a text that is neither missing nor of the kind that is sought."""
 
     text: str
     row: int
-    """The first that has it."""
+    """The first row that has it."""
     rows: int
 
 
 def fitting(counts: Counter[str], misfits: Sequence[Misfit]) -> Counter[str]:
-    """The counts of the labels that are neither missing nor misfits."""
+    """Return the counts of the labels that are neither missing nor misfits."""
     others = {"", *values.ALSO_MISSING, *(values.label(misfit.text) for misfit in misfits)}
     return Counter({label: rows for label, rows in counts.items() if label not in others})
 
 
 class Cells:
-    """A column is named by its folded name. A file that lacks it has it missing.
+    """These are the rows of all files. A column's key is its folded name, and a file that lacks it has it missing.
 
-    ``trained`` has what a model's training files settled, and ``conventions`` grows with what these do.
+    ``trained`` has the conventions of a model's training files, if these files are to be scored.
     """
 
     def __init__(
@@ -50,227 +50,336 @@ class Cells:
         options: Format,
         trained: Mapping[str, Convention] | None = None,
     ) -> None:
-        self.options, self.trained, self.conventions = options, trained or {}, dict[str, Convention]()
-        sheets = [source for source in sources if isinstance(source, Sheet)]
-        paths = [] if sheets else files_at(source for source in sources if isinstance(source, Path))
-        check_size(whole := "The table" if len(paths) != 1 else paths[0], sum(path.stat().st_size for path in paths))
-        for path in paths:
-            sheets.append(read_sheet(path, wanted, options))
-            check_size(whole, cells=sum(len(sheet.lines) * len(sheet.names) for sheet in sheets))
-        # Programs that write a table in parts leave some of them empty.
-        self.sheets = [sheet for sheet in sheets if len(sheet.lines) or sheet.path.suffix != ".parquet"] or sheets
+        self.options, self.trained = options, trained or {}
+        self.sheets = _with_labels_of_training(_read_sheets(sources, wanted, options), trained)
         self.names, self.repeated = dict[str, str](), dict[str, str]()
         for sheet in self.sheets:
-            if not len(sheet.lines):
-                raise DataError(f"{sheet.path} has no rows below its header. Give a file with data.")
             self.names |= {key: name for key, name in sheet.names.items() if key not in self.names}
             self.repeated |= sheet.repeated
-        self.notes, self.warnings = [note for sheet in self.sheets for note in sheet.notes], dict[str, str]()
+        self.notes = [note for sheet in self.sheets for note in sheet.notes]
+        self.warnings: dict[str, str] = {}
         self.file = np.repeat(np.arange(len(self.sheets)), [len(sheet.lines) for sheet in self.sheets])
-        self._folded, self._readings, self._shown = cache(self._fold), cache(self._read), cache(self._shown_in)
+        self._styles_seen: defaultdict[str, set[str]] = defaultdict(set)
+        self._years_seen: defaultdict[str, set[int]] = defaultdict(set)
+        self._keys_with_thousands: set[str] = set()
+        self._folded, self._readings = cache(self._fold), cache(self._read_both_ways)
+        self._styles_of_file = cache(self._find_styles_of_file)
 
     def __len__(self) -> int:
         return len(self.file)
 
     def place(self, row: int) -> str:
-        """Where a row stands, for a message."""
-        sheet = self.sheets[self.file[row]]
-        return f"{sheet.path}, line {sheet.lines[row - np.searchsorted(self.file, self.file[row])]}"
+        """Return where a row stands, for a message."""
+        return f"{self.sheets[self.file[row]].path}, line {self._line(row)}"
+
+    def short_place(self, row: int) -> str:
+        """Return where a row stands, for a note. A note goes into reports, so it names no folder."""
+        line = f"line {self._line(row)}"
+        return f"{self.sheets[self.file[row]].path.name}, {line}" if len(self.sheets) > 1 else line
 
     def places(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The name of each of these rows' files, and its line there."""
+        """Return the name of each of these rows' files, and its line there."""
         names = np.array([sheet.path.name for sheet in self.sheets], object)
         return {"file": names[self.file[rows]], "line": np.concatenate([sheet.lines for sheet in self.sheets])[rows]}
 
     def key(self, name: str, fix: str = "") -> str:
-        """The one column that the user means. ``fix`` says how to name another."""
-        if fold(name) not in self.names:
-            guess = "".join(f"Did you mean {self.names[key]}? " for key in get_close_matches(fold(name), self.names, 1))
+        """Return the key of the one column that the user means. ``fix`` tells them how to name another."""
+        key = fold(name)
+        if key not in self.names:
+            guess = "".join(f"Did you mean {self.names[near]}? " for near in get_close_matches(key, self.names, 1))
             listed = ", ".join(list(self.names.values())[:60])
             raise DataError(f"{self.sheets[0].path} has no column {name}. {fix}{guess}Its columns are: {listed}.")
-        for sheet in (sheet for sheet in self.sheets if fold(name) in sheet.repeated):
-            raise DataError(
-                f"{sheet.path} has more than one column named {sheet.repeated[fold(name)]}. Rename all but one."
-            )
-        return fold(name)
+        for sheet in self.sheets:
+            if key in sheet.repeated:
+                raise DataError(
+                    f"{sheet.path} has more than one column named {sheet.repeated[key]}. Rename all but one."
+                )
+        return key
 
     def text(self, key: str) -> np.ndarray:
-        """As it was written."""
-        return self._each(key, lambda sheet: np.array(sheet.columns[key].coded[1], object), "")
+        """Return each row's cell as it was written, or its label if it has one."""
+        return self._per_row(key, lambda sheet: sheet.columns[key].names)
+
+    def stored(self, key: str) -> np.ndarray:
+        """Return each row's cell as it was written, without any label."""
+        return self._per_row(key, lambda sheet: sheet.columns[key].stored)
 
     def labels(self, key: str, keep: Sequence[str] = ()) -> np.ndarray:
-        """Comparable text; empty if missing. ``keep`` names spellings that are labels here."""
-
-        def read(sheet: Sheet) -> np.ndarray:
-            pairs = zip(sheet.columns[key].coded[1], self._folded(sheet, key), strict=True)
-            return np.array(
-                [values.label(text) if folded or fold(text) in keep else "" for text, folded in pairs], object
-            )
-
-        return self._each(key, read, "")
+        """Return each row's comparable text, or "" if it is missing. The spellings in ``keep`` are not missing."""
+        return self._per_row(key, lambda sheet: self._distinct_labels(sheet, key, keep))
 
     def spellings(self, key: str, labels: np.ndarray) -> dict[str, str]:
-        """The commonest way in which each label is written. ``labels`` has one per row."""
+        """Return the commonest way in which each label is written. ``labels`` has one per row."""
         counts = Counter[tuple[str, str]]()
-        for sheet, first, rows in self._distinct(key):
-            for label, text, count in zip(labels[first], sheet.columns[key].coded[1], rows, strict=True):
-                counts[label, text] += count
-        ranked = reversed(counts.most_common())
-        return {"": ""} | {label: label if values.label(text) != fold(text) else text for (label, text), _ in ranked}
+        for sheet in self._sheets_with(key):
+            first_rows, sizes = self._occurrences(sheet, key)
+            for label, text, size in zip(labels[first_rows], sheet.columns[key].names, sizes, strict=True):
+                counts[label, text] += size
+        spellings = {"": ""}
+        for (label, text), _ in reversed(counts.most_common()):
+            is_decorated = text != label and values.label(text) != fold(text)  # such as 7.0 for 7
+            spellings[label] = label if is_decorated else text
+        return spellings
 
     def misfits(self, key: str, kind: str) -> list[Misfit]:
-        """The texts that are no ``number``, or no ``date``."""
-        found = []
-        for sheet, first, rows in self._distinct(key, lambda sheet: kind == "date" or not sheet.columns[key].plain):
-            texts, folded = sheet.columns[key].coded[1], self._folded(sheet, key)
+        """Return the texts that are not of the ``kind``, which is "number" or "date"."""
+        misfits = []
+        for sheet in self._sheets_with(key):
+            if kind != "date" and sheet.columns[key].plain:
+                continue
+            texts, folded = sheet.columns[key].texts, self._folded(sheet, key)
             fits = map(values.is_date, folded) if kind == "date" else ~np.isnan(self._readings(sheet, key)).all(axis=1)
-            for code, (text, fit) in enumerate(zip(folded, fits, strict=True)):
-                if not fit and text and text not in values.ALSO_MISSING:
-                    found.append(Misfit(texts[code], first[code], rows[code]))
-        return found
+            first_rows, sizes = self._occurrences(sheet, key)
+            misfits += [
+                Misfit(texts[index], first_rows[index], sizes[index])
+                for index, (text, does_fit) in enumerate(zip(folded, fits, strict=True))
+                if not does_fit and text and text not in values.ALSO_MISSING
+            ]
+        return misfits
 
     def is_switch(self, key: str) -> bool:
-        return all(values.are_switches(self._folded(sheet, key)) for sheet in self.sheets if key in sheet.columns)
+        """Return whether the column says yes or no."""
+        return all(values.are_switches(self._folded(sheet, key)) for sheet in self._sheets_with(key))
+
+    def has_value_labels(self, key: str) -> bool:
+        """Return whether any code of the column has a label."""
+        return any(sheet.columns[key].value_labels for sheet in self._sheets_with(key))
+
+    def has_named_codes(self, key: str) -> bool:
+        """Return whether the column holds codes of categories: words label more than half of its distinct values."""
+        if not self.has_value_labels(key):
+            return False
+        is_named = {}
+        for sheet in self._sheets_with(key):
+            column = sheet.columns[key]
+            names = {} if value_labels.are_values(column.value_labels.values()) else column.value_labels
+            for code, label in zip(map(values.label, column.stored), self._distinct_labels(sheet, key), strict=True):
+                if label:
+                    is_named[label] = code in names
+        return sum(is_named.values()) > len(is_named) / 2
 
     def numbers(self, key: str) -> np.ndarray:
-        """Yes is 1 and no is 0; any other text is NaN."""
-        codes = [next((n for n in values.readings(text) if n == n), np.nan) for text in self._also_missing(key)]
-
-        def read(sheet: Sheet) -> np.ndarray:
-            column, expected = sheet.columns[key], {self.options.decimal, *self._trained(key).styles} - {None}
-            if column.plain and all(expected <= {mark} for mark in column.plain[1]):
-                self._style(sheet, key, "decimal", column.plain[1], [])
-                return (
-                    np.where(np.isin(column.plain[0], codes), np.nan, column.plain[0])
-                    if len(codes)
-                    else column.plain[0]
-                )
-            readings, texts = self._readings(sheet, key), self._folded(sheet, key)
-            doubtful = np.flatnonzero(np.abs(readings[:, 0] - readings[:, 1]) > 0).tolist()
-            mark = self._style(sheet, key, "decimal", values.marks_shown(readings), doubtful)
-            first, other = readings.T[:: -1 if mark == "comma" else 1]
-            found = np.asarray(np.where(np.isnan(first), other, first))
-            rest = np.flatnonzero(np.isnan(found) | np.isin(found, codes))
-            found[rest] = [values.SWITCHES.get(texts[code], np.nan) for code in rest]
-            return np.asarray(found[column.coded[0]])
-
-        return self._each(key, read, np.nan, by_row=True)
+        """Return each row's number. Yes is 1 and no is 0, and any other text is NaN."""
+        numbers = self._joined(key, lambda sheet: self._numbers_in(sheet, key), np.nan)
+        if max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) >= 1000:
+            self._keys_with_thousands.add(key)
+        return numbers
 
     def days(self, key: str) -> np.ndarray:
-        last = self.options.last_year or self._trained(key).last_year()
+        """Return each row's date as the days since 1970 began, or NaN."""
+        return self._joined(key, lambda sheet: self._days_in(sheet, key), np.nan)
 
-        def read(sheet: Sheet) -> np.ndarray:
-            written, texts = sheet.columns[key].coded[1], self._folded(sheet, key)
-            doubtful = [code for code, text in enumerate(texts) if values.needs_order(text)]
-            order = self._style(sheet, key, "dates", values.orders_shown(texts), doubtful)
-            found = values.days(whole := [values.with_century(text, last) for text in texts], order)
-            for code in np.flatnonzero(np.isnan(found)).tolist():
-                if values.is_date(texts[code]):
-                    raise DataError(
-                        f"{sheet.place(key, code)}: {written[code]} in the column {self.names[key]} is not a day of "
-                        "the calendar. Correct it."
-                    )
-            years = np.floor(found[~np.isnan(found)]).astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
-            self._keep(key, set(), tuple(years.tolist()))
-            if whole != texts and not self.options.last_year:
-                self.warnings[key] = (
-                    f"{self.names[key]} has years of two digits, which are read in the century from {last - 99} to "
-                    f"{last}: its dates run from {years.min()} to {years.max()}. For another, name its last year, as "
-                    f"with {self.options.flag('last_year', str(last + 20))}."
-                )
-            return found
+    def convention(self, key: str, kept_labels: Collection[str] | None = None) -> Convention:
+        """Return how the column was written, once it has been read. Of its value labels, some may be ``kept``."""
+        codebook = value_labels.agreed(sheet.columns[key].value_labels for sheet in self._sheets_with(key))
+        if value_labels.are_numbers(codebook.values()):  # a later file's numbers could be codes or labels
+            codebook = {}
+        if codebook and kept_labels is not None:
+            pairs = set(zip(self.stored(key), self.labels(key), strict=True))
+            kept = {codebook.get(values.label(code)) for code, label in pairs if not label or label in kept_labels}
+            codebook = {code: text for code, text in codebook.items() if text in kept}
+        years = self._years_seen[key]
+        return Convention(
+            styles=tuple(sorted(self._styles_seen[key])),
+            years=(min(years), max(years)) if years else (),
+            has_thousands=key in self._keys_with_thousands,
+            value_labels=codebook,
+            holds_codes=not self.has_value_labels(key) and not self.misfits(key, "number"),
+        )
 
-        return self._each(key, read, np.nan)
+    def _line(self, row: int) -> int:
+        return int(self.sheets[self.file[row]].lines[row - np.searchsorted(self.file, self.file[row])])
 
-    def _each(
-        self, key: str, read: Callable[[Sheet], np.ndarray], absent: str | float, by_row: bool = False
-    ) -> np.ndarray:
-        """A value per row. ``read`` gives one per distinct text, unless ``by_row``."""
+    def _sheets_with(self, key: str) -> Iterator[Sheet]:
+        return (sheet for sheet in self.sheets if key in sheet.columns)
+
+    def _joined(self, key: str, read: Callable[[Sheet], np.ndarray], absent: str | float) -> np.ndarray:
+        """Return the rows of all files, with ``absent`` in those of a file that lacks the column."""
+        dtype = object if isinstance(absent, str) else float
         parts = [
-            read(sheet)[slice(None) if by_row else sheet.columns[key].coded[0]]
-            if key in sheet.columns
-            else np.full(len(sheet.lines), absent, object if isinstance(absent, str) else float)
-            for sheet in self.sheets
+            read(sheet) if key in sheet.columns else np.full(len(sheet.lines), absent, dtype) for sheet in self.sheets
         ]
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
-    def _distinct(
-        self, key: str, wanted: Callable[[Sheet], bool] = lambda sheet: True
-    ) -> Iterator[tuple[Sheet, list[int], list[int]]]:
-        """Each file with the column, and for each of its texts the first row and the number of rows."""
-        for index, sheet in enumerate(self.sheets):
-            if key in sheet.columns and wanted(sheet):
-                rows = np.bincount(codes := sheet.columns[key].coded[0])
-                first = np.searchsorted(np.maximum.accumulate(codes), np.arange(len(rows)))
-                yield sheet, (first + np.searchsorted(self.file, index)).tolist(), rows.tolist()
+    def _per_row(self, key: str, read: Callable[[Sheet], list[str]]) -> np.ndarray:
+        """Return a text per row, given one for each of a file's distinct cells."""
+        return self._joined(key, lambda sheet: np.array(read(sheet), object)[sheet.columns[key].indices], "")
 
-    def _also_missing(self, key: str) -> set[str]:
-        spellings = ((text, *text.partition("=")) for text in map(fold, self.options.missing))
-        return {values.label(value if column.strip() == key else text) for text, column, _, value in spellings}
+    def _occurrences(self, sheet: Sheet, key: str) -> tuple[list[int], list[int]]:
+        """Return the first row of each of a file's distinct cells, and the number of its rows."""
+        indices = sheet.columns[key].indices
+        sizes = np.bincount(indices)
+        first_rows = np.searchsorted(np.maximum.accumulate(indices), np.arange(len(sizes)))
+        return (first_rows + np.searchsorted(self.file, self.sheets.index(sheet))).tolist(), sizes.tolist()
+
+    def _stated_missing(self, key: str) -> set[str]:
+        """Return the labels that the user has declared missing, in all columns or in this one."""
+        stated = set()
+        for text in map(fold, self.options.missing):
+            column, _, value = text.partition("=")
+            stated.add(values.label(value if column.strip() == key else text))
+        return stated
 
     def _fold(self, sheet: Sheet, key: str) -> list[str]:
-        """Each distinct text, folded; empty if it means missing."""
-        own, folded = self._also_missing(key), map(fold, sheet.columns[key].coded[1])
-        return ["" if text in values.MISSING or (own and values.label(text) in own) else text for text in folded]
+        """Return each distinct cell's folded text, or "" if its code or its label means missing."""
+        column, stated = sheet.columns[key], self._stated_missing(key)
+        folded = ["" if text in values.MISSING else text for text in map(fold, column.texts)]
+        for index, spellings in enumerate(zip(column.stored, column.shown, strict=True) if stated else ()):
+            if not stated.isdisjoint(map(values.label, set(spellings))):
+                folded[index] = ""
+        return folded
 
-    def _read(self, sheet: Sheet, key: str) -> np.ndarray:
+    def _distinct_labels(self, sheet: Sheet, key: str, keep: Sequence[str] = ()) -> list[str]:
+        column = sheet.columns[key]
+        return [
+            values.label(name) if folded or fold(shown) in keep else ""
+            for name, shown, folded in zip(column.names, column.shown, self._folded(sheet, key), strict=True)
+        ]
+
+    def _read_both_ways(self, sheet: Sheet, key: str) -> np.ndarray:
+        """Return each distinct cell's number with a decimal point and with a decimal comma, or NaN."""
         column = sheet.columns[key]
         return np.array(
             [
-                (float(text),) * 2
+                (float(text), float(text))
                 if folded and (type(text) is Typed or text in column.typed)
                 else values.readings(folded)
-                for text, folded in zip(column.coded[1], self._folded(sheet, key), strict=True)
+                for text, folded in zip(column.texts, self._folded(sheet, key), strict=True)
             ]
         )
 
-    def _trained(self, key: str) -> Convention:
-        return self.trained.get(key, Convention())
+    def _numbers_in(self, sheet: Sheet, key: str) -> np.ndarray:
+        column = sheet.columns[key]
+        missing_codes = [np.fmin(*values.readings(text)) for text in self._stated_missing(key)]
+        if column.plain and all(self.options.decimal in (None, mark) for mark in column.plain.marks):
+            self._decimal_mark(sheet, key, column.plain.marks, [])
+            numbers = column.plain.numbers
+            return np.where(np.isin(numbers, missing_codes), np.nan, numbers) if missing_codes else numbers
+        readings, folded = self._readings(sheet, key), self._folded(sheet, key)
+        with_point, with_comma = readings.T
+        doubtful = np.flatnonzero(np.abs(with_point - with_comma) > 0).tolist()
+        mark = self._decimal_mark(sheet, key, values.marks_shown(readings), doubtful)
+        preferred, other = (with_comma, with_point) if mark == "comma" else (with_point, with_comma)
+        numbers = np.where(np.isnan(preferred), other, preferred)
+        unread = np.flatnonzero(np.isnan(numbers) | np.isin(numbers, missing_codes))
+        numbers[unread] = [values.SWITCHES.get(folded[index], np.nan) for index in unread]
+        return np.asarray(numbers[column.indices])
 
-    def _keep(self, key: str, styles: set[str], years: tuple[int, ...] = ()) -> None:
-        self.conventions[key] = self.conventions.get(key, Convention()).including(styles, years)
+    def _days_in(self, sheet: Sheet, key: str) -> np.ndarray:
+        column, folded = sheet.columns[key], self._folded(sheet, key)
+        last_year = self.options.last_year or self.trained.get(key, Convention()).last_year()
+        with_centuries = [values.with_century(text, last_year) for text in folded]
+        days = values.days(with_centuries, self._date_order(sheet, key))
+        for index in np.flatnonzero(np.isnan(days)).tolist():
+            if values.is_date(folded[index]):
+                raise DataError(
+                    f"{sheet.place(key, index)}: {column.texts[index]} in the column {self.names[key]} is not a day "
+                    "of the calendar. Correct it."
+                )
+        years = np.floor(days[~np.isnan(days)]).astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
+        self._years_seen[key].update(years.tolist())
+        if with_centuries != folded and not self.options.last_year:
+            self.warnings[key] = (
+                f"{self.names[key]} has years of two digits, which are read in the century from {last_year - 99} to "
+                f"{last_year}: its dates run from {years.min()} to {years.max()}. For another, name its last year, as "
+                f"with {self.options.flag('last_year', str(last_year + 20))}."
+            )
+        return np.asarray(days[column.indices])
 
-    def _shown_in(self, sheet: Sheet, setting: str) -> set[str]:
-        """The decimal marks, or the orders of dates, that any of a file's columns show."""
-        shown = set[str]()
+    def _find_styles_of_file(self, sheet: Sheet, setting: str) -> set[str]:
+        """Return the decimal marks, or the orders of dates, that any of a file's columns show."""
+        styles = set[str]()
         for key, column in sheet.columns.items():
             if column.plain:
-                shown |= column.plain[1] if setting == "decimal" else set()
+                styles |= column.plain.marks if setting == "decimal" else set()
             elif setting == "dates":
-                shown |= values.orders_shown(self._folded(sheet, key))
+                styles |= values.orders_shown(self._folded(sheet, key))
             elif np.isnan(readings := self._readings(sheet, key)).all(axis=1).mean() <= 0.5:
-                shown |= values.marks_shown(readings)
-        return shown
+                styles |= values.marks_shown(readings)
+        return styles
 
-    def _style(self, sheet: Sheet, key: str, setting: str, shown: set[str], doubtful: list[int]) -> str:
-        """How to read the texts with these codes, such as 1.234 or 01/02/2024, in a column whose others show so much.
+    def _decimal_mark(self, sheet: Sheet, key: str, shown: set[str], doubtful: list[int]) -> str:
+        """Return the mark for the ``doubtful`` cells, such as 1.496, of a column whose other cells show these marks.
 
-        The user's word comes first. Then the column, or else its file, must agree with training.
+        The user's word comes first, then the column, then the rest of its file, and then the training files.
         """
-        stated, trained, flag = getattr(self.options, setting), self._trained(key), self.options.flag
-        texts = [sheet.columns[key].coded[1][code] for code in doubtful]
+        stated, trained = self.options.decimal, self.trained.get(key, Convention())
+        texts = sheet.columns[key].texts if doubtful else []
         if stated:
-            found = {stated, *(shown if setting == "decimal" and len(shown) == 1 else ())}
+            marks = {stated} | (shown if len(shown) == 1 else set())
         else:
-            found = trained.possible(shown, set() if shown else self._shown(sheet, setting))
-        if (
-            setting == "decimal"
-            and texts
-            and len(found) != 1
-            and not (shown or trained.styles or "," in "".join(texts))
-        ):
-            found = {"point"}
-        self._keep(key, found)
-        if len(found) == 1 or not texts:
-            return min(found, default="")
-        first, other = ("point", "comma") if setting == "decimal" else ("dmy", "mdy")
-        problem = "may set off decimals or thousands" if setting == "decimal" else "may have the day or the month first"
-        fix = f"Say which, with {flag(setting, first)} or {flag(setting, other)}."
+            marks = shown or self._styles_of_file(sheet, "decimal")
+            if not shown and len(marks) != 1:
+                marks = trained.unshown_marks([texts[index] for index in doubtful], texts, sheet.likely_mark)
+        self._styles_seen[key] |= marks
+        if len(marks) == 1 or not doubtful:
+            return min(marks, default="")
+        flag = self.options.flag
+        fix = f"Say which, with {flag('decimal', 'point')} or {flag('decimal', 'comma')}."
         if stated:
-            fix = (
-                f"You said {flag(setting, stated)}, but the column has a decimal {min(shown)}. Write it with one mark."
-            )
-        elif len(trained.styles) == 1:
-            fix = f"The model was trained on files with {flag(setting, trained.styles[0])}, unlike this one. {fix}"
-        what = f"the mark in {texts[0]}" if setting == "decimal" else texts[0]
-        raise DataError(f"{sheet.place(key, doubtful[0])}: {what} (column {self.names[key]}) {problem}. {fix}")
+            said = flag("decimal", stated)
+            fix = f"You said {said}, but the column has a decimal {min(shown)}. Write it with one mark."
+        raise DataError(
+            f"{sheet.place(key, doubtful[0])}: the mark in {texts[doubtful[0]]} (column {self.names[key]}) may set off "
+            f"decimals or thousands. {fix}"
+        )
+
+    def _date_order(self, sheet: Sheet, key: str) -> str:
+        """Return the order of day and month in dates such as 01/02/2024. It is settled as the decimal mark is."""
+        folded = self._folded(sheet, key)
+        orders = {self.options.dates} if self.options.dates else values.orders_shown(folded)
+        if not orders:
+            in_file = self._styles_of_file(sheet, "dates")
+            orders = in_file if len(in_file) == 1 else set(self.trained.get(key, Convention()).styles)
+        self._styles_seen[key] |= orders
+        doubtful = [index for index, text in enumerate(folded) if values.needs_order(text)]
+        if len(orders) == 1 or not doubtful:
+            return min(orders, default="")
+        flag = self.options.flag
+        raise DataError(
+            f"{sheet.place(key, doubtful[0])}: {sheet.columns[key].texts[doubtful[0]]} (column {self.names[key]}) may "
+            f"have the day or the month first. Say which, with {flag('dates', 'dmy')} or {flag('dates', 'mdy')}."
+        )
+
+
+def _read_sheets(sources: Sequence[Path | Sheet], wanted: Sequence[str], options: Format) -> list[Sheet]:
+    sheets = [source for source in sources if isinstance(source, Sheet)]
+    paths = [] if sheets else files_at(source for source in sources if isinstance(source, Path))
+    subject = paths[0] if len(paths) == 1 else "The table"
+    check_size(subject, sum(path.stat().st_size for path in paths))
+    for path in paths:
+        sheets.append(read_sheet(path, wanted, options))
+        check_size(subject, cells=sum(len(sheet.lines) * len(sheet.names) for sheet in sheets))
+    # Programs that write a table in parts leave some of them empty.
+    sheets = [sheet for sheet in sheets if len(sheet.lines) or sheet.path.suffix != ".parquet"] or sheets
+    for sheet in sheets:
+        if not len(sheet.lines):
+            raise DataError(f"{sheet.path} has no rows below its header. Give a file with data.")
+    return sheets
+
+
+def _with_labels_of_training(sheets: list[Sheet], trained: Mapping[str, Convention] | None) -> list[Sheet]:
+    """Return the sheets, in which bare codes have the labels that training gave them, or that the other files do."""
+    conventions = trained or {}
+    keys = {key for sheet in sheets for key, column in sheet.columns.items() if column.value_labels}
+    keys |= {key for key, convention in conventions.items() if convention.value_labels}
+    sheets = [replace(sheet, columns=dict(sheet.columns)) for sheet in sheets]
+    for key in keys:
+        having = [sheet for sheet in sheets if key in sheet.columns]
+        convention = conventions.get(key, Convention())
+        codebook = convention.value_labels or value_labels.agreed(sheet.columns[key].value_labels for sheet in having)
+        for sheet in having:
+            column = sheet.columns[key]
+            labels = column.value_labels or (codebook if _fits_codebook(column, codebook) else {})
+            if convention.holds_codes and not value_labels.are_numbers(labels.values()):
+                labels = {}
+            knows_codes = trained is None or bool(convention.value_labels)
+            sheet.columns[key] = replace(column, value_labels=labels, keeps_codes_apart=knows_codes)
+    return sheets
+
+
+def _fits_codebook(column: Column, codebook: Mapping[str, str]) -> bool:
+    """Return whether a column without labels may hold these codes. Zeros and ones are not 1 = No and 2 = Yes."""
+    if not value_labels.are_values(codebook.values()):
+        return True
+    return all(code in codebook or code in values.MISSING for code in map(values.label, column.stored))

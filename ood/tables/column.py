@@ -1,30 +1,37 @@
-"""One file's column, held by Arrow: its distinct texts, and a short way to its numbers."""
+"""A column of one file is held by Arrow. Its distinct texts are read once each, and plain numbers by a cast."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ood.core.threads import available_threads
-from ood.tables import values
+from ood.tables import value_labels, values
 
 _SAMPLE, _MANY_ROWS = 100, 20_000
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", ".", "-"]  # the commonest of values.MISSING
 
 
 class Typed(str):
-    """The text of a cell that holds a number, which no decimal mark or thousands mark applies to."""
+    """This is the text of a cell that holds a number, so no decimal mark or thousands mark applies to it."""
+
+
+class PlainNumbers(NamedTuple):
+    """A column that a cast could read has its numbers, with NaN for gaps, and the decimal mark that they show."""
+
+    numbers: np.ndarray
+    marks: set[str]
 
 
 def text_of(value: Any) -> str:
-    """A cell of a workbook or a data frame, as text."""
+    """Return a cell of a workbook or a data frame as text."""
     if isinstance(value, date | time):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, float | np.floating | Decimal) and np.isfinite(number := float(value)):
@@ -34,61 +41,88 @@ def text_of(value: Any) -> str:
 
 @dataclass(eq=False)
 class Column:
-    """``cells`` is an Arrow array of texts or of numbers. ``typed`` has those of its texts that were numbers."""
+    """``cells`` is an Arrow array of texts or of numbers. Each list below has one entry per distinct cell."""
 
     cells: Any
     typed: frozenset[str] = frozenset()
+    """The texts that a workbook or a data frame held as numbers."""
+    value_labels: Mapping[str, str] = field(default_factory=dict)
+    """The label of each code that has one."""
+    keeps_codes_apart: bool = True
+    """False makes one name of the codes that share a label."""
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Column:
+        """Return the column with these results of ``text_of``."""
         import pyarrow as pa
 
         return cls(pa.chunked_array([texts], pa.string()), frozenset(text for text in texts if type(text) is Typed))
 
-    @classmethod
-    def joined(cls, parts: Sequence[Column]) -> Column:
-        import pyarrow as pa
-
-        chunks = [chunk for part in parts for chunk in part.cells.chunks]
-        return cls(pa.chunked_array(chunks, pa.string()), frozenset().union(*(part.typed for part in parts)))
+    @cached_property
+    def _distinct(self) -> Any:
+        return self.cells.unique()
 
     @cached_property
-    def coded(self) -> tuple[np.ndarray, list[str]]:
-        """A code per row, and the text of each code, without padding and in the order of their first rows."""
+    def indices(self) -> np.ndarray:
+        """Return each row's position among the distinct cells, which are in the order of their first rows."""
         import pyarrow.compute as pc
 
-        distinct = pc.unique(self.cells)
-        return pc.index_in(self.cells, distinct).to_numpy(), list(map(text_of, distinct.to_pylist()))
+        return np.asarray(pc.index_in(self.cells, self._distinct).to_numpy())
 
     @cached_property
-    def plain(self) -> tuple[np.ndarray, set[str]] | None:
-        """The numbers, with NaN for gaps, and the decimal mark that they show. None if that takes more than a cast."""
+    def stored(self) -> list[str]:
+        """Return the distinct cells as the file has them, without padding."""
+        return list(map(text_of, self._distinct.to_pylist()))
+
+    @cached_property
+    def shown(self) -> list[str]:
+        """Return the distinct cells as their program shows them: a code with a label is that label."""
+        return value_labels.names_of(self.stored, self.value_labels, False) if self.value_labels else self.stored
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Return the names of the distinct cells as sites, classes or categories."""
+        if self.value_labels and self.keeps_codes_apart:
+            return value_labels.names_of(self.stored, self.value_labels, True)
+        return self.shown
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Return the texts from which the distinct cells are read as numbers or dates."""
+        return value_labels.texts_for_numbers(self.stored, self.value_labels) if self.value_labels else self.stored
+
+    @cached_property
+    def plain(self) -> PlainNumbers | None:
+        """Return the column's numbers if a cast gives them, and otherwise None."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        def tidy(cells: Any) -> Any:
+        def with_nulls(cells: Any) -> Any:
             cells = pc.utf8_trim_whitespace(cells)
             return pc.if_else(pc.is_in(cells, pa.array(_GAPS)), None, cells)
-
-        cells, marks = self.cells, set[str]()
-        if cells.type == pa.string():
-            sample = np.array([values.readings(text or "0") for text in tidy(cells[:_SAMPLE]).to_pylist()])
-            marks |= values.marks_shown(sample)
-            if self.typed or np.isnan(sample).all(axis=1).any():
-                return None
-            if marks != {"point"} and pc.any(pc.match_substring(cells, ".")).as_py():
-                return None
-            cells = pc.replace_substring(cells, ",", ".") if marks == {"comma"} else cells
 
         def cast(chunk: Any) -> np.ndarray:
             try:
                 return np.asarray(pc.cast(chunk, pa.float64(), safe=False))
             except pa.ArrowInvalid:
-                return np.asarray(pc.cast(tidy(chunk), pa.float64()))
+                return np.asarray(pc.cast(with_nulls(chunk), pa.float64()))
 
+        if self.value_labels:
+            return None
+        cells, marks = self.cells, set[str]()
+        if cells.type == pa.string():
+            sample = np.array([values.readings(text or "0") for text in with_nulls(cells[:_SAMPLE]).to_pylist()])
+            marks = values.marks_shown(sample)
+            if self.typed or np.isnan(sample).all(axis=1).any():
+                return None
+            if marks != {"point"} and pc.any(pc.match_substring(cells, ".")).as_py():
+                return None
+            if marks == {"comma"}:
+                cells = pc.replace_substring(cells, ",", ".")
         try:
             with ThreadPoolExecutor(available_threads()) as pool:
-                numbers = np.concatenate(list((pool.map if len(cells) > _MANY_ROWS else map)(cast, cells.chunks)))
+                parts = pool.map(cast, cells.chunks) if len(cells) > _MANY_ROWS else map(cast, cells.chunks)
+                numbers = np.concatenate(list(parts))
         except pa.ArrowInvalid:
             return None
-        return None if np.isinf(numbers).any() else (numbers, marks)
+        return None if np.isinf(numbers).any() else PlainNumbers(numbers, marks)

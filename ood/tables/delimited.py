@@ -1,10 +1,9 @@
-"""Delimited text: from bytes to records, or to columns where Arrow can read them."""
+"""This module turns the bytes of a delimited text file into a grid. Arrow does all the parsing."""
 
 from __future__ import annotations
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
+import codecs
+import re
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -12,88 +11,104 @@ from unicodedata import normalize
 import numpy as np
 
 from ood.core import DataError
+from ood.tables.grid import Grid
 
-Row = tuple[int, list[str]]
-"""A line's number and its cells."""
-
-_TAIL = 100  # lines, among which a footer is sought
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_BLOCK_BYTES = 2**22
 
 
 def fold(text: str) -> str:
-    """The form in which names and labels are compared: case, spacing and how an accent is coded do not count."""
+    """Return the form in which names and labels are compared, without case, spacing or the coding of accents."""
     return " ".join((text if text.isascii() else normalize("NFKC", text)).casefold().split())
 
 
 def as_utf8(path: Path, raw: bytes) -> bytes:
-    """Text that is read by its byte-order mark, or else as UTF-8, or else as Windows writes Western languages."""
-    from bs4 import UnicodeDammit
+    """Return the text in UTF-8, without a byte-order mark."""
+    from charset_normalizer import from_bytes
 
-    found = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    data = found.markup if found.original_encoding == "utf-8" else (found.unicode_markup or "").encode()
-    if b"\0" in data:
+    # A sample of one byte turns off the guessing by language, so that the first encoding that fits is taken.
+    match = from_bytes(raw, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=_ENCODINGS).best()
+    assert match is not None  # any bytes are Latin-1
+    text = raw if match.encoding == "utf_8" else str(match).encode()
+    if b"\0" in text:
         raise DataError(f"{path} is not a text file, or is UTF-16 without a byte-order mark. Save it as CSV in UTF-8.")
-    return data
+    return text.removeprefix(codecs.BOM_UTF8)
 
 
-def records(path: Path, data: bytes, delimiter: str, strict: bool = True, first: int = 1) -> Iterator[Row]:
-    """The rows of UTF-8 text, whose first line has the number ``first``."""
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline="")
-    reader, line = csv.reader(text, delimiter=delimiter, skipinitialspace=True), first
-    unclosed = strict and _has_odd_quotes(data)
-    try:
-        for cells in reader:
-            if unclosed and first + reader.line_num > line + 1:
-                raise csv.Error("a quotation mark is never closed")
-            yield line, [cell.strip() for cell in cells]
-            line = first + reader.line_num
-    except csv.Error as error:
-        if strict:
-            raise DataError(f"{path}, line {line}: {error}. Correct that row.") from error
+def parse(path: Path, text: bytes, delimiter: str, usual_width: int, is_whole: bool = True) -> Grid:
+    """Return the rows of UTF-8 text. It is quickest if all of them have ``usual_width`` cells.
 
-
-def regular_rows(
-    path: Path, data: bytes, delimiter: str, lines: int, first: int, header: Sequence[str]
-) -> tuple[Any, Iterator[Row]] | None:
-    """From the line ``first``, all but the last rows as an Arrow table of texts, and the ``records`` of the rest.
-
-    None unless each of those lines is one row of data, with a cell per column. ``lines`` counts the line feeds.
+    Unless the text ``is_whole``, it may end inside a pair of quotation marks.
     """
     import pyarrow as pa
     import pyarrow.compute as pc
-    from pyarrow import csv as arrow
 
-    count, quotes = lines - (first - 1) - _TAIL, b'"' in data
-    if count <= 0 or delimiter == " " or (quotes and b' "' in data):
-        return None
-    start, end = sum(map(len, data[:1_000_000].splitlines(keepends=True)[: first - 1])), len(data)
-    for _ in range(_TAIL + 1):
-        end = data.rfind(b"\n", 0, end)
-    if _has_odd_quotes(tail := data[end + 1 :]) or (quotes and _has_odd_quotes(data)):
-        return None
-    names = [str(place) for place in range(len(header))]
+    has_quotes = b'"' in text
+    if delimiter == " " or (has_quotes and b' "' in text):
+        text = _without_leading_spaces(text, delimiter)
+    if not text:
+        return Grid(pa.table({"0": pa.array([], pa.string())}), np.arange(0), np.arange(0))
     try:
-        table = odd = arrow.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start : end + 1]),
-            arrow.ReadOptions(column_names=names, block_size=2**22),
-            arrow.ParseOptions(delimiter=delimiter, newlines_in_values=quotes),
-            arrow.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        )
+        table = _read(text, delimiter, usual_width)
+        widths = np.full(len(table), usual_width)
     except pa.ArrowInvalid:
-        return None
-    for place, name in enumerate(header):  # what is left is blank, or repeats the header
-        if len(odd):
-            cells = pc.utf8_lower(pc.utf8_trim_whitespace(odd[place]))
-            odd = odd.filter(pc.is_in(cells, pa.array([None, "", name.lower()])))
-    return None if len(odd) or len(table) != count else (table, records(path, tail, delimiter, first=first + count))
+        table, widths = _read_ragged(text, delimiter, usual_width)
+    breaks = np.zeros(len(table), int)
+    if has_quotes and count_lines(text) > len(table):
+        breaks = sum(pc.count_substring(column, "\n").fill_null(0).to_numpy() for column in table.columns)
+    line_numbers = 1 + np.arange(len(table)) + np.cumsum(breaks) - breaks
+    if is_whole and (len(widths) > len(table) or (breaks.any() and text.count(b'"') % 2)):
+        line = line_numbers[np.argmax(breaks > 0)] if breaks.any() else len(widths)
+        raise DataError(f"{path}, line {line}: a quotation mark is never closed. Correct that row.")
+    return Grid(table, line_numbers, widths[: len(table)])
 
 
-def line_feeds(data: bytes) -> int:
-    """Several times faster than ``bytes.count``."""
-    parts = np.array_split(np.frombuffer(data, np.uint8), 1 + len(data) // 2**18)
-    return sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
+def count_lines(text: bytes) -> int:
+    """Return the number of line ends. NumPy counts them several times faster than ``bytes.count``."""
+    parts = np.array_split(np.frombuffer(text, np.uint8), 1 + len(text) // 2**18)
+    return sum(int(np.count_nonzero(part == ord("\n"))) for part in parts) or text.count(b"\r")
 
 
-def _has_odd_quotes(data: bytes) -> bool:
-    return b'"' in data and data.count(b'"') % 2 == 1
+def _without_leading_spaces(text: bytes, delimiter: str) -> bytes:
+    """Return the text without the spaces at the start of each cell, behind which Arrow would not see a quote."""
+    cell_start = rb"(?<![^%b\r\n])" % re.escape(delimiter).encode()
+    return re.sub(cell_start + rb'(?: *+("[^"]*+(?:""[^"]*+)*+")| +)', rb"\1", text)
+
+
+def _read(text: bytes, delimiter: str, width: int, ragged: list[Any] | None = None) -> Any:
+    """Return the rows with ``width`` cells. Any other goes into ``ragged``, or is an error if that is not given."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    names = [str(place) for place in range(width)]
+    reading = csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES)
+    parsing = csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text, ignore_empty_lines=False)
+    if ragged is not None:
+
+        def set_aside(row: Any) -> str:
+            ragged.append(row)
+            return "skip"
+
+        # Arrow numbers the rows only without threads, and no row may be longer than a block.
+        reading.use_threads, reading.block_size, parsing.invalid_row_handler = False, len(text) + 1, set_aside
+    as_text = csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
+    )
+    return csv.read_csv(pa.BufferReader(text), reading, parsing, as_text)
+
+
+def _read_ragged(text: bytes, delimiter: str, usual_width: int) -> tuple[Any, np.ndarray]:
+    """Return the rows of any width, and their widths. A last row whose quote is never closed has only its width."""
+    import pyarrow as pa
+
+    ragged: list[Any] = []
+    table = _read(text, delimiter, usual_width, ragged)
+    widths = np.full(len(table) + len(ragged), usual_width)
+    if not ragged:
+        return table, widths
+    widths[[row.number - 1 for row in ragged]] = [row.actual_columns for row in ragged]
+    widest = int(widths.max())
+    padded = "".join(f"{row.text}{delimiter * (widest - row.actual_columns)}\n" for row in ragged)
+    table = pa.concat_tables([table, _read(padded.encode(), delimiter, widest, [])], promote_options="default")
+    positions = np.argsort(widths != usual_width, kind="stable")[: len(table)]
+    return table.take(np.argsort(positions)), widths

@@ -1,4 +1,4 @@
-"""What kind each feature is, and its columns of numbers. A saved model keeps these, to read new files alike."""
+"""This module settles each feature's kind and its columns of numbers. A saved model keeps both, for later files."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ import numpy as np
 from ood.core import DataError
 from ood.core.benchmark import LARGEST
 from ood.tables.cells import Cells, Misfit, fitting
+from ood.tables.privacy import FEWEST_PERSONS, blurred, count_persons
 
 Kind = Literal["number", "date", "category", "text"]
 
 MOST_LEVELS, _MOST_WORDS = 30, 200
-_RAREST_LEVEL = 0.001
+_RAREST_LEVEL, _RAREST_WORD = 0.001, 0.002  # shares of the rows
 _SLIPS = 5  # so few distinct texts among many numbers are errors or codes for missing, not categories
 _MANY_NUMBERS, _MOST_ADVISED = 10, 12
 _CODE = re.compile(r"[^\W\d].*\d")  # such as the diagnosis V57, among others that look like numbers
@@ -26,66 +27,85 @@ _SMALLEST_RANGE = 1e-30
 
 
 def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
-    if not (strays := cells.misfits(key, "number")) or cells.is_switch(key):
+    """Return whether a column holds numbers, dates or categories. A few words among numbers or dates are an error."""
+    not_numbers = cells.misfits(key, "number")
+    if not not_numbers or cells.is_switch(key):
         return "number"
     counts, name = Counter(cells.labels(key)), cells.names[key]
-    kinds: dict[Kind, list[Misfit]] = {"number": strays, "date": cells.misfits(key, "date")}
+    kinds: dict[Kind, list[Misfit]] = {"number": not_numbers, "date": cells.misfits(key, "date")}
     for kind, misfits in kinds.items():
         if not misfits:
             return kind
         fits = fitting(counts, misfits)
-        texts, is_minority = list(dict.fromkeys(m.text for m in misfits)), sum(m.rows for m in misfits) < fits.total()
-        are_slips = len(texts) <= _SLIPS or (is_minority and np.mean([bool(_CODE.match(text)) for text in texts]) < 0.5)
+        texts = {misfit.text for misfit in misfits}
+        is_minority = sum(misfit.rows for misfit in misfits) < fits.total()
+        are_codes = np.mean([bool(_CODE.match(text)) for text in texts]) >= 0.5
+        are_slips = len(texts) <= _SLIPS or (is_minority and not are_codes)
         if are_slips and len(fits) > _MANY_NUMBERS:
             raise DataError(
                 f"{_misfit_message(cells, key, kind, misfits)} If the column holds codes, add "
                 f"{cells.options.flag('categorical', name)}."
             )
         if is_minority:
-            notes.append(f"{name} has {kind}s and text, such as {misfits[0].text!r}, and is read as categories.")
+            notes.append(
+                f"{name} has {kind}s and text ({cells.short_place(misfits[0].row)}), and is read as categories."
+            )
     return "category"
 
 
 @dataclass(frozen=True)
 class Feature:
+    """A feature is one column of a table, with all that is needed to encode it as numbers."""
+
     name: str
     key: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    """Those with a column of their own. A rare or unseen one has zeros in all. Of a text, its words."""
+    """The categories, or the words of free text, that have a column each. Any other has zeros in all."""
     origin: float = 0.0
-    """Taken off a number whose differences single precision would lose."""
+    """This is subtracted from a number whose differences single precision would lose."""
     flags_missing: bool = False
     numbered: tuple[str, ...] = ()
     """The levels of a category with too many for a column each. A further column numbers them from 1."""
 
     @classmethod
-    def fit(cls, name: str, key: str, kind: Kind, column: np.ndarray, numbers_levels: bool = True) -> Feature:
+    def fit(
+        cls,
+        name: str,
+        key: str,
+        kind: Kind,
+        column: np.ndarray,
+        numbers_levels: bool = True,
+        person: np.ndarray | None = None,
+    ) -> Feature:
+        """Return the feature for a column of training rows. It keeps no level or word that few persons have."""
         if kind == "text":
-            words = Counter(word for text in column for word in set(_WORD.findall(text)))
-            usual = [word for word, rows in _commonest(words) if max(3, 0.002 * len(column)) <= rows < len(column)]
-            return cls(name, key, kind, tuple(usual[:_MOST_WORDS]))
+            return cls(name, key, kind, _common_words(column, person))
         if kind == "category":
-            counts, fewest = _commonest(Counter(column)), max(2, _RAREST_LEVEL * len(column))
-            levels = tuple(label for label, count in counts[:MOST_LEVELS] if count >= fewest)
-            repeated = tuple(label for label, count in counts if count > 1)
-            is_many = numbers_levels and len(counts) > MOST_LEVELS and len(repeated) > len(levels)
-            return cls(name, key, kind, levels, numbered=repeated if is_many else ())
-        known = column[~gaps] if (gaps := np.isnan(column)).any() else column
-        middle = float(np.median(known)) if abs(known[0]) > 99 * (spread := np.ptp(known)) else 0.0
-        origin = middle if abs(middle) > 100 * spread else 0.0
+            counts, persons = _commonest(Counter(column)), count_persons(column, person)
+            shared = {label: rows for label, rows in counts if persons[label] >= FEWEST_PERSONS}
+            levels = tuple(label for label, rows in shared.items() if rows >= _RAREST_LEVEL * len(column))[:MOST_LEVELS]
+            has_many = numbers_levels and len(counts) > MOST_LEVELS and len(shared) > len(levels)
+            return cls(name, key, kind, levels, numbered=tuple(shared) if has_many else ())
+        gaps = np.isnan(column)
+        known = column[~gaps] if gaps.any() else column
+        spread = float(np.ptp(known))
+        middle = float(np.median(known)) if abs(known[0]) > 99 * spread else 0.0  # most columns need no median
+        origin = blurred(middle, spread) if abs(middle) > 100 * spread else 0.0
         return cls(name, key, kind, origin=origin, flags_missing=len(known) < len(column))
 
     @property
     def columns(self) -> list[str]:
+        """Return the names of the columns that ``encode`` gives."""
         if self.kind == "category":
-            return [f"{self.name} = {level or 'missing'}" for level in self.levels] + [self.name] * bool(self.numbered)
+            names = [f"{self.name} = {level or 'missing'}" for level in self.levels]
+            return [*names, self.name] if self.numbered else names
         if self.kind == "text":
             return [f"{self.name} has {word}" for word in self.levels]
-        return [self.name, f"{self.name} missing"][: 1 + self.flags_missing]
+        return [self.name, f"{self.name} missing"] if self.flags_missing else [self.name]
 
     def encode(self, column: np.ndarray) -> np.ndarray:
-        """(rows, columns) in single precision. A missing number stays NaN."""
+        """Return an array of (rows, columns) in single precision. A missing number stays NaN."""
         import pandas as pd
 
         if self.kind == "text":
@@ -95,31 +115,29 @@ class Feature:
             return np.asarray(words.transform(column).toarray())
         if self.kind == "category":
             places = pd.Index(self.numbered or self.levels, object).get_indexer(column)[:, None]
-            return np.hstack([places == np.arange(len(self.levels)), *[places + 1] * bool(self.numbered)], dtype="f4")
-        encoded = np.empty((len(column), 1 + self.flags_missing), "f4")
+            indicators = (places == np.arange(len(self.levels))).astype("f4")
+            return np.hstack([indicators, places + 1], dtype="f4") if self.numbered else indicators
+        encoded = np.empty((len(column), len(self.columns)), "f4")
         np.subtract(column, self.origin, out=encoded[:, 0])
-        encoded[:, 1:] = np.isnan(column)[:, None]
+        if self.flags_missing:
+            encoded[:, 1] = np.isnan(column)
         return encoded
 
 
-def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
-    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
-
-
 def is_free_text(labels: np.ndarray) -> bool:
-    """Whether most rows have a text of their own, of three words or more."""
+    """Return whether most rows have a text that no other has, of three words or more."""
     known = labels[labels != ""][:2000]
     return len(set(known)) > len(known) / 2 and bool(np.median([len(text.split()) for text in known] or 0) >= 3)
 
 
 def numbered_columns(features: Collection[Feature]) -> tuple[int, ...]:
-    """For ``Split.categorical``."""
+    """Return the positions of the columns that number a category's levels, for ``Split.categorical``."""
     ends = np.cumsum([len(feature.columns) for feature in features], dtype=int)
     return tuple(int(end) - 1 for end, feature in zip(ends, features, strict=True) if feature.numbered)
 
 
 def read_column(cells: Cells, key: str, kind: Kind, in_training: bool = False) -> np.ndarray:
-    """Labels, or numbers with NaN for the missing ones."""
+    """Return a column's labels, or its numbers with NaN for the missing ones."""
     if kind in ("category", "text"):
         return cells.labels(key)
     if (misfits := cells.misfits(key, kind)) and (kind == "date" or not cells.is_switch(key)):
@@ -134,11 +152,29 @@ def read_column(cells: Cells, key: str, kind: Kind, in_training: bool = False) -
     return numbers
 
 
+def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def _common_words(texts: np.ndarray, person: np.ndarray | None) -> tuple[str, ...]:
+    """Return the commonest words that several persons have, but not every row."""
+    words_by_row = [set(_WORD.findall(text)) for text in texts]
+    words = [word for row in words_by_row for word in row]
+    persons = count_persons(words, None if person is None else person.repeat(list(map(len, words_by_row))))
+    common = (
+        word
+        for word, rows in _commonest(Counter(words))
+        if persons[word] >= FEWEST_PERSONS and _RAREST_WORD * len(texts) <= rows < len(texts)
+    )
+    return tuple(common)[:_MOST_WORDS]
+
+
 def _misfit_message(cells: Cells, key: str, kind: Kind, misfits: list[Misfit]) -> str:
     texts = list(dict.fromkeys(misfit.text for misfit in misfits))
-    others = f", nor are {len(texts) - 1:,} other texts there" * (len(texts) > 1)
+    others = f", nor are {len(texts) - 1:,} other texts there" if len(texts) > 1 else ""
     missing = cells.options.flag("missing", *texts[:_MOST_ADVISED])
+    correction = "If that label names a real value, remove it" if cells.has_value_labels(key) else "Correct the file"
     return (
         f"{cells.place(misfits[0].row)}: {texts[0]!r} in the column {cells.names[key]} is not a {kind}{others}. "
-        f"Correct the file; or, for what means missing, add {missing}."
+        f"{correction}; or, for what means missing, add {missing}."
     )

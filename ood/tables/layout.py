@@ -1,48 +1,49 @@
-"""Where the table lies among a file's rows: below its titles and header, and above its notes."""
+"""This module finds the table among a file's rows: below its titles and header, and above its notes."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ood.core import DataError
 from ood.tables.column import Column
-from ood.tables.delimited import Row, fold
+from ood.tables.delimited import fold
+from ood.tables.grid import Grid, Line
 from ood.tables.options import Format
-from ood.tables.values import is_date, readings
+from ood.tables.values import is_date, is_number
 
 MOST_BYTES, MOST_CELLS = 2 * 10**9, 200 * 10**6
-HEADER_WITHIN, _BLOCK = 50, 20_000
+HEADER_WITHIN, _FOOTER_WITHIN = 50, 100  # rows that are not blank
 _SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum:?")
 
 
 @dataclass(eq=False)
 class Sheet:
-    """One file's columns."""
+    """A sheet has the columns of one file, each under its folded name."""
 
     path: Path
     names: dict[str, str]
-    """Each column's name as it was written, under its folded name."""
+    """Each column's name as it was written."""
     columns: dict[str, Column]
     lines: np.ndarray
     notes: list[str] = field(default_factory=list)
     repeated: dict[str, str] = field(default_factory=dict)
     """The columns that share a name but not their cells, with that name. All but the first are numbered."""
+    likely_mark: str = ""
+    """The decimal mark that the form of the file suggests, such as "point" where commas separate the cells."""
 
-    def place(self, key: str, code: int) -> str:
-        """Where a text first stands, for a message."""
-        return f"{self.path}, line {self.lines[np.argmax(self.columns[key].coded[0] == code)]}"
+    def place(self, key: str, text_index: int) -> str:
+        """Return where one of a column's distinct texts first stands, for a message."""
+        return f"{self.path}, line {self.lines[np.argmax(self.columns[key].indices == text_index)]}"
 
 
 def check_size(source: object, size: int = 0, cells: int = 0) -> None:
-    """Refuse a table of so many bytes or cells."""
+    """Refuse a table with too many bytes or cells."""
     if size > MOST_BYTES or cells > MOST_CELLS:
         has = f"{cells:,} cells" if cells > MOST_CELLS else f"{size / 10**9:.2f} GB or more"
         raise DataError(
@@ -51,117 +52,123 @@ def check_size(source: object, size: int = 0, cells: int = 0) -> None:
         )
 
 
-def fitness(head: list[Row], keys: set[str], options: Format, delimiter: str = "") -> tuple[int, ...]:
-    """How well these first rows look like the table that is sought."""
+def fitness(head: list[Line], keys: set[str], options: Format, delimiter: str = "") -> tuple[int, ...]:
+    """Return a score of how much these first rows look like a table with the columns ``keys``. Higher is better."""
     if options.columns:
-        return (sum(_width(cells) <= len(options.columns) <= len(cells) for _, cells in head),)
-    named = max((len(keys.intersection(map(fold, cells))) * (_width(cells) > 1) for _, cells in head), default=0)
-    widths = Counter(len(cells) for _, cells in head if len(cells) > 1)
-    regular = max(widths.values(), default=0)
-    # Words of a title or a name are split by spaces too, so those need rows of one width.
-    return (0, 0) if delimiter == " " and regular < len(head) - 3 else (named, regular - (delimiter == " "))
+        return (sum(line.filled_width <= len(options.columns) <= len(line.cells) for line in head),)
+    known_names = max((_count_names(line, keys) for line in head if line.filled_width > 1), default=0)
+    widths = Counter(len(line.cells) for line in head if len(line.cells) > 1)
+    rows_of_one_width = max(widths.values(), default=0)
+    if delimiter != " ":
+        return known_names, rows_of_one_width
+    # Spaces also split the words of a title or a name, so they count only if nearly all rows have one width.
+    return (known_names, rows_of_one_width - 1) if rows_of_one_width >= len(head) - 3 else (0, 0)
 
 
-def _width(cells: list[str]) -> int:
-    return max((place + 1 for place, cell in enumerate(cells) if cell), default=0)
-
-
-def sheet_of_rows(
-    path: Path,
-    rows: Iterator[Row],
-    count: int,
-    keys: set[str],
-    options: Format,
-    regular: Callable[[int, list[str]], tuple[Any, Iterator[Row]] | None] = lambda first, header: None,
-) -> Sheet:
-    """Take the titles off the top of about ``count`` rows, and notes and totals off the bottom.
-
-    ``regular`` is the quick way of ``delimited.regular_rows``.
-    """
-    filled = (row for row in rows if any(row[1]))
-    if not (head := list(islice(filled, HEADER_WITHIN))):
+def sheet_of_grid(path: Path, grid: Grid, keys: set[str], options: Format, may_have_row_names: bool = False) -> Sheet:
+    """Return the table without its titles, blank rows, repeated headers, notes and totals."""
+    rows, notes = grid.filled_rows(), list[str]()
+    if not len(rows):
         raise DataError(f"{path} is empty. Give a file with a header and rows.")
-    if options.columns:
-        header = list(options.columns)
-        titles = [sum(map(bool, cells)) == 1 < len(header) - 1 for _, cells in head]
-        start = titles.index(False) if False in titles else 0
-        if (usual := Counter(len(cells) for _, cells in head[start:]).most_common(1)[0][0]) < len(header):
-            raise DataError(f"{path} has {usual} columns, and {len(header)} names are given. Give one name for each.")
-    else:
-        ranks = [(_width(c) > 1, len(keys.intersection(map(fold, c))), sum(map(bool, c))) for _, c in head]
-        named = [rank[:2] for rank in ranks]
-        start = 1 + (ranks.index(max(ranks)) if max(named)[1] else _first_full(head))
-        header = head[start - 1][1]
-        if not max(named)[1] and _holds_values(header):
-            raise DataError(
-                f"{path} seems to have no header: line {head[start - 1][0]} holds values. Name its columns with "
-                f"{options.flag('columns', *'ABC')}."
-            )
-    folded, width = list(map(fold, header)), len(header)
-    check_size(path, cells=(count - start) * width)
-    columns: list[list[Column]] = [[] for _ in header]
-    lines, notes = [np.arange(0)], list[str]()
-    rest: Iterator[Row] = chain(head[start:], filled)
-    if head[start:] and (found := regular(head[start][0], header)):
-        columns, lines = [[Column(each)] for each in found[0].columns], [head[start][0] + np.arange(len(found[0]))]
-        rest = (row for row in found[1] if any(row[1]))
-    body = _without_footer(path, rest, width, notes)
-    while block := list(islice(body, _BLOCK)):
-        block = [row for row in block if fold(row[1][0]) != folded[0] or list(map(fold, row[1])) != folded]
-        for line, cells in block:
-            if len(cells) > width and any(cells[width:]):
-                raise DataError(
-                    f"{path}, line {line}: {_width(cells)} cells under {width} column names. Name every column, and "
-                    "put quotes around a cell that holds the separator."
-                )
-            cells += [""] * (width - len(cells))
-        lines.append(np.array([line for line, _ in block], int))
-        for parts, texts in zip(columns, zip(*(cells for _, cells in block), strict=False), strict=False):
-            parts.append(Column.of(texts))
-    return sheet_of(path, header, list(map(Column.joined, columns)), np.concatenate(lines), notes)
-
-
-def _holds_values(cells: list[str]) -> bool:
-    return bool(np.mean([is_date(text) or not np.isnan(readings(text)).all() for text in map(fold, cells)]) > 0.3)
-
-
-def _first_full(head: list[Row]) -> int:
-    """Where the header is if no name is known: the first row about as full as most."""
-    filled = [sum(map(bool, cells)) for _, cells in head]
-    return next(place for place, count in enumerate(filled) if count >= 0.7 * np.median(filled))
-
-
-def _without_footer(path: Path, rows: Iterator[Row], width: int, notes: list[str]) -> Iterator[Row]:
-    waiting: list[Row] = []
-    last = 0
-    for line, cells in rows:
-        lone = width > 2 and not any(cells[1:]) and (len(cells) < width or line > last + 1 or " " in cells[0])
-        if lone or _SUMMARY_ROW.fullmatch(fold(next(filter(None, cells)))):
-            waiting.append((line, cells))
-            continue
-        yield from waiting
-        yield line, cells
-        waiting, last = [], line
-    totals = [row for row in waiting if any(row[1][1:])]
-    if len(totals) > 1:  # then the word is a value like any other
-        yield from waiting
-    elif waiting:
-        first = next(filter(None, waiting[0][1]))
-        notes.append(f"Left out {len(waiting)} line(s) of notes or totals at the end of {path.name}, from {first!r}.")
+    head = grid.lines(rows[:HEADER_WITHIN])
+    header, start = _given_header(path, head, options) if options.columns else _find_header(path, head, keys, options)
+    rows = rows[start:]
+    rows = rows[~grid.rows_equal_to(header)[rows]]
+    if footer := _footer(grid.lines(rows[-_FOOTER_WITHIN:]), len(header)):
+        rows = rows[: -len(footer)]
+        first = footer[0].number
+        notes.append(f"Left out {len(footer)} line(s) of notes or totals at the end of {path.name}, from line {first}.")
+    too_wide = rows[~grid.rows_equal_to((), first_column=len(header))[rows]]
+    if len(too_wide):
+        if not (may_have_row_names and not options.columns and _has_row_names(grid, rows, len(header))):
+            raise _too_many_cells(path, grid.lines(too_wide[:1])[0], len(header))
+        header = ["", *header]
+        notes.append(f"The header of {path.name} is one name short, so the first column holds row names, as R writes.")
+    is_unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
+    body = grid.table.slice(rows[0], len(rows)) if is_unbroken else grid.table.take(rows)
+    columns = [Column(body[place], grid.typed[place] if grid.typed else frozenset()) for place in range(len(header))]
+    return sheet_of(path, header, columns, grid.line_numbers[rows], notes)
 
 
 def sheet_of(
     path: Path, header: Sequence[str], columns: Sequence[Column], lines: np.ndarray, notes: list[str]
 ) -> Sheet:
+    """Return the sheet with these columns, less those that have neither a name nor a value."""
     sheet = Sheet(path, {}, {}, lines, notes)
     for place, (name, column) in enumerate(zip(header, columns, strict=True), 1):
-        if not name and not any(column.coded[1]):
+        if not name and (column.cells.null_count == len(lines) or not any(column.stored)):
             continue
         name = name or f"unnamed column {place}"
         if (key := fold(name)) in sheet.names:
-            if column.cells.equals(sheet.columns[key].cells):  # as a join leaves its key
+            if column.cells.equals(sheet.columns[key].cells):  # a join repeats its key
                 continue
-            sheet.repeated |= {key: name, fold(numbered := f"{name} (column {place})"): name}
+            numbered = f"{name} (column {place})"
+            sheet.repeated |= {key: name, fold(numbered): name}
             name, key = numbered, fold(numbered)
         sheet.names[key], sheet.columns[key] = name, column
     return sheet
+
+
+def _count_names(line: Line, keys: set[str]) -> int:
+    return len(keys.intersection(map(fold, line.cells)))
+
+
+def _given_header(path: Path, head: list[Line], options: Format) -> tuple[list[str], int]:
+    """Return the names that the user gave, and the position of the first row below any titles."""
+    header = list(options.columns)
+    is_title = [len(header) > 2 and sum(map(bool, line.cells)) == 1 for line in head]
+    start = is_title.index(False) if False in is_title else 0
+    usual_width = Counter(len(line.cells) for line in head[start:]).most_common(1)[0][0]
+    if usual_width < len(header):
+        raise DataError(f"{path} has {usual_width} columns, and {len(header)} names are given. Give one name for each.")
+    return header, start
+
+
+def _find_header(path: Path, head: list[Line], keys: set[str], options: Format) -> tuple[list[str], int]:
+    """Return the header and the position of the row below it.
+
+    The header is the row with the most of the ``keys``. If none has any, it is the first that is about as full as most.
+    """
+    filled = [sum(map(bool, line.cells)) for line in head]
+    ranks = [(line.filled_width > 1, _count_names(line, keys), count) for line, count in zip(head, filled, strict=True)]
+    if max(ranks)[1]:
+        place = ranks.index(max(ranks))
+        return head[place].cells, place + 1
+    place = next(place for place, count in enumerate(filled) if count >= 0.7 * np.median(filled))
+    is_value = [is_date(text) or is_number(text) for text in map(fold, head[place].cells)]
+    if np.mean(is_value) > 0.3:
+        raise DataError(
+            f"{path} seems to have no header: line {head[place].number} holds values. Name its columns with "
+            f"{options.flag('columns', *'ABC')}."
+        )
+    return head[place].cells, place + 1
+
+
+def _footer(tail: list[Line], width: int) -> list[Line]:
+    """Return the last lines that are notes, with at most one row of totals."""
+    footer: list[Line] = []
+    last_data_line = 0
+    for line in tail:
+        stands_alone = width > 2 and line.filled_width == 1
+        is_note = stands_alone and (len(line.cells) < width or line.number > last_data_line + 1 or " " in line.cells[0])
+        if is_note or _SUMMARY_ROW.fullmatch(fold(next(filter(None, line.cells), ""))):
+            footer.append(line)
+        else:
+            footer, last_data_line = [], line.number
+    totals = sum(line.filled_width > 1 for line in footer)
+    return footer if totals <= 1 else []  # in several rows, "total" is a value like any other
+
+
+def _has_row_names(grid: Grid, rows: np.ndarray, names: int) -> bool:
+    """Return whether each row has one cell more than there are names, and starts with a text that no other has."""
+    import pyarrow.compute as pc
+
+    is_one_wider = bool((grid.widths[rows] == names + 1).all())
+    return is_one_wider and pc.count_distinct(grid.table[0].take(rows)).as_py() == len(rows)
+
+
+def _too_many_cells(path: Path, line: Line, names: int) -> DataError:
+    return DataError(
+        f"{path}, line {line.number}: {line.filled_width} cells under {names} column names. Name every column, and "
+        "put quotes around a cell that holds the separator."
+    )

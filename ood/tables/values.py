@@ -1,11 +1,11 @@
-"""Numbers, dates, switches and missing values, in the ways that people write them."""
+"""This module reads numbers, dates, switches and missing values in the ways that people write them."""
 
 from __future__ import annotations
 
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from math import isinf, nan
+from math import isinf, isnan, nan
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from ood.tables.delimited import fold
 MISSING = frozenset(
     r"|na|n/a|n.a.|n.a|#n/a|#na|<na>|nan|nat|null|(null)|(blank)|missing|\n|?|.|..|...|-|--|---|–|—".split("|")
     + "#div/0! #value! #num! #ref! #null! #name?".split()
-    + [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz_"]  # Stata's and SAS's
+    + [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz_"]  # the missing values of Stata and SAS
 )
 ALSO_MISSING = frozenset(["none", "nil", "unknown", "not available", "not applicable", "nd", "n/d"])
-"""Missing among numbers and dates. Among labels they may be one."""
+"""These mean missing among numbers and dates. In a column of text, each is a label like any other."""
 SWITCHES = {
     **dict.fromkeys(("no", "n", "false", "f", "negative", "inactive", "falsch", "nein", "faux", "non"), 0.0),
     **dict.fromkeys(("yes", "y", "true", "t", "positive", "active", "wahr", "ja", "vrai", "oui"), 1.0),
@@ -35,7 +35,7 @@ _VOCABULARIES = [
     )
 ]
 
-_DRESS = re.compile(r"^[$€£¥] ?|(?<=^[+-])[$€£¥] ?| ?[$€£¥]$")
+_CURRENCY = re.compile(r"^[$€£¥] ?|(?<=^[+-])[$€£¥] ?| ?[$€£¥]$")
 _SPACED = re.compile(r"[+-]?\d{1,3}([ '\u2019]\d{3})+([.,]\d*)?")
 _WHOLE = re.compile(r"-?\d+[.,]0")
 _PLAIN = re.compile(r"-?[\d.,]+")
@@ -53,43 +53,50 @@ _PLAIN_DATE = re.compile(
 
 
 def _bare(text: str) -> str:
-    """A folded number without its currency sign, brackets or spaces. A percentage keeps its sign."""
+    """Return a folded number without its currency sign, per cent sign, brackets or spaces."""
     text = text.replace("−", "-").replace("–", "-").removeprefix("'")
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     elif text.endswith("-") and text[:1].isdigit():
         text = "-" + text[:-1]
-    text = _DRESS.sub("", text).removesuffix("%").rstrip()
+    text = _CURRENCY.sub("", text).removesuffix("%").rstrip()
     return re.sub("[ '\u2019]", "", text) if _SPACED.fullmatch(text) else text
 
 
 def readings(text: str) -> tuple[float, float]:
-    """The number that a folded text is with a decimal point, and with a decimal comma; NaN where it does not fit."""
-    bare, unit = text if _PLAIN.fullmatch(text) else _bare(text), 100 if text.endswith("%") else 1
+    """Return a folded text's number with a decimal point and with a decimal comma, or NaN where it does not fit."""
+    bare = text if _PLAIN.fullmatch(text) else _bare(text)
+    unit = 100 if text.endswith("%") else 1
     point = float(bare.replace(",", "")) if _WITH_POINT.fullmatch(bare) else nan
     comma = float(bare.replace(".", "").replace(",", ".")) if _WITH_COMMA.fullmatch(bare) else nan
     return (nan, nan) if isinf(point) or isinf(comma) else (point / unit, comma / unit)
 
 
+def is_number(text: str) -> bool:
+    """Return whether a folded text is a number with either decimal mark."""
+    return not all(map(isnan, readings(text)))
+
+
 def marks_shown(numbers: np.ndarray) -> set[str]:
-    """The decimal marks of those ``readings`` that fit only one."""
+    """Return the decimal marks of those ``readings`` that fit only one mark."""
     fits = ~np.isnan(numbers)
     marks = ("point", "comma")
     return {mark for mark, alone in zip(marks, (fits & ~fits[:, ::-1]).any(axis=0), strict=True) if alone}
 
 
 def are_switches(texts: Iterable[str]) -> bool:
-    """Whether folded texts mean yes and no. N beside F, or beside 0 and 1, is a value of its own."""
+    """Return whether folded texts mean yes and no. N beside F, or beside 0 and 1, is a value of its own."""
     words = set(map(label, filter(None, texts)))
     return any(words <= vocabulary for vocabulary in _VOCABULARIES)
 
 
 def is_date(text: str) -> bool:
+    """Return whether a folded text is written like a date."""
     return bool(_PLAIN_DATE.fullmatch(text) or _ORDERED.fullmatch(text))
 
 
 def orders_shown(texts: Iterable[str]) -> set[str]:
-    """The orders of those dates that fit only one. Nobody writes a month first with dots."""
+    """Return the orders of those dates that fit only one order. A date with dots has the day first."""
     orders: set[str] = set()
     for match in filter(None, map(_ORDERED.fullmatch, texts)):
         if int(match[3]) > 12:
@@ -100,25 +107,31 @@ def orders_shown(texts: Iterable[str]) -> set[str]:
 
 
 def needs_order(text: str) -> bool:
+    """Return whether a date's meaning depends on the order of day and month."""
     return bool((match := _ORDERED.fullmatch(text)) and int(match[1]) != int(match[3]))
 
 
-def short_year(text: str) -> tuple[int, int] | None:
-    """Where a date has a year of two digits, if it has one."""
+def _short_year(text: str) -> tuple[int, int] | None:
+    """Return where in a date its year of two digits stands, or None if it has none."""
     if match := _ORDERED.fullmatch(text):
         return match.span(4) if len(match[4]) == 2 else None
     return match.span("short") if (match := _PLAIN_DATE.fullmatch(text)) and match["short"] else None
 
 
 def with_century(text: str, last_year: int) -> str:
-    """A date whose year of two digits is made the latest such year up to ``last_year``; any other text as it is."""
-    if not (span := short_year(text)):
+    """Return the text, with a date's year of two digits made the latest such year up to ``last_year``."""
+    if not (span := _short_year(text)):
         return text
-    return f"{text[: span[0]]}{last_year - (last_year - int(text[slice(*span)])) % 100}{text[span[1] :]}"
+    start, end = span
+    year = last_year - (last_year - int(text[start:end])) % 100
+    return f"{text[:start]}{year}{text[end:]}"
 
 
 def days(texts: Sequence[str], order: str) -> np.ndarray:
-    """Days since 1970 began, in UTC if a zone is given; NaN for a text that is no date. Years have four digits."""
+    """Return the days since 1970 began, in UTC if a zone is given, or NaN for a text that is no date.
+
+    The years must have four digits.
+    """
     import pandas as pd
 
     def year_first(text: str) -> str:
@@ -136,5 +149,5 @@ def days(texts: Sequence[str], order: str) -> np.ndarray:
 
 
 def label(text: str) -> str:
-    """How labels are compared: case, spacing and a spreadsheet's ``.0`` do not count; zeros in front do."""
+    """Return the form in which labels are compared. Case, spacing and a final ``.0`` do not count; leading zeros do."""
     return text[:-2] if _WHOLE.fullmatch(text := fold(text)) else text

@@ -32,7 +32,7 @@ def german(ood, name="t.csv"):
     ood("compare", name, *ROLES, *ONE)
 
 
-def test_a_new_file_is_read_as_training_was_or_stops_where_it_shows_otherwise(ood):
+def test_a_new_file_is_read_as_training_was_unless_it_shows_otherwise(ood):
     german(ood)
 
     def value(x, seen, *more):
@@ -40,14 +40,8 @@ def test_a_new_file_is_read_as_training_was_or_stops_where_it_shows_otherwise(oo
 
     right = value(["2500"], ["2020-02-01"])
     assert value(["2.500"], ["01/02/2020"]) == value(["2.500"], ["01/02/20"]) == right == pytest.approx(33.5, abs=1)
-    for x, seen, flag in [
-        (["2.500", "0.5"], "2020-02-01", "--decimal comma"),
-        ("1", ["01/02/2020", "01/31/2020"], "--dates dmy"),
-    ]:
-        pd.DataFrame({"x": x, "seen": seen}).to_csv("new.csv", index=False)
-        said = ood("predict", "result/model", "new.csv", "--out", "other.csv", status=1).err
-        assert f"trained on files with {flag}, unlike this one" in said
-    assert value(["2,500", "0.5"], ["02/01/2020", "01/31/2020"], "--decimal", "point", "--dates", "mdy") == right
+    assert value(["2,500", "0.5"], ["02/01/2020", "01/31/2020"]) == right
+    assert value(["2500"], ["02/01/2020"], "--dates", "mdy") == right
 
 
 def test_the_century_follows_the_calendar_but_never_moves_a_date_of_training(monkeypatch):
@@ -55,7 +49,6 @@ def test_the_century_follows_the_calendar_but_never_moves_a_date_of_training(mon
     assert Convention(years=(2019, 2024)).last_year() == this_year
     assert Convention(years=(1925, 2005)).last_year() == 2024
     assert Convention(years=(2020, this_year + 5)).last_year() == this_year + 5
-    assert Convention(("comma", "point")).possible(set(), set()) == {"comma", "point"}
 
 
 @pytest.mark.parametrize(

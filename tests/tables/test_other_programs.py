@@ -152,7 +152,7 @@ def test_a_target_and_a_feature_get_the_same_refusal(name, factor, message):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_quick_ways_give_what_the_slow_ones_do(seed, monkeypatch):
+def test_a_cast_gives_what_reading_each_cell_does(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     frame = clinics(seed=seed).assign(
         x=rng.normal(0, 10.0 ** rng.integers(-6, 7), 240).round(rng.choice([1, 3, 12])),
@@ -167,7 +167,6 @@ def test_the_quick_ways_give_what_the_slow_ones_do(seed, monkeypatch):
     name = written("Title\r\n" * (seed % 2) + text_of(frame, **form, lineterminator="\r\n") + "Source: us\r\n")
     quick = read(name)
     assert feature(quick, "x") == pytest.approx(frame["x"].to_numpy(), nan_ok=True, rel=1e-6)
-    monkeypatch.setattr(files, "regular_rows", lambda *arguments: None)
     monkeypatch.setattr(column.Column, "plain", None)
     assert_same(slow := read(name), quick)
     assert (slow.notes, slow.schema) == (quick.notes, quick.schema)
@@ -183,7 +182,7 @@ def test_a_message_has_the_line_in_every_part_of_a_file(row):
 
 def test_a_table_beyond_the_limit_is_refused_with_its_size_before_it_is_parsed(monkeypatch):
     monkeypatch.setattr(layout, "MOST_CELLS", 1000)
-    monkeypatch.setattr(files, "regular_rows", lambda *arguments: pytest.fail("it was parsed"))
+    monkeypatch.setattr(files, "sheet_of_grid", lambda *arguments, **settings: pytest.fail("it was parsed"))
     with pytest.raises(DataError, match="has 1,680 cells, beyond the limit of 1,000 cells"):
         read(saved(clinics()))
 

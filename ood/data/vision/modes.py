@@ -234,7 +234,7 @@ def _common_scale(spans: list[Span]) -> Span:
     outliers = len(spans) // 50
     low = sorted(span.low for span in spans)[outliers]
     high = sorted(span.high for span in spans)[-1 - outliers]
-    for white in _USUAL_WHITES:  # images that fill half of a usual range then look as they do in a viewer
-        if low >= 0 and high <= white and high - low >= white / 2:
+    for white in _USUAL_WHITES:  # blank images, and those that fill half of a usual range, look as in a viewer
+        if low >= 0 and high <= white and (high - low >= white / 2 or high == low):
             return Span(0, white)
     return Span(low, high if high > low else low + 1)
