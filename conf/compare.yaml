@@ -64,9 +64,9 @@ ngmm:
   settings: *mixed
   candidates: *networks
 ngmm_context:
-  about: NGMM whose intercept is guessed from the site's features.
+  about: NGMM whose intercept is guessed from the site's features, where they are given as context.
   by_default: false
-  settings: *mixed
+  settings: {<<: *mixed, context: false}
   candidates: *networks
 irm:
   about: A network penalised for not being optimal at every site.
@@ -101,11 +101,11 @@ groupdro:
     - {step_size: 0.0001}
 
 # These run only when named with --methods, or by a leaderboard.
-site_ensemble_no_context:
-  about: The site ensemble, reading no unlabelled rows of a new site.
+site_ensemble_context:
+  about: The site ensemble, reading the unlabelled rows of a new site.
   model: site_ensemble
   optional: true
-  settings: {context: false}
+  settings: {context: true}
 gpboost:
   about: GPBoost's trees with an intercept per site.
   optional: true

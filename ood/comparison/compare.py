@@ -1,4 +1,4 @@
-"""``ood.compare``: which method holds at a new site."""
+"""``ood.compare`` finds which method holds at a new site."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ood.comparison import drivers, own_estimators
+from ood.comparison.coefficients import coefficients
 from ood.comparison.cross_validation import CrossValidation, Effort
+from ood.comparison.design import Design
+from ood.comparison.disclosure import without_small_sites
 from ood.comparison.findings import findings
 from ood.comparison.folds import Folds, Scored
 from ood.comparison.held_out import plain, prediction_table, skill, sources_of
 from ood.comparison.page.report import FILES, Reported, ranking_table, write_report
 from ood.comparison.page.wording import answer
 from ood.comparison.saved import MODEL_NAMES, TableModel
-from ood.core import ConfigError, DataError, Model, OodError, Prediction, Split
+from ood.core import ConfigError, Model, OodError, Prediction, Split
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
 from ood.core.files import write_record
@@ -30,6 +31,7 @@ from ood.harness.tracking.tracker import Tracker
 from ood.models.ensemble.model import SiteEnsemble
 from ood.models.mixed import MixedModel
 from ood.models.references import Constant
+from ood.models.tuned import Tuned
 from ood.models.wrapper import Prepared
 from ood.tables.delimited import fold
 from ood.tables.options import Format, Options, Study
@@ -39,14 +41,14 @@ from ood.tables.study import ROLES
 if TYPE_CHECKING:
     import pandas as pd
 
-COMPARISON_FORMAT = 1
-_EARLY = 0.7
+COMPARISON_FORMAT = 2
+"""Format 2 has null for an interval that the data cannot support, and for the values of a very small site."""
 _WRITTEN = (*FILES, "comparison.json")
 
 
 @dataclass
 class Comparison(Reported):
-    """What ``compare`` found.
+    """This holds what ``compare`` found.
 
     Attributes
     ----------
@@ -78,7 +80,7 @@ class Comparison(Reported):
         return ranking_table(self.findings)
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """For each row, the ``prediction``, and each class's probability or the ends of a 90% interval."""
+        """Return each row's ``prediction``, and each class's probability or the ends of a 90% interval."""
         return self.model.predict(frame)
 
     def save(self, out: str | Path, log_rows: bool = False) -> None:
@@ -87,19 +89,21 @@ class Comparison(Reported):
         An earlier result there stays whole until the new one is. ``predictions.csv`` has a row per patient, and goes
         to MLflow only with ``log_rows``.
         """
-        out, found = Path(out).expanduser(), self.findings
+        out, findings = Path(out).expanduser(), self.findings
         check_out(out, self.files)
         with replacing(out, prune="model") as scratch:
-            write_report(found, self.predictions, scratch)
-            write_record(scratch / "comparison.json", COMPARISON_FORMAT, plain(found))
+            write_report(findings, self.predictions, scratch)
+            write_record(scratch / "comparison.json", COMPARISON_FORMAT, plain(findings))
             self.model.save(scratch / "model")
         params = {name: value for name, value in self.options.settings().items() if name not in Format.model_fields}
-        params |= {name: found[name] for name in ("files", "metric", "trials", "seed", "folds", "chosen", "provenance")}
+        params |= {
+            name: findings[name] for name in ("files", "metric", "trials", "seed", "folds", "chosen", "provenance")
+        }
         names = ("new_site", "random_split", "worst", "sufficiency")
-        scores = {f"{name}/{line['method']}": line[name] for line in found["ranking"] for name in names}
+        scores = {f"{name}/{line['method']}": line[name] for line in findings["ranking"] for name in names}
         tracker = Tracker(self.store, "compare")
         logged = [name for name in (*_WRITTEN, "model") if log_rows or name != "predictions.csv"]
-        tracker.log_comparison(f"{found['target']} in {found['files'][0]}", out, logged, params, scores)
+        tracker.log_comparison(f"{findings['target']} in {findings['files'][0]}", out, logged, params, scores)
         say(f"MLflow: experiment {tracker.name} in {tracker.place}")
 
 
@@ -113,6 +117,7 @@ def compare(
     choose: str | None = None,
     estimators: Mapping[str, Any] | None = None,
     provenance: Provenance = "real",
+    ids_per_site: bool = False,
     **settings: Any,
 ) -> Comparison:
     """Cross-validate methods on whole sites, and fit the best one to all of them.
@@ -134,8 +139,12 @@ def compare(
         The method to fit. By default the site ensemble, unless another is clearly better.
     estimators : dict, optional
         scikit-learn estimators by name, to rank beside the methods. Each gets the frame's features as they are.
-    weight, exposure, time, person : str, optional
-        The columns of the study's design.
+    weight, frequency, exposure, time, person : str, optional
+        The columns of the study's design. ``weight`` has sampling weights, and ``frequency`` repeats each row.
+    ids_per_site : bool
+        Each site numbers its own persons, so equal ids at two sites are two persons.
+    uncensored : bool
+        The target is no follow-up time, although the table looks as if it were.
     provenance : {"real", "subset", "synthetic", "stand-in"}
         Marks every output.
     methods : list of str, optional
@@ -172,12 +181,14 @@ def compare(
             "Your estimators take the columns as pandas has them. Give a data frame in place of the path."
         )
     table = read_table(sources, options)
+    design = Design.of(table, options, ids_per_site)
     with Composer.open(effort.config_dir) as composer:
-        validation = CrossValidation(composer, effort, table.rows, provenance, metric, folds, _latest(table))
+        if taken := sorted(estimators.keys() & composer.methods.keys()):
+            raise ConfigError(f"{taken[0]} is the name of a method. Give your estimator another.")
+        validation = CrossValidation(composer, effort, design.rows, provenance, metric, folds, design.late)
         for name, estimator in estimators.items():
-            if name in composer.methods:
-                raise ConfigError(f"{name} is the name of a method. Give your estimator another.")
-            validation.left_out |= {name: why} if (why := own_estimators.why_left_out(estimator, table.rows)) else {}
+            if reason := own_estimators.why_left_out(estimator, design.rows):
+                validation.left_out[name] = reason
         models, left_out = validation.models, _left_out(validation.left_out)
         if choose and choose not in models:
             raise ConfigError(f"--choose {choose} is not among the methods compared. {choices(choose, models)}")
@@ -189,82 +200,91 @@ def compare(
             say(f"error: {name} failed: {error}")
         if not parts or choose in failed:
             raise OodError("There is no model to save. Name other methods with --methods or --choose.")
-        scored = {name: Scored.joined(own, validation.folds) for name, own in parts.items()}
+        scored = {name: Scored.joined(by_fold, validation.folds) for name, by_fold in parts.items()}
         for name in (name for name in estimators if name not in validation.left_out):
-            frame = _features_as_given(data, options)[table.used]
-            scored[name] = own_estimators.cross_validated(estimators[name], frame, table.rows, validation.folds)
+            frame = _features_as_given(data, options).iloc[table.places["line"][design.order] - 1]
+            scored[name] = own_estimators.cross_validated(estimators[name], frame, design.rows, validation.folds)
         blind = [name for name in parts if not _sees_sites(models[name].candidate())]
-        loss, tested = next(iter(models.values())).loss, validation.folds.tested
-        shown = replace(table.rows, environment_names=table.sites)[tested]
-        found = findings(shown, scored, loss, blind, table.schema.columns, effort.seed, choose, estimators)
-        say(f"Fitting {found['chosen']} to all sites.")
-        fitted, held_out = validation.fit(found["chosen"]), scored[found["chosen"]].new_site
-        features = table.schema.features
-        found["glmm"] = drivers.coefficients(validation.fit("glmm"), features) if "glmm" in parts else None
-        fold_models = validation.fold_models(found["chosen"])
-    found["importance"] = drivers.importance(table.rows, features, fold_models, validation.folds, effort.seed)
-    leading = [line["feature"] for line in found["importance"]] or [feature.name for feature in features]
-    found |= skill(shown, held_out, _constant(table.rows, validation.folds))
-    found |= {
-        "effects": drivers.effect_curves(table.rows, features, leading, fitted, effort.seed),
-        "described": drivers.described(shown, features, leading),
-        "exposure": table.schema.exposure,
+        loss, columns = next(iter(models.values())).loss, table.schema.columns
+        report = findings(design.tested, scored, loss, blind, columns, effort.seed, choose, estimators, design.time)
+        chosen = report["chosen"]
+        say(f"Fitting {chosen} to all sites.")
+        fitted, held_out = validation.fit(chosen), scored[chosen].new_site
+        report |= _drivers(table, design, validation, chosen, fitted)
+        report["glmm"] = None
+        if "glmm" in parts:
+            report["glmm"] = coefficients(validation.fit("glmm"), design.rows, table.schema.features)
+        report["methods"] = {name: _method_facts(name, validation, each) for name, each in scored.items()}
+    report |= skill(design.tested, held_out, _constant(design.rows, validation.folds)) | _table_facts(table)
+    report |= {
         "files": [path.name for path in files] or ["a data frame"],
-        "target": table.schema.target.name,
-        "task": table.rows.task.kind,
-        "classes": table.schema.target.classes,
         "metric": loss,
         "folds": len(validation.folds),
         "trials": effort.trials,
         "seed": effort.seed,
         "provenance": provenance,
-        "notes": table.notes,
-        "warnings": table.warnings,
-        "methods": {
-            name: {
-                "about": composer.methods[name].about if name in models else "Your own estimator.",
-                "reads_context": name in models and models[name].reads_context,
-                "trials": len(models[name].candidates) if name in models else 1,
-                "seconds": each.seconds,
-            }
-            for name, each in scored.items()
-        },
         "versions": versions(),
         "left_out": left_out + [f"{name} failed: {error}" for name, error in failed.items()],
         "chosen_settings": fitted.inner.settings(),
         "weights": fitted.inner.weights if isinstance(fitted.inner, SiteEnsemble) else {},
     }
     reading = Format(**{name: getattr(options, name) for name in Format.model_fields})
-    model = TableModel(fitted, table.schema, found["chosen"], reading, found["intercepts"]["sd"] ** 2)
-    predictions = prediction_table(table, tested, validation.folds.by_site, model.scores(held_out))
-    return Comparison(found, model, failed, options, files, effort.store, predictions)
+    model = TableModel(fitted, table.schema, chosen, reading, report["intercepts"]["sd"] ** 2)
+    as_in_file, tested = design.order.argsort(), validation.folds.tested
+    scores = model.scores(held_out[design.order[tested].argsort()])
+    predictions = prediction_table(table, tested[as_in_file], validation.folds.by_site[as_in_file], scores)
+    report = without_small_sites(report, design.tested)
+    return Comparison(report, model, failed, options, files, effort.store, predictions)
 
 
-def _latest(table: Table) -> np.ndarray | None:
-    """Which rows are after the time by which 70% were seen."""
-    if table.time is None:
-        return None
-    if not np.ptp(table.time):
-        raise DataError("All rows have the same time. Leave --time out, or name another column.")
-    late = table.time > min(np.quantile(table.time, _EARLY), table.time[table.time < table.time.max()].max())
-    table.notes.append(
-        f"Each held-out site is tested on its part of the latest {late.sum():,} rows, by models of earlier ones."
-    )
-    return np.asarray(late)
+def _drivers(table: Table, design: Design, validation: CrossValidation, name: str, fitted: Tuned) -> dict[str, Any]:
+    """Return the importance of the features for a method, and the effects and site means of the leading ones."""
+    features, seed = table.schema.features, validation.effort.seed
+    importance = drivers.importance(design.rows, features, validation.fold_models(name), validation.folds, seed)
+    leading = [line["feature"] for line in importance]
+    return {
+        "importance": importance,
+        "features": len(features),
+        "effects": drivers.effect_curves(design.rows, features, leading, fitted, seed),
+        "described": drivers.described(design.tested, features, leading),
+    }
+
+
+def _method_facts(name: str, validation: CrossValidation, scored: Scored) -> dict[str, Any]:
+    if (model := validation.models.get(name)) is None:
+        return {"about": "Your own estimator.", "reads_context": False, "trials": 1, "seconds": scored.seconds}
+    return {
+        "about": validation.composer.methods[name].about,
+        "reads_context": model.reads_context,
+        "trials": len(model.candidates),
+        "seconds": scored.seconds,
+    }
+
+
+def _table_facts(table: Table) -> dict[str, Any]:
+    return {
+        "target": table.schema.target.name,
+        "task": table.rows.task.kind,
+        "classes": table.schema.target.classes,
+        "exposure": table.schema.exposure,
+        "notes": table.notes,
+        "warnings": table.warnings,
+    }
 
 
 def _features_as_given(frame: Any, options: Study) -> pd.DataFrame:
+    """Return a user's data frame without the columns that have a role or were dropped."""
     others = [options.target_column, options.environment, *options.drop, *(getattr(options, role) for role in ROLES)]
-    return frame.loc[:, [fold(str(name)) not in map(fold, filter(None, others)) for name in frame.columns]]
+    keys = {fold(name) for name in others if name}
+    return frame.loc[:, [fold(str(name)) not in keys for name in frame.columns]]
 
 
 def _constant(rows: Split, folds: Folds) -> Prediction:
-    """What ignoring the features predicts for each tested row."""
+    """Return what ignoring the features predicts for each tested row."""
     rows, parts = replace(rows, inputs=rows.inputs[:, :1], categorical=()), []
     for train, test in map(folds.split, range(len(folds))):
-        parts.append(
-            Scored(Prepared.around(Constant(), rows[train]).fit(rows[train]).predict_split(rows[test]), None, 0)
-        )
+        fitted = Prepared.around(Constant(), rows[train]).fit(rows[train])
+        parts.append(Scored(fitted.predict_split(rows[test]), None, 0))
     return Scored.joined(parts, folds).new_site
 
 
@@ -282,10 +302,11 @@ def _sees_sites(method: Model) -> bool:
 
 
 def _left_out(reasons: dict[str, str]) -> list[str]:
-    alike: dict[str, list[str]] = {}
+    """Return a sentence for each reason, which names the methods that it keeps out of the comparison."""
+    by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
-        alike.setdefault(reason, []).append(name)
+        by_reason.setdefault(reason, []).append(name)
     return [
-        f"Not compared: {', '.join(names)}. The reason{' for each' * (len(names) > 1)}: {reason}."
-        for reason, names in alike.items()
+        f"Not compared: {', '.join(names)}. {'The reason for each' if len(names) > 1 else 'The reason'}: {reason}."
+        for reason, names in by_reason.items()
     ]

@@ -1,103 +1,166 @@
-"""Uncertainty with the site as the unit: rows of one site are no independent evidence about the next."""
+"""This module gives intervals whose unit is the site, since rows of one site say little about the next site."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
+from ood.comparison.disclosure import FEWEST_PERSONS, persons_by_group
+from ood.core import Split, metrics
 from ood.core.scores import are_stray, site_weights
 from ood.core.seeds import stream
 
-_RESAMPLES = 1000
+FEWEST_SITES = 3
+"""With fewer sites, each is judged by a model of the other alone, and their errors say nothing about a third."""
+FEWEST_FOR_A_RANGE = 4
 _RANKED_FROM = 19  # sites; with fewer, the outermost errors are not the 5% and 95% points
 _LARGE_ROWS, _FEWEST_LARGE = 10, 5
+_MOST_SIMULATED_SITES, _SIMULATIONS = 200, 20_000
 
 
 @dataclass(frozen=True)
 class Mean:
+    """This is a mean over sites, with its standard error and the effective number of sites behind it."""
+
     value: float
     error: float
-    freedom: float
+    """It is NaN if the sites are too few."""
+    sites: float
+    error_between: float
+    """This is the standard error that the spread of the sites' means gives, which may be less than ``error``."""
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def interval(self) -> tuple[float, float]:
+        """Return Student's 95% interval."""
         from scipy.stats import t
 
-        margin = float(t.ppf((1 + level) / 2, self.freedom)) * self.error
+        margin = float(t.ppf(0.975, self.sites - 1)) * self.error
+        return self.value - margin, self.value + margin
+
+    def skewed_interval(self) -> tuple[float, float]:
+        """Return a 95% interval for a mean of losses, which reaches further up than Student's.
+
+        A site's loss grows with the square of how far the site lies from the others. A few sites will often miss the
+        rare one with a large loss, and then both their mean and their spread are too small.
+        """
+        low, high = self.interval()
+        margin = _upper_margin(min(round(self.sites), _MOST_SIMULATED_SITES)) * self.error_between
+        return low, float(np.maximum(high, self.value + margin))
+
+    def wide_interval(self) -> tuple[float, float]:
+        """Return a 95% interval for a mean that may be skewed either way."""
+        margin = self.skewed_interval()[1] - self.value
         return self.value - margin, self.value + margin
 
     @property
     def p_value(self) -> float:
-        """Against a true mean of zero or less."""
+        """Return the p-value against a true mean of zero or less."""
         from scipy.stats import t
 
-        return float(t.sf(self.value / self.error, self.freedom)) if self.error else float(self.value <= 0)
+        return float(t.sf(self.value / self.error, self.sites - 1)) if self.error else float(self.value <= 0)
+
+
+@cache
+def _upper_margin(sites: int) -> float:
+    """Return the number of standard errors by which a mean of so many χ²₁ values falls short once in 30 times."""
+    losses = stream(0, "scoring", 1).chisquare(1, (_SIMULATIONS, sites))
+    shortfalls = (1 - losses.mean(axis=1)) / (losses.std(axis=1, ddof=1) / sites**0.5)
+    return float(np.quantile(shortfalls, 1 - 1 / 30))
 
 
 class BySite:
-    """Means of a value per row: within each site, and over sites."""
+    """This takes means of a value per row, within each site and over sites. Sampling weights act within a site."""
 
-    def __init__(self, environment: np.ndarray, seed: int = 0, times: np.ndarray | None = None) -> None:
-        """Each row counts so many ``times``, also in ``sizes``."""
-        self.present, self.index, self.rows = np.unique(environment, return_inverse=True, return_counts=True)
-        self.times, self.sizes = times, np.bincount(self.index, times)
-        self.weights, self.seed = site_weights(self.sizes), seed
+    def __init__(
+        self, environment: np.ndarray, seed: int = 0, times: np.ndarray | None = None, person: np.ndarray | None = None
+    ) -> None:
+        self.present, self.index, self.sizes = np.unique(environment, return_inverse=True, return_counts=True)
+        self.rows, self._person, self.has_loss = self.sizes, person, np.ones(len(self.sizes), bool)
+        row_weights = np.ones(len(environment)) if times is None else times
+        self.row_shares = row_weights / np.bincount(self.index, row_weights)[self.index]
+        """Each row has this share in its site's mean."""
+
+    @classmethod
+    def of(cls, rows: Split, loss: str = "") -> BySite:
+        """Group these rows. If the loss is ``auroc``, the sites with one class have none, and do not count."""
+        sites = cls(rows.environment, 0, rows.weights, rows.person)
+        if loss == "auroc":
+            has_two_classes = np.bincount(np.unique([sites.index, rows.target], axis=1)[0]) > 1
+            if has_two_classes.any():
+                sites.has_loss = has_two_classes
+        return sites
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Return each site's share in a mean over sites."""
+        return site_weights(self.sizes * self.has_loss)
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.index, values if self.times is None else values * self.times) / self.sizes
+        return metrics.mean(values, self.index, self.row_shares)
+
+    def over_sites(self, values: np.ndarray) -> float:
+        return float(self.weights @ self.means(values))
+
+    @cached_property
+    def clusters(self) -> np.ndarray:
+        """Return a code for each row that one person's rows at one site share."""
+        if self._person is None:
+            return np.arange(len(self.index))
+        return np.unique(self._person * len(self.sizes) + self.index, return_inverse=True)[1]
 
     @cached_property
     def large(self) -> np.ndarray:
-        """The sites whose own error says something: those with 10 rows or more, if there are five such.
-
-        Otherwise all but the stray ones.
-        """
-        large = self.sizes >= _LARGE_ROWS
-        return np.flatnonzero(large if large.sum() >= _FEWEST_LARGE else ~are_stray(self.sizes))
+        """Return the sites whose error says something: those with 10 rows, or failing five such, all but stray ones."""
+        is_large = self.has_loss & (self.sizes >= _LARGE_ROWS)
+        return np.flatnonzero(is_large if is_large.sum() >= _FEWEST_LARGE else self.has_loss & ~are_stray(self.sizes))
 
     @cached_property
-    def _resampled(self) -> np.ndarray:
-        rng, count = stream(self.seed, "scoring", 1), len(self.sizes)
-        drawn = np.empty((_RESAMPLES, count), np.float32)
-        for row in drawn:
-            row[:] = np.bincount(rng.integers(count, size=count), minlength=count) * self.weights
-        return drawn / drawn.sum(axis=1, keepdims=True)
+    def shown(self) -> np.ndarray:
+        """Return the large sites that have enough persons for a report to show their values."""
+        return self.large[persons_by_group(self.index, self._person)[self.large] >= FEWEST_PERSONS]
 
     def mean(self, values: np.ndarray) -> Mean:
-        """Its error is that over resampled sites. Student's t widens it, as a few sites need."""
-        means, effective = self.means(values), max(1 / (self.weights**2).sum(), 2.0)
-        value = float(self.weights @ means)
-        scale = np.abs(means - value).max() or 1.0
-        error = scale * np.std(self._resampled @ ((means - value) / scale).astype(np.float32))
-        return Mean(value, float(error * np.sqrt(effective / (effective - 1))), effective - 1)
+        """Return the mean over sites.
 
-    def gap(self, by_site: np.ndarray, at_random: np.ndarray) -> Mean:
-        """The mean difference of two cross-validations of one method.
-
-        Without shift it comes only from how the rows of two sites agree. That counts once in each site's difference,
-        so the variance is twice that of independent sites.
+        Its variance is the sandwich over sites, but at least that over persons: a few sites can agree by chance more
+        closely than their sizes allow.
         """
-        mean = self.mean(by_site - at_random)
-        return replace(mean, error=mean.error * 2**0.5)
+        means, effective = self.means(values), float(1 / (self.weights**2).sum())
+        value = float(self.weights @ means)
+        if round(effective) < FEWEST_SITES:
+            return Mean(value, np.nan, 2, np.nan)
+        between = (self.weights**2 * (means - value) ** 2 / (1 - self.weights)).sum()
+        influence = self.weights[self.index] * self.row_shares * (values - means[self.index])
+        within = (np.bincount(self.clusters, influence) ** 2).sum()
+        return Mean(value, float(np.sqrt(max(between, within))), effective, float(np.sqrt(between)))
+
+    def difference(self, one: np.ndarray, other: np.ndarray) -> Mean:
+        """Return the mean difference between the losses of two cross-validations.
+
+        Where the two are equally good, it comes only from how the rows of one fold agree with those of another. That
+        agreement enters both folds' differences, so the variance is twice that of independent sites.
+        """
+        mean = self.mean(one - other)
+        return replace(mean, error=mean.error * 2**0.5, error_between=mean.error_between * 2**0.5)
 
     def next_site(self, values: np.ndarray, level: float = 0.9) -> tuple[float, float]:
-        """A prediction interval for the mean at one more site like these; NaN with fewer than three.
+        """Return a prediction interval for the mean at one more site like these, or NaN if they are too few.
 
-        With enough sites it lies between their ranks, which assumes no distribution. With fewer it is Student's,
-        on the log scale if every mean is positive.
+        From 19 sites on, its ends are quantiles of the sites' means, which assumes no distribution. With fewer it is
+        Student's interval, on the log scale if every mean is positive.
         """
         from scipy.stats import t
 
-        means = self.means(values)[self.large]
-        if (count := len(means)) < 3:
+        means, ends = self.means(values)[self.large], [(1 - level) / 2, (1 + level) / 2]
+        if (count := len(means)) < FEWEST_FOR_A_RANGE:
             return np.nan, np.nan
         if count >= _RANKED_FROM:
-            low, high = np.quantile(means, [(1 - level) / 2, (1 + level) / 2], method="weibull")
+            low, high = np.quantile(means, ends, method="weibull")
             return float(low), float(high)
-        scaled = np.log(means) if (positive := (means > 0).all()) else means
-        ends = scaled.mean() + t.ppf([(1 - level) / 2, (1 + level) / 2], count - 1) * scaled.std(ddof=1) * np.sqrt(
-            1 + 1 / count
-        )
-        low, high = np.exp(ends) if positive else ends.clip(min=0 if (values >= 0).all() else -np.inf)
+        margins = t.ppf(ends, count - 1) * np.sqrt(1 + 1 / count)
+        if (means > 0).all():
+            low, high = np.exp(np.log(means).mean() + margins * np.log(means).std(ddof=1))
+        else:
+            low, high = (means.mean() + margins * means.std(ddof=1)).clip(min=0 if (values >= 0).all() else -np.inf)
         return float(low), float(high)

@@ -1,4 +1,4 @@
-"""A user's scikit-learn estimators on a comparison's folds. They run in this process, and nothing of them is stored."""
+"""This module runs a user's scikit-learn estimators on a comparison's folds, in this process, and stores nothing."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def why_left_out(estimator: Any, rows: Split) -> str | None:
+    """Return why this estimator cannot be compared on these rows, or None."""
     from sklearn.utils.validation import has_fit_parameter
 
     if rows.offset is not None:
@@ -26,13 +27,14 @@ def why_left_out(estimator: Any, rows: Split) -> str | None:
 
 
 def cross_validated(estimator: Any, frame: pd.DataFrame, rows: Split, folds: Folds) -> Scored:
-    """``frame`` has the features of ``rows`` as the user gave them. Classes are given as numbers from 0."""
+    """Return the estimator's predictions on every fold. ``frame`` has the rows' features as the user gave them."""
     parts = []
     for fold in range(len(folds)):
         started = time.perf_counter()
         new_site = _predicted(estimator, frame, rows, *folds.split(fold))
         seconds = time.perf_counter() - started
-        parts.append(Scored(new_site, _predicted(estimator, frame, rows, *folds.split(fold, True)), seconds))
+        others = {name: _predicted(estimator, frame, rows, *masks) for name, masks in folds.contrasts(fold).items()}
+        parts.append(Scored(new_site, others["random_split"], seconds, later=others.get("later")))
     return Scored.joined(parts, folds)
 
 
@@ -40,11 +42,12 @@ def _predicted(estimator: Any, frame: pd.DataFrame, rows: Split, train: np.ndarr
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    def sites(mask: np.ndarray) -> dict[str, np.ndarray]:
-        return {"groups": rows.environment[mask]} if has_fit_parameter(estimator, "groups") else {}
-
-    family, more = rows.task.family, {} if rows.weights is None else {"sample_weight": rows.weights[train]}
-    fitted = clone(estimator).fit(frame[train], rows.target[train], **more, **sites(train))
+    family, keywords = rows.task.family, {}
+    if rows.weights is not None:
+        keywords["sample_weight"] = rows.weights[train]
+    if has_fit_parameter(estimator, "groups"):
+        keywords["groups"] = rows.environment[train]
+    fitted = clone(estimator).fit(frame[train], rows.target[train], **keywords)
     if family.has_classes:
         probabilities = np.full((test.sum(), family.classes), 0.5 / train.sum())
         probabilities[:, fitted.classes_] = fitted.predict_proba(frame[test])

@@ -56,12 +56,12 @@ def test_compare_reports_saves_logs_and_predict_gives_what_the_fitted_model_did(
     result = compare(ood, "--methods", "constant,linear,mixed_xgboost", "--choose", "mixed_xgboost")
     ranking, page = pd.read_csv("result/ranking.csv"), Page("result/report.html")
     assert ranking["method"].iloc[-1] == "constant" and ranking["new_site"].is_monotonic_increasing
-    assert (
-        result.out.splitlines()[0] in page.text and "Left out patient" in result.err and "mixed_xgboost †" in page.text
-    )
+    assert result.out.splitlines()[0] in page.text and "Left out patient" in result.err
+    assert "What context would add" in page.text and "†" not in page.text and "The event is cured = yes" in result.out
     assert all(value.startswith("data:") for name, value in page.attributes if name in ("src", "href"))
     (run,) = ood.logged("compare")
-    assert {"report.html", "model"} <= {item.path for item in ood.client.list_artifacts(run.info.run_id)}
+    logged = {item.path for item in ood.client.list_artifacts(run.info.run_id)}
+    assert {"report.html", "model"} <= logged and "predictions.csv" not in logged
     assert run.data.metrics["new_site/linear"] == pytest.approx(ranking.set_index("method").loc["linear", "new_site"])
 
     new = clinics(5, seed=1, sites=("Oslo", "Quito")).drop(columns="cured").sample(frac=1, random_state=0)
@@ -115,7 +115,9 @@ def test_the_function_gives_what_the_command_writes(ood):
         assert compose(overrides=["+own=1"]).own == 1
     pd.testing.assert_frame_equal(found.ranking, pd.read_csv("result/ranking.csv", na_filter=False), check_dtype=False)
     assert found.predict(clinics()).equals(TableModel.load("result").predict(clinics())) and "linear" in str(found)
-    found.save("again")
+    found.save("again", log_rows=True)
+    logged = [item.path for run in ood.logged("compare") for item in ood.client.list_artifacts(run.info.run_id)]
+    assert logged.count("predictions.csv") == 1
     assert Path("again/ranking.csv").read_bytes() == Path("result/ranking.csv").read_bytes()
     assert len(ood.folders) == len(ood.logged("compare-folds")) == 7
 

@@ -2,17 +2,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+import statsmodels.api as sm
+from scipy import optimize, stats
 
+from ood.comparison.coefficients import estimates
 from ood.comparison.cross_validation import CrossValidation, Effort
-from ood.comparison.findings import ranking
+from ood.comparison.findings import findings
 from ood.comparison.folds import Folds, Scored
 from ood.comparison.intervals import BySite
+from ood.comparison.ranking import ranking
 from ood.comparison.shifts import concept_shift, feature_shift, label_shift
 from ood.comparison.standings import foresight, standings
-from ood.core import Gaussian, Poisson
+from ood.core import Categorical, Gaussian, Poisson, Split
 from ood.harness.config.compose import Composer
-from scripts import site_intervals
+from ood.models.glmm import GLMM
+from scripts.coverage.comparisons import Regression, cross_validated, draw, folds_of
+from scripts.coverage.grid import Design
 from tests.samples import TASKS, sites
 
 REGRESSION, BINARY, _, _ = TASKS
@@ -51,9 +56,7 @@ def test_the_folds_are_joined_in_the_order_of_the_rows():
 def test_the_interval_of_a_mean_is_students_over_sites_not_rows():
     means, site = np.random.default_rng(0).normal(size=8), np.arange(800) // 100
     expected = stats.ttest_1samp(means, 0).confidence_interval()
-    assert BySite(site).mean(means[site]).interval() == pytest.approx(
-        expected, abs=0.05 * (expected.high - expected.low)
-    )
+    assert BySite(site).mean(means[site]).interval() == pytest.approx(expected)
 
 
 def test_the_averages_are_labelled_and_a_tie_is_called_one():
@@ -63,7 +66,7 @@ def test_the_averages_are_labelled_and_a_tie_is_called_one():
         name: Scored(Gaussian(rows.target + each[rows.environment], rng.random()), None, 0)
         for name, each in offsets.items()
     }
-    lines = {line["method"]: line for line in ranking(rows, scored, "mse", BySite(rows.environment))}
+    lines = {line["method"]: line for line in ranking(rows, scored, "mse")}
     assert [lines["good"][name] for name in ("pooled", "new_site", "worst")] == pytest.approx([90 / 1130, 90 / 130, 9])
     assert [line["tied_with_best"] for line in lines.values()] == [True, True, False] and lines["bad"]["rank"] == 3
     bad = standings(rows, scored, "good", 0)[2]
@@ -93,9 +96,99 @@ def test_each_kind_of_shift_is_found_and_no_other(kind):
     assert kind != "features" or tests[0].shares.argmax() == 2
 
 
+def report_of(design, seed=0):
+    study = draw(design, np.random.default_rng(seed))
+    folds = folds_of(study)
+    scored = {"linear": cross_validated(Regression(3), study.rows, folds, contrasts=True)}
+    time = None if study.time is None else study.time[folds.tested]
+    return findings(study.rows[folds.tested], scored, "mse", ["linear"], "abc", time=time)
+
+
 def test_the_whole_report_is_quiet_without_shift_and_speaks_with_it():
-    assert sum(bool(site_intervals.alarms(BINARY, 4, 0.0, seed)) for seed in range(6)) <= 1
-    assert set(site_intervals.alarms(REGRESSION, 12, 1.0, 0)) >= {"features", "target", "relation", "sufficiency"}
+    assert sum(bool(report_of(Design("binary", 4, 40, 0.0), seed)["alarms"]) for seed in range(6)) <= 1
+    assert set(report_of(Design("regression", 12, 40, 1.0))["alarms"]) >= {
+        "features",
+        "target",
+        "relation",
+        "sufficiency",
+    }
+
+
+def test_sites_that_sample_one_population_differently_show_no_shift_once_weighted():
+    rows = draw(Design("binary", 6, 400, 0.0, ("weights",)), np.random.default_rng(0)).rows
+    assert label_shift(replace(rows, weights=None), 0).p_value < 0.01 < label_shift(rows, 0).p_value
+
+
+def test_sites_that_enrol_at_different_times_are_not_blamed_for_drift():
+    site, rng = np.arange(1200) % 6, np.random.default_rng(0)
+    time = rng.random(1200) ** (0.5 + site / 4)
+    rows = Split(time[:, None], 3 * time + rng.normal(size=1200), site, REGRESSION)
+    assert label_shift(rows, 0).p_value < 0.01 < label_shift(rows, 0, time).p_value
+
+
+def test_two_sites_get_no_interval_and_no_winner():
+    rows = sites(REGRESSION, sizes=(50, 50))
+    scored = {name: Scored(Gaussian(rows.target + off, 1), None, 0) for name, off in (("good", 0.1), ("bad", 9))}
+    good, bad = ranking(rows, scored, "mse")
+    assert (
+        np.isnan([good["new_site_low"], good["new_site_high"], bad["behind_best_low"]]).all() and bad["tied_with_best"]
+    )
+
+
+def test_a_site_with_one_class_does_not_narrow_the_interval_of_auroc():
+    rows = sites(BINARY, sizes=(40,) * 12)
+    rows = replace(rows, target=np.where(rows.environment < 5, rows.target, 0))
+
+    def interval(rows):
+        (line,) = ranking(rows, {"x": Scored(Categorical.from_logits(rows.inputs[:, 0]), None, 0)}, "auroc")
+        return [line[key] for key in ("new_site", "new_site_low", "new_site_high", "next_site_high")]
+
+    assert interval(rows) == pytest.approx(interval(rows[rows.environment < 5]))
+
+
+def test_the_contrasts_train_on_as_many_rows_as_the_fold_and_keep_persons_apart():
+    rows, rng = sites(REGRESSION, sizes=(200,) * 5), np.random.default_rng(0)
+    person, late = rng.integers(250, size=1000), rng.random(1000) > 0.7
+    folds = Folds.of(replace(rows, person=person), 0, late=late)
+    for fold in range(5):
+        for train, test in folds.contrasts(fold).values():
+            assert train.sum() == pytest.approx(folds.split(fold)[0].sum(), rel=0.15)
+            assert late[test].all() and set(person[train]).isdisjoint(person[test])
+        assert (
+            not late[folds.contrasts(fold)["later"][0]].any() and late[folds.contrasts(fold)["random_split"][0]].any()
+        )
+
+
+@pytest.mark.parametrize("kind", ["regression", "binary", "count"])
+def test_with_many_sites_a_coefficients_error_is_that_of_statsmodels_clustered_by_site(kind):
+    rows = draw(Design(kind, 80, 30, 0.0, ("persons",)), np.random.default_rng(1)).rows
+    family = {"regression": sm.families.Gaussian, "binary": sm.families.Binomial, "count": sm.families.Poisson}[kind]
+    peer = sm.GLM(rows.target, sm.add_constant(rows.inputs), family())
+    errors = [
+        peer.fit(cov_type="cluster", cov_kwds={"groups": each}).bse[1:] for each in (rows.environment, rows.person)
+    ]
+    assert estimates(GLMM().fit(rows), rows).margins == pytest.approx(2 * np.max(errors, axis=0), rel=0.15)
+
+
+def test_logistic_coefficients_maximise_the_marginal_likelihood_where_sites_are_small():
+    rows = draw(Design("binary", 300, 6, 1.5, ("same slopes",)), np.random.default_rng(0)).rows
+    points, weights = np.polynomial.hermite_e.hermegauss(30)
+
+    def deviance(values):
+        eta = (rows.inputs @ values[:3] + values[3])[:, None] + values[4] * points
+        by_row = -np.logaddexp(0, (1 - 2 * rows.target[:, None]) * eta)
+        return -np.log(np.exp(np.add.reduceat(by_row, np.unique(rows.environment, True)[1])) @ weights).sum()
+
+    best, fitted = optimize.minimize(deviance, np.ones(5)).x, estimates(GLMM().fit(rows), rows)
+    assert [*fitted.slopes, fitted.sigma] == pytest.approx([*best[:3], abs(best[4])], abs=0.015)
+
+
+def test_a_coefficient_gets_no_interval_from_too_few_events_or_sites():
+    rows = draw(Design("binary", 2, 200, 0.2, ("site feature",)), np.random.default_rng(0)).rows
+    assert np.isnan(estimates(GLMM().fit(rows), rows).margins).tolist() == [False, False, True]
+    rows = replace(rows, target=np.arange(len(rows)) % 100 == 0)
+    fitted = estimates(GLMM().fit(rows), rows)
+    assert np.isnan(fitted.margins).all() and fitted.why_none == "too few events"
 
 
 def test_count_intervals_are_the_quantiles():
@@ -126,7 +219,7 @@ def test_without_shift_the_gap_to_a_random_split_has_the_error_that_it_states():
         rng, site = np.random.default_rng(seed), np.arange(400) // 20
         y, dealt = rng.normal(size=400), rng.permutation(site)
         by_site, at_random = ((y - (y.sum() - np.bincount(f, y)[f]) / 380) ** 2 for f in (site, dealt))
-        gap = BySite(site, seed).gap(by_site, at_random)
-        ratios.append((gap.value, gap.error))
+        gap = BySite(site).difference(by_site, at_random)
+        ratios.append((gap.value, gap.error_between))
     values, errors = np.transpose(ratios)
     assert values.std() / np.sqrt(np.mean(errors**2)) == pytest.approx(1, abs=0.2)

@@ -1,4 +1,4 @@
-"""The report's pictures, each as the address of an image that holds its own data."""
+"""This module draws the report's pictures. Each is returned as a data URL, so that the page needs no other file."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ood.comparison.page.wording import METRICS, Found, chosen_line, label
+from ood.comparison.page.wording import METRICS, Findings, chosen_line, is_missing, label
 from ood.core.families import family_of
 from ood.reports.style import SETTINGS, series_style
 
@@ -20,31 +20,36 @@ MOST_NAMED = 30
 
 
 def picture(
-    draw: Callable[[Any, Found], None], found: Found, size: tuple[float, float], grid: tuple[int, int] | None = None
+    draw: Callable[[Any, Findings], None],
+    findings: Findings,
+    size: tuple[float, float],
+    grid: tuple[int, int] | None = None,
 ) -> str:
-    """``draw`` is given one pair of axes, or with ``grid`` a list of them."""
+    """Return the picture that ``draw`` makes. It is given one pair of axes, or with ``grid`` a list of them."""
     import matplotlib
     from matplotlib.figure import Figure
 
-    own: Any = {"svg.fonttype": "none", "svg.hashsalt": "ood", "font.size": 10}
-    with matplotlib.rc_context(SETTINGS | own), warnings.catch_warnings():
+    for_the_web: Any = {"svg.fonttype": "none", "svg.hashsalt": "ood", "font.size": 10}
+    with matplotlib.rc_context(SETTINGS | for_the_web), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         canvas, buffer = Figure(figsize=size, layout="constrained"), io.BytesIO()
-        draw(list(canvas.subplots(*grid, squeeze=False).ravel()) if grid else canvas.subplots(), found)
+        draw(list(canvas.subplots(*grid, squeeze=False).ravel()) if grid else canvas.subplots(), findings)
         canvas.savefig(
             buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
         )
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def pictures(found: Found) -> dict[str, str]:
-    count = len(found["sites"]["names"])
-    return {
-        "ranking": picture(_ranking, found, (8.4, 1.3 + 0.3 * len(found["ranking"]))),
-        "sites": picture(_sites, found, (8.4, 3.4)),
-        "calibration": picture(_calibration, found, (4.6, 3.8)),
-        "intercepts": picture(_intercepts, found, (8.4, 1.0 + 0.25 * count if count <= MOST_NAMED else 3.2)),
+def pictures(findings: Findings) -> dict[str, str]:
+    """Return a comparison's pictures by name. Those of single sites need a site whose values may be shown."""
+    drawn = {
+        "ranking": picture(_ranking, findings, (8.4, 1.3 + 0.3 * len(findings["ranking"]))),
+        "calibration": picture(_calibration, findings, (4.6, 3.8)),
     }
+    if count := len(findings["sites"]["names"]) - len(findings["sites"]["withheld"]):
+        drawn["sites"] = picture(_sites, findings, (8.4, 3.4))
+        drawn["intercepts"] = picture(_intercepts, findings, (8.4, 1.0 + 0.25 * count if count <= MOST_NAMED else 3.2))
+    return drawn
 
 
 def short_name(text: str) -> str:
@@ -52,8 +57,8 @@ def short_name(text: str) -> str:
     return printable if len(printable) <= 28 else printable[:27] + "…"
 
 
-def _ranking(axes: Any, found: Found) -> None:
-    lines = found["ranking"]
+def _ranking(axes: Any, findings: Findings) -> None:
+    lines = findings["ranking"]
     new, low, high, random = (
         np.array([line[key] for line in lines]) for key in ("new_site", "new_site_low", "new_site_high", "random_split")
     )
@@ -61,23 +66,26 @@ def _ranking(axes: Any, found: Found) -> None:
     axes.errorbar(
         new,
         rows,
-        xerr=[new - low, high - new],
+        xerr=np.nan_to_num([new - low, high - new]).clip(min=0),
         fmt="o",
         color=NEW,
         markersize=6,
-        label="new sites, with a 95% interval",
+        label="new sites" if np.isnan(low).all() else "new sites, with a 95% interval",
     )
     axes.plot(random, rows, "D", color=RANDOM, markerfacecolor="white", markersize=5, label="random split", zorder=3)
-    axes.set_yticks(rows, [label(found, line["method"]) for line in lines])
-    axes.set(xlabel=f"{METRICS[found['metric']]} (lower is better)", ylim=(len(lines) - 0.5, -0.5))
-    axes.figure.legend(loc="outside upper center", ncols=2)
+    if "later_known_site" in lines[0]:
+        later = [line["later_known_site"] for line in lines]
+        axes.plot(later, rows, "s", color=GREY, markerfacecolor="white", label="known sites, later", zorder=3)
+    axes.set_yticks(rows, [label(findings, line["method"]) for line in lines])
+    axes.set(xlabel=f"{METRICS[findings['metric']]} (lower is better)", ylim=(len(lines) - 0.5, -0.5))
+    axes.figure.legend(loc="outside upper center", ncols=3)
 
 
-def _sites(axes: Any, found: Found) -> None:
+def _sites(axes: Any, findings: Findings) -> None:
     from matplotlib.ticker import LogLocator
 
-    sites, line = found["sites"], chosen_line(found)
-    rows, errors = np.array(sites["rows"]), np.array(sites["errors"][found["chosen"]])
+    sites, line = findings["sites"], chosen_line(findings)
+    rows, errors = np.array(sites["rows"]), np.array(sites["errors"][findings["chosen"]])
     axes.plot(
         rows,
         errors,
@@ -89,7 +97,7 @@ def _sites(axes: Any, found: Found) -> None:
         label="a site",
     )
     axes.axhline(line["new_site"], color=GREY, label="mean over sites")
-    if line["next_site_low"] is not None and not np.isnan(line["next_site_low"]):
+    if not is_missing(line["next_site_low"]):
         axes.axhspan(
             line["next_site_low"], line["next_site_high"], color=NEW, alpha=0.1, linewidth=0, label="90% of new sites"
         )
@@ -104,7 +112,7 @@ def _sites(axes: Any, found: Found) -> None:
     axes.set(
         xscale="log",
         xlabel="rows at the site",
-        ylabel=METRICS[found["metric"]],
+        ylabel=METRICS[findings["metric"]],
         xlim=(rows.min() / 1.5, rows.max() * 1.5),
     )
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if rows.max() < 300 * rows.min() else (1,)))
@@ -114,13 +122,13 @@ def _sites(axes: Any, found: Found) -> None:
     axes.figure.legend(loc="outside upper center", ncols=3)
 
 
-def _calibration(axes: Any, found: Found) -> None:
+def _calibration(axes: Any, findings: Findings) -> None:
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
-    for (name, curve), color, marker in zip(found["calibration"].items(), (NEW, RANDOM), "oD", strict=True):
+    for (name, curve), color, marker in zip(findings["calibration"].items(), (NEW, RANDOM), "oD", strict=True):
         axes.plot(curve["promised"], curve["observed"], color=color, marker=marker, label=name)
-    if len(found["classes"]) == 2:
-        promised, observed = f"predicted probability of {short_name(found['classes'][1])}", "share that had it"
-    elif found["classes"]:
+    if len(findings["classes"]) == 2:
+        promised, observed = f"predicted probability of {short_name(findings['classes'][1])}", "share that had it"
+    elif findings["classes"]:
         promised, observed = "probability of the predicted class", "share that had it"
     else:
         promised, observed = "probability of the prediction interval", "share of rows inside"
@@ -128,15 +136,16 @@ def _calibration(axes: Any, found: Found) -> None:
     axes.legend(loc="upper left")
 
 
-def _intercepts(axes: Any, found: Found) -> None:
-    means, margins = np.array(found["intercepts"]["means"]), 1.645 * np.array(found["intercepts"]["sds"])
-    order, places = means.argsort(), np.arange(len(means))
-    unit = family_of(found["task"]).unit or f"units of {short_name(found['target'])}"
-    if len(means) <= MOST_NAMED:
+def _intercepts(axes: Any, findings: Findings) -> None:
+    means, margins = np.array(findings["intercepts"]["means"]), 1.645 * np.array(findings["intercepts"]["sds"])
+    order = means.argsort()[: np.isfinite(means).sum()]
+    places = np.arange(len(order))
+    unit = family_of(findings["task"]).unit or f"units of {short_name(findings['target'])}"
+    if len(order) <= MOST_NAMED:
         axes.errorbar(means[order], places, xerr=margins[order], fmt="o", color=NEW)
-        axes.set_yticks(places, [short_name(found["sites"]["names"][site]) for site in order])
+        axes.set_yticks(places, [short_name(findings["sites"]["names"][site]) for site in order])
         axes.axvline(0, color=GREY)
-        axes.set(xlabel=f"site intercept ({unit})", ylim=(-0.6, len(means) - 0.4))
+        axes.set(xlabel=f"site intercept ({unit})", ylim=(-0.6, len(order) - 0.4))
     else:
         axes.fill_between(
             places + 1,

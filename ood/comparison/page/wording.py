@@ -1,4 +1,4 @@
-"""The findings in plain words."""
+"""This module puts the findings of a comparison into plain words."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ood.comparison.findings import OPTIMISM
-from ood.comparison.performance.pooling import FEWEST_FOR_A_NEW_SITE
+from ood.comparison.ranking import OPTIMISM
 from ood.core.scores import SCORES
 
-Found = Mapping[str, Any]
+Findings = Mapping[str, Any]
+Found = Findings
 
 METRICS = {name: score.label for name, score in SCORES.items()} | {"auroc": "1 − AUROC"}
 SHIFTS = {
@@ -23,59 +23,89 @@ PROVENANCE = {
     "synthetic": "This data is simulated.",
     "stand-in": "This is stand-in data.",
 }
-_FEW_SITES = 5
+_FEW_SITES, _MOST_RIVALS = 5, 4
+
+
+def is_missing(value: float | None) -> bool:
+    """Return whether a value could not be given. That is NaN in memory, and null in a stored result."""
+    return value is None or math.isnan(value)
 
 
 def number(value: float | None, sign: bool = False) -> str:
-    """Three significant digits, and no exponent in the usual range."""
+    """Return a number with three significant digits, and with no exponent in the usual range."""
     if value is None or math.isnan(value):
         return "–"
-    size, lead = abs(value), "+" if sign else ""
-    text = f"{value:{lead},.0f}" if 1000 <= size < 1e12 else f"{value:{lead}#.3g}".rstrip(".") if size else "0"
+    if not value:
+        return "0"
+    lead = "+" if sign else ""
+    text = f"{value:{lead},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{lead}#.3g}".rstrip(".")
     return text.replace("-", "−")
 
 
-def error(found: Found, value: float, sign: bool = False) -> str:
-    """An error or a difference of two. All have the decimals that give the best one three or four digits."""
-    size = abs(found["ranking"][0]["new_site"]) or 1.0
+def formatted(value: float | None, form: str) -> str:
+    """Return a value in one of Python's formats, or a dash if it is missing."""
+    return "–" if is_missing(value) else format(value, form).replace("-", "−")
+
+
+def error(findings: Findings, value: float, sign: bool = False) -> str:
+    """Return an error, or a difference of two, with the decimals that give the best error three or four digits."""
+    size = abs(findings["ranking"][0]["new_site"]) or 1.0
     if not 1e-4 < size < 1e9:
         return number(value, sign)
-    return f"{value:{'+' * sign}z,.{max(0, 2 - math.floor(math.log10(size / 2)))}f}".replace("-", "−")
+    decimals = max(0, 2 - math.floor(math.log10(size / 2)))
+    return formatted(value, f"{'+' if sign else ''}z,.{decimals}f")
 
 
-def span(found: Found, line: Found, name: str, sign: bool = False) -> str:
-    return " to ".join(error(found, line[f"{name}_{end}"], sign) for end in ("low", "high"))
+def span(findings: Findings, line: Findings, name: str, sign: bool = False) -> str:
+    """Return the interval of this name in a line of the ranking, or why there is none."""
+    if is_missing(line[f"{name}_low"]):
+        return "too few sites"
+    return " to ".join(error(findings, line[f"{name}_{end}"], sign) for end in ("low", "high"))
 
 
-def label(found: Found, method: str) -> str:
-    return method + " †" * found["methods"][method]["reads_context"]
+def pair(values: Findings, low: str, high: str) -> str:
+    """Return the interval between the values of these two keys, or a dash."""
+    return "–" if is_missing(values[low]) else f"{number(values[low])} to {number(values[high])}"
 
 
-def chosen_line(found: Found) -> Found:
-    return next(line for line in found["ranking"] if line["method"] == found["chosen"])
+def label(findings: Findings, method: str) -> str:
+    """Return a method's name, with a dagger if it reads a new site's unlabelled rows."""
+    return f"{method} †" if findings["methods"][method]["reads_context"] else method
 
 
-def answer(found: Found) -> list[str]:
-    """Which method, how good at a new site, how much worse than a random split shows, and why."""
-    sentences = [_which(found), _how_good(found), *performance(found), _how_much_worse(found), _why(found)]
-    if (count := len(found["sites"]["names"])) < _FEW_SITES:
+def chosen_line(findings: Findings) -> Findings:
+    return next(line for line in findings["ranking"] if line["method"] == findings["chosen"])
+
+
+def event(findings: Findings) -> list[str]:
+    """Return the sentence that names the event of a binary target, or no sentence."""
+    if len(findings["classes"]) != 2:
+        return []
+    other, positive = findings["classes"]
+    return [f"The event is {findings['target']} = {positive}, against {other}; --positive names another."]
+
+
+def answer(findings: Findings) -> list[str]:
+    """Return which method to use, how good it is at a new site, how much worse than a random split shows, and why."""
+    how_much_worse = _time_and_site if "time_gap" in chosen_line(findings) else _how_much_worse
+    sentences = [_which(findings), *event(findings), _how_good(findings), *performance(findings)]
+    sentences += [how_much_worse(findings), _why(findings), *_context(findings)]
+    if (count := len(findings["sites"]["names"])) < _FEW_SITES:
         sentences.append(
             f"All this rests on {count} sites, which is few: the next one may differ in ways that they do not."
         )
-    if found["methods"][found["chosen"]]["reads_context"]:
-        sentences.append(
-            f"{found['chosen']} reads a new site's unlabelled rows together, so score each site in one go."
-        )
-    return [PROVENANCE[found["provenance"]], *sentences] if found["provenance"] in PROVENANCE else sentences
+    return [PROVENANCE[findings["provenance"]], *sentences] if findings["provenance"] in PROVENANCE else sentences
 
 
-def validation(found: Found) -> list[str]:
-    """How existing scores do."""
-    skill = f"{abs(found['skill']):.0%} {'less' if found['skill'] >= 0 else 'more'}"
+def validation(findings: Findings) -> list[str]:
+    """Return how existing scores do."""
+    skill = f"{abs(findings['skill']):.0%} {'less' if findings['skill'] >= 0 else 'more'}"
     return [
-        *filter(None, [PROVENANCE.get(found["provenance"])]),
-        *performance(found),
-        f"As a mean over sites, its {METRICS[found['skill_metric']]} is {skill} than that of the mean of all rows.",
+        *filter(None, [PROVENANCE.get(findings["provenance"])]),
+        *performance(findings),
+        *event(findings),
+        *findings.get("cautions", []),
+        f"As a mean over sites, its {METRICS[findings['skill_metric']]} is {skill} than that of the mean of all rows.",
         "These numbers hold for a new site only if the model was made without any of these sites.",
     ]
 
@@ -84,84 +114,143 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _which(found: Found) -> str:
-    best, *others = found["ranking"]
+def _which(findings: Findings) -> str:
+    best, *others = findings["ranking"]
     name, tied = best["method"], [line["method"] for line in others if line["tied_with_best"]]
-    why = ", as you asked" if found["chosen_by_user"] else ", since no method is clearly better"
-    if not (found["chosen_by_user"] or chosen_line(found)["tied_with_best"]):
-        why = ", since your own estimators are not saved"
-    saved = f"The saved model is {found['chosen']}{why * (name != found['chosen'])}."
+    saved = f"The saved model is {findings['chosen']}{_why_saved(findings)}."
     if not others:
         return f"Only {name} was tried. {saved}"
-    if found["clear_winner"]:
+    if findings["clear_winner"]:
         return f"Use {name}: at new sites it beats every other method tried, by more than chance. {saved}"
-    if len(tied) <= 4:
+    if is_missing(best["behind_best_low"]):
+        return f"There is no clear winner. The {name} model did best, but the sites are too few to test that. {saved}"
+    if len(tied) <= _MOST_RIVALS:
         rivals = _listed(tied)
     elif len(tied) == len(others):
         rivals = f"any of the other {len(others)} methods"
     else:
         rivals = f"{len(tied)} of the other {len(others)}, among them {_listed(tied[:3])}"
-    useless = " No method clearly beats ignoring the features." * ("constant" in [name, *tied])
-    tie = f"The {name} model did best at new sites, but these sites cannot tell it from {rivals}.{useless}"
-    return f"There is no clear winner. {tie} The simplest that ties is {found['simplest']}. {saved}"
+    tie = f"The {name} model did best at new sites, but these sites cannot tell it from {rivals}."
+    if "constant" in [name, *tied]:
+        tie += " No method clearly beats ignoring the features."
+    return f"There is no clear winner. {tie} The simplest that ties is {findings['simplest']}. {saved}"
 
 
-def _how_good(found: Found) -> str:
-    line, metric = chosen_line(found), METRICS[found["metric"]]
-    skill = f"{abs(found['skill']):.0%} {'less' if found['skill'] >= 0 else 'more'}"
-    gloss = f"its {METRICS[found['skill_metric']]} is {skill} than that of ignoring the features"
-    if not found["classes"]:
-        gloss += f", and a typical prediction of {found['target']} is off by {number(line['rmse'])}"
-    level = error(found, line["new_site"])
+def _why_saved(findings: Findings) -> str:
+    """Return the clause that says why the saved method is not the best one, if it is not."""
+    if findings["chosen"] == findings["ranking"][0]["method"]:
+        return ""
+    if findings["chosen_by_user"]:
+        return ", as you asked"
+    if chosen_line(findings)["tied_with_best"]:
+        return ", since no method is clearly better"
+    return ", since your own estimators are not saved"
+
+
+def _how_good(findings: Findings) -> str:
+    line, metric = chosen_line(findings), METRICS[findings["metric"]]
+    skill = f"{abs(findings['skill']):.0%} {'less' if findings['skill'] >= 0 else 'more'}"
+    gloss = f"its {METRICS[findings['skill_metric']]} is {skill} than that of ignoring the features"
+    if not findings["classes"]:
+        gloss += f", and a typical prediction of {findings['target']} is off by {number(line['rmse'])}"
+    where = "At a new site and a later time" if "time_gap" in line else "At a new site"
     text = (
-        f"At a new site, expect the {metric} of {found['chosen']} to be about {level}, as a mean over sites: {gloss}."
+        f"{where}, expect the {metric} of {findings['chosen']} to be about {error(findings, line['new_site'])}, as a "
+        f"mean over sites: {gloss}."
     )
-    if line["next_site_low"] is None or math.isnan(line["next_site_low"]):
-        return f"{text} Two sites are too few to say how much that varies."
-    worst = f"The worst site here was {line['worst_site']}, with {error(found, line['worst'])}."
-    rows = found["sites"]["rows"]
-    size = " with 10 rows or more" * (min(rows) < 10 <= min(rows[site] for site in found["sites"]["large"]))
-    return f"{text} At nine in ten such sites{size}, it should be {span(found, line, 'next_site')}. {worst}"
+    if is_missing(line["next_site_low"]):
+        return f"{text} The sites are too few to say how much that varies."
+    rows, large = findings["sites"]["rows"], findings["sites"]["large"]
+    is_for_large_sites = min(rows) < 10 <= min((rows[site] for site in large), default=0)
+    which = "such sites with 10 rows or more" if is_for_large_sites else "such sites"
+    text += f" At nine in ten {which}, it should be {span(findings, line, 'next_site')}."
+    if line["worst_site"]:
+        text += f" The worst site here was {line['worst_site']}, with {error(findings, line['worst'])}."
+    return text
 
 
-def pair(values: Found, low: str, high: str) -> str:
-    return "–" if values[low] is None or math.isnan(values[low]) else f"{number(values[low])} to {number(values[high])}"
+def performance(findings: Findings) -> list[str]:
+    """Return the first two measures, pooled over sites and for a new one."""
+    first_two = list(findings["performance"]["measures"].values())[:2]
+    if not (measures := [measure for measure in first_two if measure["pooled_sites"]]):
+        return ["No site has the rows that its own measures need, so none is pooled."]
+    parts, reasons = [], []
+    for measure in measures:
+        parts.append(f"{measure['label']} is {number(measure['pooled']['estimate'])}")
+        if (new_site := pair(measure["pooled"], "new_site_lower", "new_site_upper")) == "–":
+            reasons.append(measure.get("why_no_interval", "too few sites"))
+        else:
+            parts[-1] += f" (at a new site, {new_site})"
+    count = max(len(measure["pooled_sites"]) for measure in measures)
+    sentence = f"Pooled over {count:,} {'site' if count == 1 else 'sites'} by meta-analysis, {_listed(parts)}."
+    return [f"{sentence} There are {reasons[0]} for a prediction interval." if reasons else sentence]
 
 
-def performance(found: Found) -> list[str]:
-    """The first measures, pooled over sites and for a new one."""
-    measures = [each for each in list(found["performance"]["measures"].values())[:2] if each["pooled_sites"]]
-    if not measures:
-        return ["No site has enough rows for its own measures to be pooled."]
-    count, parts = len(measures[0]["pooled_sites"]), []
-    for each in measures:
-        new = pair(each["pooled"], "new_site_lower", "new_site_upper")
-        parts.append(
-            f"{each['label']} is {number(each['pooled']['estimate'])}" + f" (at a new site, {new})" * (new != "–")
-        )
-    few = " That is too few sites for a prediction interval." * (count < FEWEST_FOR_A_NEW_SITE)
-    return [f"Pooled over {count:,} site{'s' * (count > 1)} by meta-analysis, {_listed(parts)}.{few}"]
+def _gap(findings: Findings, gap: float, base: float) -> str:
+    """Return a rise in the error: as a share of its base, unless it is larger or the error has no natural zero."""
+    has_natural_zero = findings["metric"] != "nll" or findings["classes"]  # a density's log loss has none
+    if has_natural_zero and gap < base:
+        return format(gap / base, ".1%" if gap < 0.02 * base else ".0%")
+    return error(findings, gap)
 
 
-def _how_much_worse(found: Found) -> str:
-    line = chosen_line(found)
-    promise = f"An ordinary random split would have promised {error(found, line['random_split'])}"
+def _how_much_worse(findings: Findings) -> str:
+    line = chosen_line(findings)
+    promise = f"An ordinary random split would have promised {error(findings, line['random_split'])}"
     if line[OPTIMISM] <= 0:
         return f"{promise}. New sites were no worse than that."
-    relative = found["metric"] != "nll" or found["classes"]  # a density's log loss has no natural zero
-    if relative and line[OPTIMISM] < line["random_split"]:
-        share = line[OPTIMISM] / line["random_split"]
-        gap = f"{share:.{int(share < 0.02)}%}"
-    else:
-        gap = error(found, line[OPTIMISM])
-    if OPTIMISM in found["alarms"]:
+    gap = _gap(findings, line[OPTIMISM], line["random_split"])
+    if OPTIMISM in findings["alarms"]:
         return f"{promise}, so a new site is worse than that suggests, by {gap}."
-    return f"{promise}. New sites were worse by {gap}, but that varies too much from site to site to be sure of."
+    return f"{promise}. New sites were worse by {gap}, but {_why_unsure(findings, OPTIMISM)}."
 
 
-def _why(found: Found) -> str:
-    kinds = [meaning for name, (_, meaning) in SHIFTS.items() if name in found["alarms"]]
-    more = " A prediction does not mean the same at every site (see Sufficiency)." * ("sufficiency" in found["alarms"])
-    if kinds:
-        return f"Shift was found: {'; '.join(kinds)}.{more}"
-    return f"No shift between the sites was found in the features, the target or their relation.{more}"
+def _why_unsure(findings: Findings, test: str) -> str:
+    if is_missing(findings["p_values"][test]):
+        return "the sites are too few to be sure of that"
+    return "that varies too much from site to site to be sure of"
+
+
+def _time_and_site(findings: Findings) -> str:
+    """Return how much of the gap to a random split is due to time, and how much to the site."""
+    line = chosen_line(findings)
+    sentences = [
+        f"An ordinary random split would have promised {error(findings, line['random_split'])}. Models of earlier rows "
+        f"had {error(findings, line['later_known_site'])} at the sites that they knew."
+    ]
+    causes = {"time_gap": ("The passing of time", "random_split"), "site_gap": ("A new site", "later_known_site")}
+    for test, (cause, base) in causes.items():
+        if line[test] <= 0:
+            sentences.append(f"{cause} adds nothing to the error.")
+        elif test in findings["alarms"]:
+            sentences.append(f"{cause} clearly adds to the error, by {_gap(findings, line[test], line[base])}.")
+        else:
+            gap, doubt = _gap(findings, line[test], line[base]), _why_unsure(findings, test)
+            sentences.append(f"{cause} seems to add {gap}, but {doubt}.")
+    return " ".join(sentences)
+
+
+def _why(findings: Findings) -> str:
+    if kinds := [meaning for name, (_, meaning) in SHIFTS.items() if name in findings["alarms"]]:
+        text = f"Shift was found: {'; '.join(kinds)}."
+    elif is_missing(findings["p_values"]["target"]):
+        text = "The persons are too few, or one per site, so shift between the sites was not tested."
+    else:
+        text = "No shift between the sites was found in the features, the target or their relation."
+    if "sufficiency" in findings["alarms"]:
+        text += " A prediction does not mean the same at every site (see Sufficiency)."
+    return text
+
+
+def _context(findings: Findings) -> list[str]:
+    """Return what the chosen method gains from a new site's unlabelled rows, if they change its predictions."""
+    line, name = chosen_line(findings), findings["chosen"]
+    if findings["methods"][name]["reads_context"]:
+        return [f"As you asked, {name} reads a new site's unlabelled rows together, so score each site in one go."]
+    if not line.get("context_gain"):
+        return []
+    verdict = "clearly better" if line["context_gain_low"] > 0 else "not clearly better"
+    return [
+        f"All this is for rows that are scored each on its own. With the site's other rows as context (ood predict "
+        f"--context), the {METRICS[findings['metric']]} was {error(findings, line['with_context'])}: {verdict}."
+    ]
