@@ -13,7 +13,7 @@ from ood.data.dataset import Origin
 from ood.data.download import Locations, Remote
 from ood.data.tableshift.census import STATES, birthplace_group, occupation_group
 from ood.data.tableshift.columns import TaskRows
-from ood.data.tableshift.files import Table, read_survey
+from ood.data.tableshift.files import Survey, read_survey
 
 FOLDER = "acs_pums/2018/1-Year"
 _URL = "https://www2.census.gov/programs-surveys/acs/data/pums/2018/1-Year"
@@ -76,7 +76,7 @@ def _remote(kind: str, state: str) -> Remote:
 
 def _state(paths: Sequence[Path], task: str) -> TaskRows:
     names = [name for name in FEATURES[task] + _ALSO_READ[task] if name not in _HOUSEHOLD]
-    people = read_survey(paths[0], "psam_p*.csv", names)
+    people = read_survey(paths[0], names)
     raw = {name: people.numbers(name) for name in names if name != "SERIALNO"}
     working_age = (raw["AGEP"] >= 18) & (raw["AGEP"] < 62)
     if task == "income":
@@ -96,11 +96,11 @@ def _state(paths: Sequence[Path], task: str) -> TaskRows:
     return TaskRows.of({"number": numbers, "plain": flags, "level": columns}, target[keep], domain)
 
 
-def _households(people: Table, path: Path) -> dict[str, np.ndarray]:
+def _households(people: Survey, path: Path) -> dict[str, np.ndarray]:
     """Return the household's columns, for each person."""
     import pandas as pd
 
-    homes = read_survey(path, "psam_h*.csv", ["SERIALNO", *_HOUSEHOLD])
+    homes = read_survey(path, ["SERIALNO", *_HOUSEHOLD])
     serials, household_of_person = pd.Index(homes.text("SERIALNO")), people.text("SERIALNO")
     if not serials.is_unique:
         raise DataError(f"{path} lists a household twice. Restore the official file.")

@@ -122,5 +122,5 @@ def _columns(path: Path, names: Sequence[str]) -> dict[str, np.ndarray]:
             with pd.read_sas(file, format="xport", chunksize=20_000, encoding="latin-1") as chunks:
                 frame = pd.concat([chunk.filter(items=names).apply(pd.to_numeric) for chunk in chunks])
             return {name: column.to_numpy(float).round(6) for name, column in frame.items()}  # 0 is read as 5e-79
-    table = read_survey(path, "llcp*", names, optional=True)
+    table = read_survey(path, names, optional=True)
     return {name: table.numbers(name) for name in names if name in table}

@@ -49,7 +49,7 @@ def opened(path: Path, member: str) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
-class Table:
+class Survey:
     """A survey's file gives its columns by name, and refuses a value that the official file cannot have."""
 
     path: Path
@@ -80,12 +80,12 @@ class Table:
         return self.cells.numbers(key)
 
 
-def read_survey(path: Path, member: str, names: Sequence[str], optional: bool = False) -> Table:
+def read_survey(path: Path, names: Sequence[str], optional: bool = False) -> Survey:
     """Return the survey in a file with these columns. If they are ``optional``, one of them is enough."""
     options, keys = Format(decimal="point"), set(map(fold, names))
     sheet = read_sheet(path, names, options)
     sheet.columns = {key: column for key, column in sheet.columns.items() if key in keys}  # frees hundreds of others
-    survey = Table(path, Cells([sheet], names, options))
+    survey = Survey(path, Cells([sheet], names, options))
     absent = [name for name in names if name not in survey]
     if len(absent) == len(names) or (absent and not optional):
         raise DataError(f"{path} has no column {', '.join(absent)}. {_FIX}")

@@ -41,7 +41,7 @@ def read(paths: Sequence[Path], task: str, stand_in: bool) -> TaskRows:
     import pandas as pd
 
     others = ["race", "gender", "admission_source_id", "readmitted"]
-    table = read_survey(paths[0], "diabetic_data.csv", [*NUMBERS, *LEVELS, *others])
+    table = read_survey(paths[0], [*NUMBERS, *LEVELS, *others])
     race = table.label("race", ["Caucasian", "AfricanAmerican", "Asian", "Hispanic", "Other", "?", ""])
     gender = table.label("gender", ["Female", "Male", "Unknown/Invalid"])
     outcome = table.label("readmitted", ["NO", "<30", ">30"])

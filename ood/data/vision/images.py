@@ -125,8 +125,10 @@ def parquet_listing(shards: Shards, image: str, environment: str, options: Keys)
     table.attrs["place"] = stored.attrs["place"]
     if class_names:
         table.attrs["classes"] = tuple(class_names.get(code, code) for code in table.attrs["classes"])
-        notes = [note for note in notes if not note.startswith("Classes, from 0")]
+        notes = [note for note in notes if not note.startswith(("Classes, from 0", "The event is"))]
         notes.append(f"Classes, from 0: {', '.join(table.attrs['classes'])}.")
+        if task.classes == 2:
+            notes.append(f"The event is {columns['target']} = {table.attrs['classes'][1]}.")
     return Listing(table, task, notes, lambda rows: ShardPictures(shards, image, rows.index.to_numpy()), shards.files)
 
 
