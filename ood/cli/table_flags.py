@@ -6,6 +6,21 @@ import argparse
 import csv
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+
+class _Once(argparse.Action):
+    """This stores a flag's value, and refuses a second one, which argparse would silently put in its place."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if (earlier := getattr(namespace, self.dest, None)) not in (None, value):
+            parser.error(
+                f"{flag} takes one value, and is given {earlier} and {value}. "
+                "Leave one out, or run the command once for each, with its own --out."
+            )
+        setattr(namespace, self.dest, value)
 
 
 def add_compare(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +33,7 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
         ("categorical", "this column's numbers are codes"),
     ):
         add(f"--{name}", action="extend", nargs="+", metavar="COLUMN", help=text)
-    add("--exposure", metavar="COLUMN", help="what a count is proportional to, such as the years observed")
-    add("--time", metavar="COLUMN", help="test only on rows that are later than all that was trained on")
+    add("--time", action=_Once, metavar="COLUMN", help="test only on rows that are later than all that was trained on")
     add("--metric", help="to tune and rank by: nll, auroc, brier or error for classes; mse, mae, deviance or nll")
     add("--folds", type=between(1), help="(a site each up to 6 sites, else 5)")
     add("--choose", metavar="METHOD", help="save this method in place of the site ensemble or the best")
@@ -31,14 +45,20 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
 
 def _roles(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--target", required=True, metavar="COLUMN", help="what to predict")
-    add("--environment", metavar="COLUMN", help="the site; leave it out if each file is one")
+    add("--target", action=_Once, required=True, metavar="COLUMN", help="what to predict")
+    add("--environment", action=_Once, metavar="COLUMN", help="the site; leave it out if each file is one")
     add("--out", type=user_path, required=True, metavar="DIR")
     add("--task", metavar="KIND", help="regression, binary, multiclass or count; inferred if left out")
     add("--positive", action="extend", nargs="+", metavar="VALUE", help="the target's values that make class 1")
-    add("--weight", metavar="COLUMN", help="a sampling weight, such as a survey's; its scale does not matter")
-    add("--frequency", metavar="COLUMN", help="how many identical rows each row stands for")
-    add("--person", metavar="COLUMN", help="whose row it is, if some have several")
+    add(
+        "--weight",
+        action=_Once,
+        metavar="COLUMN",
+        help="a sampling weight, such as a survey's; its scale does not matter",
+    )
+    add("--frequency", action=_Once, metavar="COLUMN", help="how many identical rows each row stands for")
+    add("--exposure", action=_Once, metavar="COLUMN", help="what a count is proportional to, such as years observed")
+    add("--person", action=_Once, metavar="COLUMN", help="whose row it is, if some have several")
     add("--uncensored", action="store_true", help="the target looks like a censored follow-up time, and is none")
     add("--provenance", choices=["real", "subset", "synthetic", "stand-in"], help="marks every output")
 
@@ -46,7 +66,7 @@ def _roles(parser: argparse.ArgumentParser) -> None:
 def add_validate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=user_path, nargs="+", metavar="FILE")
     parser.add_argument(
-        "--score", required=True, metavar="COLUMN", help="the probability of class 1, or the expected value"
+        "--score", action=_Once, required=True, metavar="COLUMN", help="the event's probability, or the expected value"
     )
     _roles(parser)
     _format(parser)
@@ -59,8 +79,14 @@ def add_predict(parser: argparse.ArgumentParser) -> None:
     add("--out", type=user_path, required=True, metavar="SCORES.csv")
     add("--level", type=between(0, 1, float), help="the probability of a prediction interval (0.9)")
     add("--site", metavar="NAME", help="all rows are from this site, new or known")
-    add("--context", type=user_path, metavar="FILE", help="unlabelled rows that show what the same sites are like")
-    add("--adapt", type=user_path, metavar="FILE", help="a few labelled rows of the same sites")
+    add(
+        "--context",
+        action=_Once,
+        type=user_path,
+        metavar="FILE",
+        help="unlabelled rows that show what the same sites are like",
+    )
+    add("--adapt", action=_Once, type=user_path, metavar="FILE", help="a few labelled rows of the same sites")
     _format(parser)
 
 

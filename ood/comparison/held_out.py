@@ -1,4 +1,4 @@
-"""What ``compare`` and ``validate`` share: their input, skill, and the table of predictions."""
+"""This module holds what ``compare`` and ``validate`` share: their input, skill, and the table of predictions."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def sources_of(data: Any) -> tuple[Sequence[Path | Sheet], list[Path]]:
-    """What the reader takes of a data frame, a path or several; and the files among that."""
+    """Return what the reader takes for a data frame, a path or several paths, and the list of files."""
     if hasattr(data, "columns"):
         return [frame_sheet(data)], []
     files = files_at(Path(path).expanduser() for path in ([data] if isinstance(data, str | Path) else data))
@@ -28,25 +28,32 @@ def sources_of(data: Any) -> tuple[Sequence[Path | Sheet], list[Path]]:
 
 
 def skill(rows: Split, prediction: Prediction, constant: Prediction) -> dict[str, Any]:
-    """The share of the constant's loss that the prediction removes, by the outcome's usual loss."""
-    name = rows.task.family.losses[0]
-    own, usual = (loss_over_sites(name, each, rows) for each in (prediction, constant))
-    return {"skill": 1 - own / usual if usual else 0.0, "skill_metric": name}
+    """Return the share of the constant's loss that the prediction removes, by the outcome's usual loss.
+
+    A score that rules out what then happens makes that loss infinite. The squared error then takes its place.
+    """
+    for name in rows.task.family.losses:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            loss, constant_loss = (loss_over_sites(name, scores, rows) for scores in (prediction, constant))
+        if np.isfinite(loss + constant_loss):
+            break
+    return {"skill": 1 - loss / constant_loss if constant_loss else 0.0, "skill_metric": name}
 
 
 def prediction_table(table: Table, tested: np.ndarray, folds: np.ndarray | None, scores: pd.DataFrame) -> pd.DataFrame:
-    """Each tested row's place, site, fold and target, beside its scores."""
+    """Return each tested row's place, site, fold and target, beside its scores."""
     import pandas as pd
 
     rows, classes = table.rows, table.schema.target.classes
     columns = table.places | {"site": np.array(table.sites, object)[rows.environment]}
-    columns |= {} if folds is None else {"fold": folds}
+    if folds is not None:
+        columns["fold"] = folds
     columns["observed"] = np.array(classes, object)[rows.target] if classes else rows.target
     return pd.concat([pd.DataFrame(columns)[tested].reset_index(drop=True), scores], axis=1)
 
 
 def plain(value: Any) -> Any:
-    """JSON has no NaN and no infinity."""
+    """Return the value with None for each NaN and infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -45,7 +45,7 @@ class Adaptation(Standard):
             given = np.flatnonzero(large & (turn < count))
             if count and isinstance(model, MixedModel | Wrapper) and _can_adapt(model):
                 labelled = rows.inputs[given], rows.target[given], sites[given]
-                adapted = model.detached().adapt(*labelled, unlabelled=(scored.inputs, sites[rest]))
+                adapted = model.detached().adapt(*labelled, unlabelled=(scored.inputs, sites[rest]), trust_prior=True)
             prediction = adapted.predict_in(scored.inputs, sites[rest])
             yield self.split, "all", after_labels("nll", count), float(-prediction.log_prob(scored.target).mean())
             if (truth := scored.truth.conditional) is not None:

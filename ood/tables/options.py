@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 
 from ood.core import Component
 from ood.core.benchmark import TaskKind
+from ood.core.quoting import quoted
 
 Decimal = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]
@@ -29,8 +30,7 @@ def as_override(text: str) -> str:
     """A name as Hydra's grammar needs it."""
     if re.fullmatch(r"[A-Za-z]\w*|[1-9]\d*", text, re.ASCII) and text.lower() not in ("null", "inf", "nan"):
         return text
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-    return '"' + re.sub(r'(\\*)("|\Z)', lambda match: match[1] * 2 + '\\"' * bool(match[2]), text) + '"'
+    return quoted(text)
 
 
 class Format(Component):

@@ -54,14 +54,14 @@ def test_the_mixed_model_agrees_with_statsmodels():
 
 @pytest.mark.parametrize("kind", ["regression", "binary", "count"])
 @pytest.mark.parametrize("model", [Linear(), GLMM()], ids=["linear", "glmm"])
-def test_a_weight_of_2_is_a_repeated_row_in_the_linear_models(model, kind):
+def test_the_linear_models_follow_the_weights_and_not_their_scale(model, kind):
     rows = sites(Task(kind))
-    times = 1 + (rows.inputs[:, 0] > 0) + (np.arange(len(rows)) % 3 == 0)
-    weighted, repeated = (
-        model.changed().fit(own).predict_split(rows)
-        for own in (replace(rows, weights=times), rows[np.arange(len(rows)).repeat(times)])
+    weights = 1.0 + (rows.inputs[:, 0] > 0) + (np.arange(len(rows)) % 3 == 0)
+    plain, weighted, rescaled = (
+        model.changed().fit(replace(rows, weights=each)).predict_split(rows).log_prob(rows.target)
+        for each in (None, weights, 1500 * weights)
     )
-    assert weighted.log_prob(rows.target) == pytest.approx(repeated.log_prob(rows.target), abs=1e-4)
+    assert weighted == pytest.approx(rescaled, abs=1e-4) and np.abs(weighted - plain).max() > 0.01
 
 
 @pytest.mark.parametrize(

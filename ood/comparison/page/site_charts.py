@@ -1,7 +1,8 @@
-"""The pictures of one model: forest plots, calibration by site, net benefit, importance and effect curves."""
+"""This module draws one model's forest plots, calibration by site, net benefit, importance and effect curves."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,89 +14,75 @@ from ood.reports.style import series_style
 _MOST_FEATURES, _MOST_NAMED = 12, 40
 
 
-def site_pictures(found: Found) -> dict[str, str]:
-    """Those that the findings allow."""
-    own, curves = found["performance"], found.get("effects", [])
-    count, rows = len(_forest_sites(found)), -(-len(curves) // 3)
-    wanted = {
-        "forest": (
-            _forest,
-            count,
-            (8.4, 1.5 + 0.19 * count if count <= _MOST_NAMED else 4.2),
-            (1, min(3, len(own["measures"]))),
-        ),
-        "curves": (_curves, own.get("curves"), (8.4, 3.8), (1, 1 + ("net_benefit" in own))),
-        "importance": (
-            _importance,
-            found.get("importance"),
-            (8.4, 1 + 0.25 * len(found.get("importance", [])[:_MOST_FEATURES])),
-            (1, 1),
-        ),
-        "effects": (_effects, curves, (8.4, 0.3 + 2.4 * rows), (rows, min(3, len(curves)))),
-    }
-    return {name: picture(draw, found, size, grid) for name, (draw, has, size, grid) in wanted.items() if has}
+def site_pictures(findings: Found) -> dict[str, str]:
+    """Return the pictures for which the findings have something to draw."""
+    performance, pictures = findings["performance"], {}
+    if count := len(_forest_sites(findings)):
+        height = 1.5 + 0.19 * count if count <= _MOST_NAMED else 4.2
+        pictures["forest"] = picture(_forest, findings, (8.4, height), (1, min(3, len(performance["measures"]))))
+    if performance.get("curves"):
+        pictures["curves"] = picture(_curves, findings, (8.4, 3.8), (1, 2 if "net_benefit" in performance else 1))
+    if count := len(findings.get("importance", [])[:_MOST_FEATURES]):
+        pictures["importance"] = picture(_importance, findings, (8.4, 1 + 0.25 * count), (1, 1))
+    if count := len(findings.get("effects", [])):
+        rows = math.ceil(count / 3)
+        pictures["effects"] = picture(_effects, findings, (8.4, 0.3 + 2.4 * rows), (rows, min(3, count)))
+    return pictures
 
 
-def _forest_sites(found: Found) -> list[int]:
-    """All sites if they can be named, and otherwise the pooled ones, in the order of the first measure."""
-    first, count = next(iter(found["performance"]["measures"].values())), len(found["sites"]["names"])
-    sites = range(count) if count <= _MOST_NAMED else first["pooled_sites"]
-    return sorted(sites, key=lambda site: np.nan_to_num(first["sites"][site], nan=-np.inf), reverse=True)
+def _forest_sites(findings: Found) -> list[int]:
+    """Return the sites that have a value to draw, in the order of the first measure."""
+    values = np.array([measure["sites"] for measure in findings["performance"]["measures"].values()], float)
+    order = np.argsort(-values[0], kind="stable")
+    return [int(site) for site in order[np.isfinite(values).any(axis=0)[order]]]
 
 
-def _forest(panels: Any, found: Found) -> None:
-    sites = _forest_sites(found)
+def _forest(panels: Any, findings: Found) -> None:
+    sites = _forest_sites(findings)
     places, is_named = np.arange(len(sites)), len(sites) <= _MOST_NAMED
+    names = [short_name(findings["sites"]["names"][site]) for site in sites] if is_named else []
     below = len(sites) + max(0.5, 0.04 * len(sites))
-    for axes, measure in zip(panels, found["performance"]["measures"].values(), strict=False):
+    for axes, measure in zip(panels, findings["performance"]["measures"].values(), strict=False):
         values, low, high = (np.array(measure[key], float)[sites] for key in ("sites", "lower", "upper"))
-        pooled, used = measure["pooled"], np.isin(sites, measure["pooled_sites"])
-        for own, color in ((used, NEW), (~used, GREY)):
-            axes.hlines(
-                places[own],
-                low[own],
-                high[own],
-                color,
-                linewidth=1,
-                alpha=1 if is_named else 0.2,
-                rasterized=not is_named,
-            )
-            axes.plot(
-                values[own], places[own], "s", color=color, markersize=4 if is_named else 1.5, rasterized=not is_named
-            )
-        axes.hlines(
-            below, pooled["new_site_lower"], pooled["new_site_upper"], RANDOM, linewidth=1.5, label="a new site"
-        )
-        axes.hlines(below, pooled["lower"], pooled["upper"], "black", linewidth=4, label="pooled")
+        pooled = {key: np.array(value, float) for key, value in measure["pooled"].items()}
+        axes.hlines(places, low, high, NEW, linewidth=1, alpha=1 if is_named else 0.2, rasterized=not is_named)
+        axes.plot(values, places, "s", color=NEW, markersize=4 if is_named else 1.5, rasterized=not is_named)
+        axes.plot([pooled["new_site_lower"], pooled["new_site_upper"]], [below] * 2, RANDOM, label="a new site")
+        axes.plot([pooled["lower"], pooled["upper"]], [below] * 2, "black", linewidth=4, label="pooled")
         axes.plot(pooled["estimate"], below, "D", color="black", markerfacecolor="white")
         if measure["ideal"] is not None:
             axes.axvline(measure["ideal"], color=GREY, linewidth=0.8)
-        if len(shown := values[used]) > 1:  # one wide interval must not squeeze the rest
-            ends = np.nanquantile([low[used], high[used]], [0.03, 0.97])
-            ends = np.array([min(ends[0], np.quantile(shown, 0.01)), max(ends[1], np.quantile(shown, 0.99))])
-            ends = np.array([min(ends[0], pooled["lower"]), max(ends[1], pooled["upper"])])
-            axes.set_xlim(ends + 0.15 * np.ptp(ends) * np.array([-1, 1]))
-        names = [short_name(found["sites"]["names"][site]) for site in sites] * is_named
-        axes.set_yticks(
-            [*places[: len(names)], below], [*names, "pooled"] if axes is panels[0] else [""] * (len(names) + 1)
-        )
+        if limits := _forest_limits(values, low, high, float(pooled["estimate"])):
+            axes.set_xlim(limits)
+        labels = [*names, "pooled"] if axes is panels[0] else [""] * (len(names) + 1)
+        axes.set_yticks([*places[: len(names)], below], labels)
         axes.tick_params(axis="y", labelsize=9)
         axes.set(xlabel=measure["label"], ylim=(below + max(0.8, 0.04 * len(sites)), -0.8))
     panels[0].set_ylabel("" if is_named else f"{len(sites):,} sites")
     panels[0].figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
 
-def _curves(panels: Any, found: Found) -> None:
-    axes, own = panels[0], found["performance"]
-    for index, curve in enumerate(own["curves"]):
+def _forest_limits(values: np.ndarray, low: np.ndarray, high: np.ndarray, pooled: float) -> list[float]:
+    """Return the ends of a panel's axis, at which a few wide intervals do not squeeze the rest; or no ends."""
+    has_interval = np.isfinite(low + high)
+    if has_interval.sum() < 2:
+        return []
+    ends = [pooled, *np.quantile(values[has_interval], [0.01, 0.99])]
+    ends += [np.quantile(low[has_interval], 0.1), np.quantile(high[has_interval], 0.9)]
+    first, last = np.nanmin(ends), np.nanmax(ends)
+    return [first - 0.15 * (last - first), last + 0.15 * (last - first)]
+
+
+def _curves(panels: Any, findings: Found) -> None:
+    axes, performance = panels[0], findings["performance"]
+    for index, curve in enumerate(performance["curves"]):
         style = series_style(index) | {"linestyle": "-" if index < 8 else "--", "linewidth": 1}
-        axes.plot(
-            curve["predicted"], curve["observed"], label=short_name(found["sites"]["names"][curve["site"]]), **style
-        )
-    axes.axline([own["curves"][0]["predicted"][0]] * 2, slope=1, color=GREY, linewidth=0.8)
+        name = short_name(findings["sites"]["names"][curve["site"]])
+        axes.plot(curve["predicted"], curve["observed"], label=name, **style)
+    axes.axline([performance["curves"][0]["predicted"][0]] * 2, slope=1, color=GREY, linewidth=0.8)
     axes.set(xlabel="mean prediction", ylabel="mean observed", title="Calibration by site")
     axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside left center", fontsize=8)
-    if benefit := own.get("net_benefit"):
+    if benefit := performance.get("net_benefit"):
         axes, top = panels[1], max(benefit["all"][0], 0.01)
         axes.plot(benefit["thresholds"], benefit["model"], color=NEW, label="act on the model")
         axes.plot(benefit["thresholds"], benefit["all"], color=RANDOM, linestyle="--", label="act on all")
@@ -106,26 +93,26 @@ def _curves(panels: Any, found: Found) -> None:
         axes.legend(fontsize=8)
 
 
-def _importance(panels: Any, found: Found) -> None:
-    axes, lines = panels[0], found["importance"][:_MOST_FEATURES]
+def _importance(panels: Any, findings: Found) -> None:
+    axes, lines = panels[0], findings["importance"][:_MOST_FEATURES]
     axes.barh(range(len(lines)), [line["rise"] for line in lines], color=NEW, height=0.6)
     for place, line in enumerate(lines):
         axes.plot(line["folds"], [place] * len(line["folds"]), ".", color="black", markersize=3)
     axes.set_yticks(range(len(lines)), [short_name(line["feature"]) for line in lines])
     axes.set(
-        xlabel=f"rise in the {METRICS[found['skill_metric']]} when shuffled; a dot per fold",
+        xlabel=f"rise in the {METRICS[findings['skill_metric']]} when shuffled; a dot per fold",
         ylim=(len(lines) - 0.4, -0.6),
     )
 
 
-def _effects(panels: Any, found: Found) -> None:
-    every = np.concatenate([np.ravel(curve["means"]) for curve in found["effects"]])
-    for axes, curve in zip(panels, found["effects"], strict=False):
+def _effects(panels: Any, findings: Found) -> None:
+    every = np.concatenate([np.ravel(curve["means"]) for curve in findings["effects"]])
+    for axes, curve in zip(panels, findings["effects"], strict=False):
         is_category, values = curve["kind"] == "category", np.array(curve["values"])
         x = np.arange(len(values)) if is_category else values
         x = x.astype(int).astype("datetime64[D]") if curve["kind"] == "date" else x
         for index, means in enumerate(curve["means"]):
-            label = short_name(found["classes"][index]) if len(curve["means"]) > 1 else None
+            label = short_name(findings["classes"][index]) if len(curve["means"]) > 1 else None
             axes.plot(x, means, linestyle="" if is_category else "-", label=label, **series_style(index + 1))
         if is_category:
             axes.set_xlim(-0.5, len(x) - 0.5)
@@ -135,7 +122,7 @@ def _effects(panels: Any, found: Found) -> None:
         )
         axes.set(xlabel=short_name(curve["feature"]), ylim=every.min() + (np.ptp(every) or 1) * np.array([-0.08, 1.08]))
     panels[0].set_ylabel("mean prediction")
-    if len(found["classes"]) > 2:
+    if len(findings["classes"]) > 2:
         panels[0].figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
-    for axes in panels[len(found["effects"]) :]:
+    for axes in panels[len(findings["effects"]) :]:
         axes.remove()

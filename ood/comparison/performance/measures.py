@@ -1,180 +1,162 @@
-"""One site's measures, each with its variance on the scale on which sites are pooled."""
+"""Each function here takes one measure at every site, and ``MEASURES`` lists them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ood.comparison.performance.estimates import FEWEST_PERSONS, SiteEstimates, estimates_on, ratio_estimates
+from ood.comparison.performance.scales import BINOMIAL, GAMMA, NORMAL, POISSON
+from ood.comparison.performance.site_rows import SiteRows
+from ood.comparison.performance.slope import calibration_slope
 from ood.core import Family
-from ood.core.metrics import outranked
+from ood.core.metrics import outranked, ratio
+
+_PLACEMENT_VARIANCE = 1 / 3
+"""A row's placement among the other class has about this share of the variance A(1 − A) at an AUROC of A."""
+_R2_ROW_VARIANCE = 2
+"""One normal row gives log(1 − R²) about the variance 4R², and this is its value in the middle of the range."""
+_R2_UNSURE_BIAS = 1 / 6
+"""A logarithm's bias is about half its variance, and with skewed errors the jackknife may miss a third of it."""
+_SMALLEST_KEPT_SHARE = 0.01
+"""The jackknife stays finite where one person has a whole sum of squares."""
 
 
-@dataclass(frozen=True)
-class Site:
-    """``y`` and ``mean`` are (rows, outputs): numbers, or indicators and probabilities."""
-
-    family: Family
-    y: np.ndarray
-    mean: np.ndarray
-    times: np.ndarray
-    """How many rows each stands for."""
-    person: np.ndarray | None
-    inside: np.ndarray | None
-    """Whether the 90% interval holds the row's target."""
-
-    def average(self, values: np.ndarray) -> tuple[float, float]:
-        """A mean, and its variance."""
-        mean, total = float(np.average(values, weights=self.times)), self.times.sum()
-        variance = self.times @ (values - mean) ** 2 / total / (total - 1) if total > 1 else np.nan
-        return mean, float(variance * self.clustering(values - mean))
-
-    def clustering(self, influence: np.ndarray) -> float:
-        """By how much a person's repeated rows raise the variance of an estimate on which rows have this influence."""
-        if self.person is None or not (alone := self.times @ influence**2):
-            return 1.0
-        person = np.unique(self.person, return_inverse=True)[1]
-        sums, times = np.bincount(person, self.times * influence), np.bincount(person, self.times) / np.bincount(person)
-        return max(float((sums**2 / times).sum() / alone), 1.0)
+def auroc(rows: SiteRows) -> SiteEstimates:
+    """Return the AUROC, with DeLong's influence. Of several classes, it is the mean of each one against the rest."""
+    site = rows.site
+    areas, influence, inverse_sizes, classes = np.zeros(len(rows)), np.zeros(len(site)), np.zeros(len(rows)), 0
+    for is_class, score in zip(rows.observed.T > 0, rows.linear.T, strict=True):
+        ones, zeros = rows.weights * is_class, rows.weights * ~is_class
+        is_present = (rows.sum(ones) > 0) & (rows.sum(zeros) > 0)
+        one_shares, zero_shares = (np.nan_to_num(ratio(side, rows.sum(side)[site])) for side in (ones, zeros))
+        placements = np.where(is_class, outranked(score, site, zero_shares), 1 - outranked(score, site, one_shares))
+        area = rows.sum(one_shares * placements)
+        retained = np.where(is_class, rows.retained_variance(ones)[site], rows.retained_variance(zeros)[site])
+        row_influence = (one_shares + zero_shares) * (placements - area[site]).round(10) / np.sqrt(retained)
+        areas += np.where(is_present, area, 0)
+        influence += np.where(is_present[site], row_influence, 0)
+        inverse_sizes += np.where(is_present, rows.sum(one_shares**2 + zero_shares**2), 0)
+        classes = classes + is_present
+    sizes = ratio(classes**2, inverse_sizes) / _PLACEMENT_VARIANCE
+    counts = np.asarray(classes)
+    return estimates_on(BINOMIAL, rows, ratio(areas, counts).round(10), sizes, ratio(influence, counts[site]))
 
 
-Found = tuple[float, float, float]
-"""The value; and on the pooling scale, the value and its variance."""
-_UNDEFINED: Found = (np.nan, np.nan, np.nan)
+def observed_expected(rows: SiteRows) -> SiteEstimates:
+    """Return the ratio of the observed to the expected events."""
+    return ratio_estimates(POISSON, rows, rows.observed[:, 0], rows.expected[:, 0])
 
 
-def _logit(share: float) -> float:
-    return float(np.log(share / (1 - share)))
+def brier(rows: SiteRows) -> SiteEstimates:
+    """Return the mean squared error of the probabilities. Where events are rare, it varies as they do."""
+    errors = ((rows.observed - rows.expected) ** 2).sum(axis=1)
+    return ratio_estimates(POISSON, rows, errors, dispersion=np.nan_to_num(ratio(errors @ errors, errors.sum())))
 
 
-def _expit(values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.exp(-np.logaddexp(0, -values)))
+def mean_squared_error(rows: SiteRows) -> SiteEstimates:
+    """Return the mean squared error of a number or a count."""
+    errors = (rows.observed[:, 0] - rows.expected[:, 0]) ** 2
+    if rows.family.is_gaussian:
+        return ratio_estimates(GAMMA, rows, errors, dispersion=2)
+    return ratio_estimates(POISSON, rows, errors, dispersion=_negative_binomial_dispersion(rows), least_dispersion=1)
 
 
-def auroc(site: Site) -> Found:
-    """With DeLong's variance, or Newcombe's where that is zero. Of several classes, each against the rest."""
-    areas, influences, everyone = [], [], np.zeros(len(site.y), int)
-    for y, score in zip(site.y.T, site.mean.T, strict=True):
-        ones, zeros = site.times * y, site.times * (1 - y)
-        if (m := ones.sum()) and (n := zeros.sum()):
-            placed = np.where(y, outranked(score, everyone, zeros) / n, 1 - outranked(score, everyone, ones) / m)
-            areas.append(ones @ placed / m)
-            influences.append(
-                (placed - areas[-1]) / np.where(y, np.sqrt(m * max(m - 1, 1)), np.sqrt(n * max(n - 1, 1)))
-            )
-            pairs = m * n
-    if not areas:
-        return _UNDEFINED
-    area, influence = float(np.mean(areas)), np.mean(influences, axis=0)
-    own = float(np.clip(area, 0.5 / (pairs + 1), 1 - 0.5 / (pairs + 1)))
-    variance = site.times @ influence**2 * site.clustering(influence)
-    if variance < 1e-14:
-        variance = (
-            own * (1 - own) * (1 + (site.times.sum() / 2 - 1) * ((1 - own) / (2 - own) + own / (1 + own))) / pairs
-        )
-    return area, _logit(own), variance / (own * (1 - own)) ** 2
+def _negative_binomial_dispersion(rows: SiteRows) -> float:
+    """Return the variance of a squared error over its mean, if counts are negative binomial with a frailty per person.
+
+    A sample often lacks the rare large counts that carry this variance, so its sandwich alone is too small.
+    """
+    y, expected = rows.observed[:, 0], rows.expected[:, 0]
+    means = expected * np.nan_to_num(ratio(rows.sum(y), rows.sum(expected)))[rows.site]
+    if not means.any():
+        return 1.0
+    overall = expected * y.sum() / expected.sum()
+    frailty = max(0.0, ((y - means) ** 2 - y).sum() / (means @ overall))
+    variances = overall + frailty * overall**2
+    shared = rows.by_person(np.sqrt(6 * frailty * variances**2 + 2 * (frailty * overall**2) ** 2))
+    unshared = variances + 2 * variances**2 - 2 * (frailty * overall**2) ** 2
+    return float((shared @ shared + unshared.sum()) / variances.sum())
 
 
-def observed_expected(site: Site) -> Found:
-    """The variance of its logarithm is (1 − the share of events) / events, or that of the counts if they vary more."""
-    y, mean = site.y[:, 0], site.mean[:, 0]
-    observed, expected = site.times @ y, site.times @ mean
-    if not (observed and expected):
-        return (0.0 if expected else np.nan), np.nan, np.nan
-    influence = y - observed / expected * mean
-    if site.family.is_bounded:
-        variance = max(1 - observed / site.times.sum(), 0.5 / site.times.sum()) / observed
-    else:
-        variance = max(1 / observed, site.times @ influence**2 / observed**2)
-    return observed / expected, np.log(observed / expected), variance * site.clustering(influence)
+def log_variance_ratio(rows: SiteRows) -> SiteEstimates:
+    """Return −log(1 − R²), where R² is against the site's own mean.
+
+    The intervals and the pooling correct its small-sample bias by a jackknife over persons. The pooled interval allows
+    for an error in that correction, which does not average out over sites.
+    """
+    y, site, weights = rows.observed[:, 0], rows.site, rows.weights
+    varies = rows.largest(y) > -rows.largest(-y)
+    deviations = np.where(varies[site], y - rows.mean(y)[site], 0)
+    squares, errors = weights * deviations**2, weights * (y - rows.expected[:, 0]) ** 2
+    with np.errstate(divide="ignore"):
+        values = np.log(np.where(varies, rows.sum(squares), np.nan)) - np.log(rows.sum(errors))
+
+    def of_person(row_values: np.ndarray) -> np.ndarray:
+        return rows.by_person(row_values)[rows.person]
+
+    other_weight = rows.sizes[site] - of_person(weights)
+    lost_squares = of_person(squares) + ratio(of_person(weights * deviations) ** 2, other_weight)
+    lost_shares = [
+        ratio(lost, rows.sum(whole)[site]) for lost, whole in ((lost_squares, squares), (of_person(errors), errors))
+    ]
+    kept_squares, kept_errors = (np.maximum(1 - share, _SMALLEST_KEPT_SHARE) for share in lost_shares)
+    row_shares, other_shares = weights / of_person(weights), (other_weight / rows.sizes[site]).clip(min=0)
+    changes = row_shares * np.log(kept_squares / kept_errors)
+    corrections = np.where(rows.persons >= FEWEST_PERSONS, -rows.sum(other_shares * changes), np.nan)
+    # At a small site the jackknife's variance is too large and the delta method's too small, so take their middle.
+    influence = (row_shares * (lost_shares[0] - lost_shares[1]) - changes * np.sqrt(other_shares)) / 2
+    sizes = rows.effective_size(weights) / _R2_ROW_VARIANCE
+    estimates = estimates_on(NORMAL, rows, values + corrections, sizes, influence)
+    variances = 1 / estimates.likelihoods.terms(np.zeros(1))[2]
+    bias_error = _R2_UNSURE_BIAS * float(np.median(variances)) if len(variances) else 0.0
+    return replace(estimates, values=values, likelihoods=replace(estimates.likelihoods, bias_error=bias_error))
 
 
-def calibration_slope(site: Site) -> Found:
-    """That of the logistic or Poisson regression of the target on the predicted logit or log mean."""
-    family, y, mean = (
-        site.family,
-        site.y[:, 0],
-        site.mean[:, 0].clip(1e-12, 1 - 1e-12 if site.family.is_bounded else None),
-    )
-    eta = np.log(mean / (1 - mean)) if family.is_bounded else np.log(mean)
-    if np.ptp(eta) < 1e-9 or not np.ptp(y):
-        return _UNDEFINED
-    design, share = np.column_stack([np.ones(len(y)), eta - eta.mean()]), np.average(y, weights=site.times)
-    line = np.array([_logit(share) if family.is_bounded else np.log(share), 0.0])
-    for _ in range(40):
-        fitted = family.mean(design @ line)
-        information = (design.T * (site.times * family.variance(fitted))) @ design
-        if np.linalg.det(information) < 1e-12 * information[0, 0] ** 2 or information[0, 0] < 1e-6:
-            break
-        line += (step := np.linalg.solve(information, design.T @ (site.times * (y - fitted))))
-        if np.abs(step).max() < 1e-9:
-            influence = design @ (row := np.linalg.inv(information)[1]) * (y - fitted)
-            variance = row[1] if family.is_bounded else max(row[1], site.times @ influence**2)
-            return line[1], line[1], variance * site.clustering(influence)
-    return _UNDEFINED  # the prediction separates the classes
+def bias(rows: SiteRows) -> SiteEstimates:
+    """Return the mean of the prediction less the target."""
+    errors = rows.expected[:, 0] - rows.observed[:, 0]
+    return ratio_estimates(NORMAL, rows, errors, dispersion=errors.var())
 
 
-def _on_log_scale(value: float, variance: float) -> Found:
-    return (value, np.log(value), variance / value**2) if value > 0 else (value, np.nan, np.nan)
-
-
-def brier(site: Site) -> Found:
-    return _on_log_scale(*site.average(((site.y - site.mean) ** 2).sum(axis=1)))
-
-
-def rmse(site: Site) -> Found:
-    mse, logarithm, variance = brier(site)
-    return mse**0.5, logarithm / 2, variance / 4
-
-
-def r2(site: Site) -> Found:
-    """Against the site's own mean. It is pooled as −log(1 − R²)."""
-    y = site.y[:, 0]
-    errors, spreads = (y - site.mean[:, 0]) ** 2, (y - np.average(y, weights=site.times)) ** 2
-    if not np.ptp(y) or not (error := np.average(errors, weights=site.times)):
-        return (1.0 if np.ptp(y) else np.nan), np.nan, np.nan
-    spread = np.average(spreads, weights=site.times)
-    return 1 - error / spread, np.log(spread / error), site.average(errors / error - spreads / spread)[1]
-
-
-def bias(site: Site) -> Found:
-    """The prediction less the target."""
-    mean, variance = site.average(site.mean[:, 0] - site.y[:, 0])
-    return mean, mean, variance
-
-
-def coverage(site: Site) -> Found:
-    """With the variance that it has if the intervals are right. A site's own would bias the pooling of small sites."""
-    assert site.inside is not None
-    share = site.average(site.inside)[0]
-    return share, share, 0.9 * 0.1 / site.times.sum() * site.clustering(site.inside - share)
+def coverage(rows: SiteRows) -> SiteEstimates:
+    """Return the share of targets that their 90% prediction intervals hold."""
+    assert rows.inside is not None
+    return ratio_estimates(BINOMIAL, rows, rows.inside)
 
 
 @dataclass(frozen=True)
 class Measure:
+    """This describes a measure. ``shown`` turns what ``estimate`` gives into the value that the report shows."""
+
     label: str
-    of: Callable[[Site], Found]
-    back: Callable[[np.ndarray], np.ndarray]
-    """From the pooling scale."""
+    estimate: Callable[[SiteRows], SiteEstimates]
     scale: str
+    back: Callable[[np.ndarray], np.ndarray]
+    """It inverts the link of the pooling."""
     ideal: float | None = None
+    shown: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
 MEASURES = {
-    "auroc": Measure("AUROC", auroc, _expit, "logit"),
-    "observed_expected": Measure("observed / expected", observed_expected, np.exp, "log", 1.0),
-    "calibration_slope": Measure("calibration slope", calibration_slope, np.asarray, "own", 1.0),
-    "brier": Measure("Brier score", brier, np.exp, "log"),
-    "rmse": Measure("RMSE", rmse, np.exp, "log"),
-    "r2": Measure("R²", r2, lambda values: 1 - np.exp(-values), "log(1 − R²)"),
-    "bias": Measure("bias", bias, np.asarray, "own", 0.0),
-    "coverage": Measure("coverage of 90% intervals", coverage, lambda values: np.clip(values, 0, 1), "own", 0.9),
+    "auroc": Measure("AUROC", auroc, "logit", BINOMIAL.back),
+    "observed_expected": Measure("observed / expected", observed_expected, "log", np.exp, 1.0),
+    "calibration_slope": Measure("calibration slope", calibration_slope, "own", np.asarray, 1.0),
+    "brier": Measure("Brier score", brier, "log", np.exp),
+    "rmse": Measure("RMSE", mean_squared_error, "log", np.exp, shown=np.sqrt),
+    "r2": Measure("R²", log_variance_ratio, "log(1 − R²)", np.asarray, shown=lambda values: -np.expm1(-values)),
+    "bias": Measure("bias", bias, "own", np.asarray, 0.0),
+    "coverage": Measure("coverage of 90% intervals", coverage, "logit", BINOMIAL.back, 0.9),
 }
 
 
 def measures_of(family: Family, has_intervals: bool) -> list[str]:
+    """Return the names of the measures that suit an outcome."""
+    if family.outputs > 1:
+        return ["auroc", "brier"]
     if family.has_classes:
-        return ["auroc", *["observed_expected", "calibration_slope"] * (family.outputs == 1), "brier"]
-    own = ["rmse", "r2", "bias"] if family.is_gaussian else ["observed_expected", "calibration_slope", "rmse"]
-    return [*own, *["coverage"] * has_intervals]
+        return ["auroc", "observed_expected", "calibration_slope", "brier"]
+    names = ["rmse", "r2", "bias"] if family.is_gaussian else ["observed_expected", "calibration_slope", "rmse"]
+    return [*names, "coverage"] if has_intervals else names

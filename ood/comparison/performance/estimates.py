@@ -1,0 +1,73 @@
+"""``SiteEstimates`` holds one measure at every site, with the intervals and what the pooling needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ood.comparison.performance.dispersion import Sandwich, common_dispersion, site_dispersions
+from ood.comparison.performance.pooling import Likelihoods
+from ood.comparison.performance.scales import Scale
+from ood.comparison.performance.site_rows import SiteRows
+from ood.core.metrics import ratio
+
+FEWEST_PERSONS = 5
+"""A site with fewer has no interval of its own."""
+
+
+@dataclass(frozen=True)
+class SiteEstimates:
+    """The arrays have an entry per site, which is NaN where the value is undefined or has no interval."""
+
+    values: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    is_pooled: np.ndarray
+    likelihoods: Likelihoods
+    """Those of the pooled sites."""
+
+
+def estimates_on(
+    scale: Scale,
+    rows: SiteRows,
+    values: np.ndarray,
+    sizes: np.ndarray,
+    influence: np.ndarray,
+    least_dispersion: float = 0,
+) -> SiteEstimates:
+    """Return the intervals and likelihoods of estimates that are unbiased, or nearly so.
+
+    ``sizes`` are the sites' effective sizes under a simple model. They must not depend on the estimates' errors.
+    ``influence`` is each row's share in its site's error.
+    """
+    is_pooled = np.isfinite(values) & (sizes > 0)
+    sizes = np.where(is_pooled, sizes, np.nan)
+    sandwich = Sandwich.of(rows, influence)
+    modelled = scale.variance(values, sandwich.variances) / sizes
+    common = max(least_dispersion, common_dispersion(sandwich, modelled, sizes))
+    ends = scale.interval(values, sizes / site_dispersions(sandwich, modelled, common))
+    lower, upper = np.where(rows.persons >= FEWEST_PERSONS, ends, np.nan)
+    correlation = rows.correlation(np.nan_to_num(influence))
+    likelihoods = Likelihoods.on(scale, values[is_pooled], sizes[is_pooled] / common, correlation)
+    return SiteEstimates(values, lower, upper, is_pooled, likelihoods)
+
+
+def ratio_estimates(
+    scale: Scale,
+    rows: SiteRows,
+    numerators: np.ndarray,
+    denominators: np.ndarray | float = 1.0,
+    dispersion: float = 1,
+    least_dispersion: float = 0,
+) -> SiteEstimates:
+    """Return each site's ratio of two weighted sums; by default, its weighted mean.
+
+    ``dispersion`` is the rough variance of one row, in units of the scale's variance function.
+    """
+    mass = rows.weights * denominators
+    totals = rows.sum(mass)
+    values = ratio(rows.sum(rows.weights * numerators), totals)
+    residuals = rows.weights * numerators - values[rows.site] * mass
+    influence = ratio(residuals, (totals * np.sqrt(rows.retained_variance(mass)))[rows.site])
+    return estimates_on(scale, rows, values, rows.effective_size(mass) / (dispersion or 1), influence, least_dispersion)

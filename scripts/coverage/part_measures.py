@@ -1,0 +1,70 @@
+"""This part checks the measures by site and pooled, which ``validate`` and ``compare`` share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ood.comparison.performance.record import measure_records
+from ood.comparison.performance.site_rows import SiteRows
+from scripts.coverage.grid import Check, Design, interval
+from scripts.coverage.scored_sites import draw, population
+
+TITLE = "Measures by site"
+ABOUT = """\
+A fixed score is validated at sites whose intercepts vary by the spread, and whose slopes and noise vary by half of it.
+Each site's true measures come from numerical integration. *site* is a site's own interval, *pooled* that of the mean of
+all sites' true values on the scale of the pooling, and *new site* that of one more site's true value."""
+
+_FEW, _MANY = 300, 150
+"""A design of up to 40 sites has so many repetitions, and a larger one so many."""
+_DESIGNS = [
+    *(Design("binary", sites, 100, spread) for sites in (2, 4, 12, 40, 200) for spread in (0.1, 0.6)),
+    *(Design("binary", sites, 100, 0.3, ("rare",)) for sites in (4, 40, 200)),
+    Design("binary", 200, 10, 0.3),
+    Design("binary", 4, 100, 0.3, ("weights",)),
+    Design("binary", 200, 50, 0.3, ("rare", "weights")),
+    Design("binary", 40, 200, 0.3, ("rare", "case-control")),
+    Design("binary", 4, 100, 0.3, ("persons",)),
+    Design("binary", 200, 40, 0.3, ("persons", "weights")),
+    Design("binary", 6, 200, 0.1, ("shared persons",)),
+    *(Design("count", sites, 100, 0.6, ("exposure",)) for sites in (2, 12)),
+    Design("count", 200, 50, 0.3, ("exposure", "rare")),
+    Design("count", 12, 100, 0.1, ("exposure", "overdispersed")),
+    Design("count", 200, 20, 0.6, ("exposure", "overdispersed")),
+    Design("count", 4, 100, 0.6, ("exposure", "persons", "weights")),
+    Design("regression", 2, 100, 0.1),
+    Design("regression", 4, 100, 0.6),
+    Design("regression", 200, 10, 0.3),
+    Design("regression", 40, 50, 0.3, ("skewed",)),
+    Design("regression", 200, 20, 0.1, ("skewed",)),
+    Design("regression", 12, 100, 0.3, ("persons", "weights")),
+    Design("regression", 6, 200, 0.1, ("shared persons",)),
+]
+CELLS = {design: _FEW if design.sites <= 40 else _MANY for design in _DESIGNS}
+QUICK = {
+    Design("binary", 40, 100, 0.3, ("rare", "weights")): 50,
+    Design("count", 4, 100, 0.6, ("exposure", "persons", "weights")): 60,
+    Design("regression", 6, 200, 0.1, ("shared persons",)): 60,
+}
+
+_Link = Callable[[np.ndarray], np.ndarray]
+_LINKS: dict[str, tuple[_Link, _Link]] = {
+    "logit": (logit, expit),
+    "log": (np.log, np.exp),
+    "own": (np.asarray, np.asarray),
+    "log(1 − R²)": (lambda r2: np.log1p(-r2), lambda linked: -np.expm1(linked)),
+}
+
+
+def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
+    chosen, rows, prediction = draw(design, rng)
+    for name, record in measure_records(SiteRows(rows, prediction, has_intervals=design.task == "regression")).items():
+        truths, pooled, label = population(design).truths[name], record["pooled"], record["label"]
+        link, back = _LINKS[record["scale"]]
+        yield interval(f"{label}: site", record["lower"], record["upper"], truths[chosen], record["sites"])
+        mean = back(link(truths).mean())
+        yield interval(f"{label}: pooled", pooled["lower"], pooled["upper"], mean, pooled["estimate"])
+        yield interval(f"{label}: new site", pooled["new_site_lower"], pooled["new_site_upper"], truths)

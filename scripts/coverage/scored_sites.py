@@ -1,0 +1,121 @@
+"""This module simulates sites at which a fixed score is validated, and computes each site's true measures."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import expit, log_ndtr, ndtr, ndtri
+
+from ood.core import Categorical, Gaussian, Poisson, Prediction, Split, Task
+from scripts.coverage.grid import Design
+
+_POPULATION = 2000
+_VISITS, _WITHIN_PERSON = 4, 0.7
+"""A person has so many rows on average, and the feature and the noise of two of them have this correlation."""
+_EXPOSURE_SPREAD, _KEPT_NON_EVENTS = 0.7, 0.2
+_X = np.linspace(-7, 7, 561)
+_DENSITY = np.exp(-(_X**2) / 2) / np.exp(-(_X**2) / 2).sum()
+
+
+@dataclass(frozen=True)
+class Population:
+    """These are the sites from which a study draws its own. The score's linear predictor is ``level + gain * x``."""
+
+    level: float
+    gain: float
+    shifts: np.ndarray
+    slopes: np.ndarray
+    noises: np.ndarray
+    truths: dict[str, np.ndarray]
+
+
+def _frailty_variance(design: Design) -> float:
+    return 1.0 if {"overdispersed", "persons", "shared persons"} & set(design.traits) else 0.0
+
+
+@cache
+def population(design: Design) -> Population:
+    """Return the sites of a design. Their intercepts vary by its spread, and their slopes and noises by half that."""
+    shifts, slopes, log_noises = design.spread * np.random.default_rng(0).normal(size=(3, _POPULATION, 1))
+    slopes, noises = 1 + slopes / 2, np.exp(log_noises / 2)
+    level, gain = (-3.9 if "rare" in design.traits else -1.0), 1.0
+    if design.task == "count":
+        level, gain = (-3.6 if "rare" in design.traits else 0.0), 0.5
+    predicted, actual = level + gain * _X, level + shifts + slopes * gain * _X
+
+    if design.task == "binary":
+        score, risk = expit(predicted), expit(actual)
+        ones, zeros = (side * _DENSITY / (side @ _DENSITY)[:, None] for side in (risk, 1 - risk))
+        truths = {
+            "auroc": (ones * (zeros.cumsum(axis=1) - zeros / 2)).sum(axis=1),
+            "observed_expected": risk @ _DENSITY / (score @ _DENSITY),
+            "calibration_slope": slopes[:, 0],
+            "brier": (risk * (1 - risk) + (risk - score) ** 2) @ _DENSITY,
+        }
+    elif design.task == "count":
+        score, rate = np.exp(predicted), np.exp(actual)
+        exposure_square = np.exp(_EXPOSURE_SPREAD**2) if "exposure" in design.traits else 1.0
+        errors = rate + exposure_square * (_frailty_variance(design) * rate**2 + (rate - score) ** 2)
+        truths = {
+            "observed_expected": rate @ _DENSITY / (score @ _DENSITY),
+            "calibration_slope": slopes[:, 0],
+            "rmse": np.sqrt(errors @ _DENSITY),
+        }
+    else:
+        shift, error_sd = shifts[:, 0], np.hypot(slopes - 1, noises)[:, 0]
+        truths = {
+            "rmse": np.hypot(shift, error_sd),
+            "r2": 1 - (shift**2 + error_sd**2) / (slopes**2 + noises**2)[:, 0],
+            "bias": -shift,
+        }
+        low, high = ((ndtri(share) - actual + predicted) / noises for share in (0.05, 0.95))
+        if "skewed" in design.traits:
+            truths["coverage"] = (np.exp(-np.maximum(low + 1, 0)) - np.exp(-np.maximum(high + 1, 0))) @ _DENSITY
+        else:
+            truths["coverage"] = (ndtr(high) - ndtr(low)) @ _DENSITY
+    return Population(level, gain, shifts[:, 0], slopes[:, 0], noises[:, 0], truths)
+
+
+def draw(design: Design, rng: np.random.Generator) -> tuple[np.ndarray, Split, Prediction]:
+    """Return a study: its sites' places in the population, its rows, and the score's prediction of them."""
+    sites, traits = population(design), design.traits
+    chosen = rng.integers(_POPULATION, size=design.sites)
+    sizes = np.maximum(2, design.rows * rng.uniform(0.4, 1.6, design.sites)).round().astype(int)
+    site = np.repeat(np.arange(design.sites), sizes)
+    count, place = len(site), chosen[site]
+
+    person = None
+    if "persons" in traits:
+        person = np.cumsum((rng.random(count) < 1 / _VISITS) | np.append(True, np.diff(site) > 0)) - 1
+    elif "shared persons" in traits:
+        person = rng.integers(count // _VISITS, size=count)
+    x, noise = rng.normal(size=(2, count))
+    if person is not None:
+        x, noise = np.sqrt(1 - _WITHIN_PERSON) * np.array([x, noise])
+        x, noise = np.sqrt(_WITHIN_PERSON) * rng.normal(size=(2, count))[:, person] + [x, noise]
+    predicted = sites.level + sites.gain * x
+    actual = sites.level + sites.shifts[place] + sites.slopes[place] * sites.gain * x
+
+    offset = None
+    prediction: Prediction
+    if design.task == "binary":
+        y, prediction = 1.0 * (ndtr(noise) < expit(actual)), Categorical.from_logits(predicted)
+    elif design.task == "count":
+        if "exposure" in traits:
+            offset = rng.normal(-(_EXPOSURE_SPREAD**2) / 2, _EXPOSURE_SPREAD, count)
+            predicted, actual = predicted + offset, actual + offset
+        frailty = rng.exponential(size=count) if _frailty_variance(design) else np.ones(count)
+        y, prediction = rng.poisson(np.exp(actual) * frailty[... if person is None else person]), Poisson(predicted)
+    else:
+        if "skewed" in traits:
+            noise = -log_ndtr(-noise) - 1
+        y, prediction = actual + sites.noises[place] * noise, Gaussian(predicted, 1.0)
+
+    weights = rng.lognormal(7, 1, count) if "weights" in traits else None
+    kept = np.ones(count, bool)
+    if "case-control" in traits:
+        kept, weights = (y > 0) | (rng.random(count) < _KEPT_NON_EVENTS), np.where(y > 0, 1, 1 / _KEPT_NON_EVENTS)
+    rows = Split(x, y, site, Task(design.task), tuple(map(str, chosen)), weights=weights, offset=offset, person=person)
+    return chosen[np.unique(site[kept])], rows[kept], prediction[kept]
