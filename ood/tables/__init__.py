@@ -1,1 +1,1 @@
-"""The one reader: a file or a data frame in, typed columns and a schema out."""
+"""This package is the one reader of tables: a file or a data frame goes in, and typed columns come out."""

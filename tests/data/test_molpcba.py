@@ -163,8 +163,20 @@ def test_a_cut_file_a_missing_one_and_a_wrong_assay(root, tmp_path):
     with pytest.raises(DataError, match=r"edge\.csv\.gz .* cut short"):
         load(MolPCBA(), tmp_path)
     (root / "raw/edge.csv.gz").unlink()
+    shutil.rmtree("cache")
     with pytest.raises(DataError, match=r"lacks raw/edge\.csv\.gz"):
         load(MolPCBA(), tmp_path)
+
+
+def test_another_assay_loads_once_the_raw_files_are_deleted(root, tmp_path):
+    other = MolPCBA(assay=686979)
+    expected = other.prepare(Locations(tmp_path / "elsewhere", tmp_path))
+    locations = Locations(tmp_path / "cache", tmp_path, download=False)
+    assert MolPCBA().decoded(locations) is None
+    assert MolPCBA().prepare(locations).raw == (root,)
+    shutil.rmtree(root)
+    source = other.prepare(locations)
+    assert (source.checksum, source.provenance) == (expected.checksum, other.decoded(locations).provenance)
 
 
 def test_processes_share_one_cache_and_a_damaged_one_is_rebuilt(root, tmp_path):

@@ -1,1 +1,1 @@
-"""Data sets of molecules."""
+"""This package has the data sets of molecules."""

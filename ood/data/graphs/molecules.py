@@ -1,4 +1,4 @@
-"""Any CSV of SMILES and labels, with Murcko scaffolds as environments."""
+"""``data=molecules`` reads any table of SMILES and labels, with Murcko scaffolds as environments."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ from ood.data.dataset import Source, check_held_out, digest
 from ood.data.decoded import Index, UserFiles, drop_invalid, save_graphs
 from ood.data.download import Locations
 from ood.data.graphs.smiles import featurize, fingerprints
+
+_SCAFFOLD_RULE = 2
+"""This is part of the cache's key. Raise it when a molecule may get another scaffold."""
 
 
 class Molecules(UserFiles):
@@ -49,12 +52,15 @@ class Molecules(UserFiles):
         def fill(folder: Path) -> dict[str, Any]:
             graphs, scaffolds, problems = featurize(smiles)
             if self.fingerprint:
-                save_arrays(folder, table=(counts := fingerprints(smiles, self.fingerprint)))
-            checksum = digest(counts) if self.fingerprint else save_graphs(folder, graphs)
+                bits = fingerprints(smiles, self.fingerprint)
+                save_arrays(folder, table=bits)
+                checksum = digest(bits)
+            else:
+                checksum = save_graphs(folder, graphs)
             return {"checksum": checksum, "scaffolds": scaffolds, "problems": list(problems.items())}
 
         kind = f"fingerprints{self.fingerprint}" if self.fingerprint else "molecules"
-        entry = cached(locations, kind, hashlib.sha256("\0".join(smiles).encode()).hexdigest(), fill)
+        entry = cached(locations, kind, [_SCAFFOLD_RULE, hashlib.sha256("\0".join(smiles).encode()).hexdigest()], fill)
         facts = entry.facts()
         rows, note = drop_invalid(table, dict(facts["problems"]), self.max_invalid, "an invalid SMILES")
         target, scaffolds = table["target"].to_numpy()[rows], np.array(facts["scaffolds"], object)[rows]
@@ -68,6 +74,7 @@ class Molecules(UserFiles):
         return super().split(rows, self._held_out(rows.environment, seed), seed)
 
     def _held_out(self, scaffold: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+        """Return the mask of each split's rows, given the index of each row's scaffold."""
         sizes = np.bincount(scaffold)
         order = np.lexsort((stream(seed, "split").permutation(len(sizes)), sizes))
         before = np.concatenate([[0], sizes[order].cumsum()])  # the rows in the n rarest scaffolds

@@ -1,4 +1,4 @@
-"""One assay of ogbg-molpcba (Ramsundar et al. 2015; Hu et al. 2020), with scaffolds as environments."""
+"""``data=molpcba`` is one assay of ogbg-molpcba (Ramsundar et al. 2015; Hu et al. 2020)."""
 
 from __future__ import annotations
 
@@ -13,11 +13,13 @@ from pydantic import Field, PositiveInt, field_validator
 from ood.core import ConfigError, DataError, DataInfo, MissingDataError, Task
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
-from ood.data.dataset import Source, provenance_of
+from ood.data.cache import Entry
+from ood.data.dataset import Origin, Source, provenance_of
 from ood.data.decoded import Decoded, Index, as_text, dropped
 from ood.data.download import Locations, Remote
 from ood.data.graphs import ogb_files
 from ood.data.layouts import Layout
+from ood.data.receipts import Receipt
 
 ROWS = 437_929
 PAPER_ASSAYS = ("PCBA-588342", "PCBA-686979", "PCBA-504332", "PCBA-686978")
@@ -31,8 +33,9 @@ _SCAFFOLDS = Remote("ogbg_molpcba_scaffold_group.npy", f"{_HOST}/misc/ogbg_molpc
 
 
 class MolPCBA(Decoded):
-    """Active or not in one assay, with OGB's scaffold split. ``path`` names your own folder or archive.
+    """The target says whether a molecule is active in one assay. The splits are OGB's, and scaffolds are environments.
 
+    ``path`` names your own folder or archive.
     ``rank=n`` takes the n-th assay that the paper's rule finds, in place of ``assay``. ``stand_in`` names the folder
     of another OGB set of molecules.
     """
@@ -56,15 +59,18 @@ class MolPCBA(Decoded):
     def describe(self) -> DataInfo:
         return DataInfo(Task("binary"), "graphs", may_have_truth=False)
 
+    def origins(self) -> list[Origin]:
+        return [Origin.of(_ARCHIVE, "ogbg_molpcba/raw")]
+
+    def decoded(self, locations: Locations) -> Source | None:
+        return self._receipt(locations).source()
+
     def prepare(self, locations: Locations) -> Source:
-        root, scaffold_file = self._files(locations)
-        entry = ogb_files.decode(locations, root, scaffold_file)
+        molecules = self._receipt(locations).obtain(self._decode)
+        entry, place = Entry(molecules.files["graphs"]), molecules.raw[0]
         assays, labels, part = entry.facts()["assays"], entry.array("labels"), entry.array("part")
-        found = [assays[column] for column in assays_by_rule(labels[part == 0], self.rule_rows, self.rule_share)]
-        assay = self._choose(root, assays, found)
-        provenance: Provenance = (
-            "stand-in" if self.stand_in else provenance_of(root, len(part), ROWS, len(part) == ROWS)
-        )
+        admitted = [assays[column] for column in assays_by_rule(labels[part == 0], self.rule_rows, self.rule_share)]
+        assay = self._choose(place, assays, admitted)
 
         column = labels[:, assays.index(assay)]
         tested = np.flatnonzero(column >= 0)
@@ -75,53 +81,66 @@ class MolPCBA(Decoded):
         parts = {"train": train, "val": val, "test_id": seen, "test_ood": test & ~seen}
         if len(np.unique(target[train])) < 2 or not parts["test_ood"].any():
             raise DataError(
-                f"{assay} in {root} has {target[train].sum():,} active and {(target[train] == 0).sum():,} inactive "
+                f"{assay} in {place} has {target[train].sum():,} active and {(target[train] == 0).sum():,} inactive "
                 f"training molecules, and {parts['test_ood'].sum():,} test molecules with unseen scaffolds. It needs "
                 "both classes and a test set. Choose another with data.assay=NAME."
             )
-        notes = [dropped(len(column) - len(tested), len(column), f"not tested in {assay}"), self._finding(found)]
+        notes = [
+            dropped(len(column) - len(tested), len(column), f"not tested in {assay}"),
+            self._note_on_rule(admitted),
+        ]
         if seen.any():
             notes.append(f"{seen.sum():,} test molecules have a training scaffold, and are in test_id.")
         names = np.char.add("scaffold_", scaffold.astype(str)).astype(object)
         index = Index(entry, rows, target, names, Task("binary"), parts, sampled=len(rows) < len(tested))
-        return index.source(locations, provenance, notes)
+        return replace(index.source(locations, molecules.provenance, notes), raw=molecules.raw)
 
-    def _files(self, locations: Locations) -> tuple[Path, Path | None]:
-        """The official folder, and the file of scaffold ids if there is one."""
+    def _receipt(self, locations: Locations) -> Receipt:
+        return Receipt(locations, "MolPCBA", self.stand_in or self.path, bool(self.stand_in))
+
+    def _decode(self, locations: Locations) -> Source:
+        """Return all assays' molecules, from the official folder or archive."""
         if self.stand_in:
-            layout = replace(_LAYOUT, title="an OGB set of molecules")
-            root = layout.open(locations, locations.resolve(self.stand_in, key="stand_in"))
+            place = locations.resolve(self.stand_in, key="stand_in")
+            root = replace(_LAYOUT, title="an OGB set of molecules").open(locations, place)
         else:
-            root = _LAYOUT.find(locations, self.path, _ARCHIVE)
-        if (beside := root / "raw" / "scaffold_group.npy").is_file():  # where wilds keeps it
-            return root, beside
-        own_copy = self.path or self.stand_in or locations.find(_LAYOUT.folder)
-        if not own_copy and locations.find(_ARCHIVE.path) == locations.cache / _ARCHIVE.path:
-            with suppress(MissingDataError):  # a download gets the published ids too, if they can be had
-                return root, locations.obtain("MolPCBA's scaffold ids", [_SCAFFOLDS])[0]
-        return root, None
+            place = _LAYOUT.locate(locations, self.path, _ARCHIVE)
+            root = _LAYOUT.open(locations, place)
+        entry = ogb_files.decode(locations, root, self._scaffold_file(locations, root))
+        rows = len(entry.array("part"))
+        provenance: Provenance = "stand-in" if self.stand_in else provenance_of(root, rows, ROWS, rows == ROWS)
+        return Source(provenance, entry.facts()["checksum"], {"graphs": entry.path}, raw=(place,))
 
-    def _choose(self, root: Path, assays: list[str], found: list[str]) -> str:
-        if self.rank and self.rank > len(found):
-            raise ConfigError(f"data.rank={self.rank} is too high. {self._finding(found)} Lower data.rank.")
-        assay = found[self.rank - 1] if self.rank else self.assay
+    def _scaffold_file(self, locations: Locations, root: Path) -> Path | None:
+        """Return the file of published scaffold ids, or None if there is none."""
+        if (beside := root / "raw" / "scaffold_group.npy").is_file():  # where wilds keeps it
+            return beside
+        is_users_copy = self.path or self.stand_in or locations.find(_LAYOUT.folder)
+        if not is_users_copy and locations.find(_ARCHIVE.path) == locations.cache / _ARCHIVE.path:
+            with suppress(MissingDataError):  # a download gets the published ids too, if they can be had
+                return locations.obtain("MolPCBA's scaffold ids", [_SCAFFOLDS])[0]
+        return None
+
+    def _choose(self, place: Path, assays: list[str], admitted: list[str]) -> str:
+        if self.rank and self.rank > len(admitted):
+            raise ConfigError(f"data.rank={self.rank} is too high. {self._note_on_rule(admitted)} Lower data.rank.")
+        assay = admitted[self.rank - 1] if self.rank else self.assay
         if assay not in assays:
-            raise ConfigError(f"{root} has no assay {assay}. Set data.assay=NAME. {choices(assay, assays)}")
+            raise ConfigError(f"{place} has no assay {assay}. Set data.assay=NAME. {choices(assay, assays)}")
         return assay
 
-    def _finding(self, found: list[str]) -> str:
+    def _note_on_rule(self, admitted: list[str]) -> str:
         rule = f"at least {self.rule_rows:,} training rows, {self.rule_share:.0%} active"
-        finding = f"The paper's rule ({rule}) admits, most actives first: {', '.join(found) or 'no assay'}."
+        note = f"The paper's rule ({rule}) admits, most actives first: {', '.join(admitted) or 'no assay'}."
         if self.stand_in:
-            return finding
+            return note
         # More than four pass in the official data. The paper's are the four with the most actives.
-        first = found[: len(PAPER_ASSAYS)]
-        finding += f" Those are {len(found)} assays."
-        return f"{finding} The first four are {'' if set(first) == set(PAPER_ASSAYS) else 'not '}the paper's four."
+        verb = "are" if set(admitted[: len(PAPER_ASSAYS)]) == set(PAPER_ASSAYS) else "are not"
+        return f"{note} Those are {len(admitted)} assays. The first four {verb} the paper's four."
 
 
 def assays_by_rule(training_labels: np.ndarray, rows: int = 1000, share: float = 0.05) -> list[int]:
-    """The columns that §5.3 selects, with the most actives first. A label of −1 means untested."""
+    """Return the columns that §5.3 selects, with the most actives first. A label of −1 means untested."""
     tested, active = (training_labels >= 0).sum(axis=0), (training_labels == 1).sum(axis=0)
     passing = (tested >= rows) & (active / np.maximum(tested, 1) >= share)
     return [int(column) for column in np.argsort(-active, kind="stable") if passing[column]]

@@ -1,4 +1,4 @@
-"""The files of an OGB molecule set, read directly: ogb's own loaders fail on current torch, and can prompt."""
+"""This module reads the files of an OGB molecule set, since ogb's loaders fail on current torch and can prompt."""
 
 from __future__ import annotations
 
@@ -15,19 +15,22 @@ from ood.core.progress import say
 from ood.data.cache import Entry, cached, save_arrays, stamp
 from ood.data.decoded import save_graphs
 from ood.data.download import Locations
-from ood.data.graphs.smiles import scaffolds_of
+from ood.data.graphs.smiles import published_scaffolds
 
 PARTS = ("train", "valid", "test")
 _RAW = ("num-node-list", "num-edge-list", "node-feat", "edge-feat", "edge", "graph-label")
 _MAPPING = "mapping/mol.csv.gz"
 CONTENTS = (*(f"raw/{name}.csv.gz" for name in _RAW), *(f"split/scaffold/{name}.csv.gz" for name in PARTS), _MAPPING)
-_FIX = "The file is damaged or cut short. Restore it, or remove the data set's folder to have it downloaded."
+_FIX = (
+    "The file is not as OGB publishes it, and may be edited or cut short. Restore it, or remove the data set's folder "
+    "to have it downloaded."
+)
 
 
 def decode(locations: Locations, root: Path, scaffold_file: Path | None) -> Entry:
-    """The set as a cache entry: its graphs, and the arrays ``labels`` (−1: untested), ``part`` and ``scaffold``.
+    """Return the cache entry with the set's graphs, and the arrays ``labels``, ``part`` and ``scaffold``.
 
-    ``part`` indexes ``PARTS``. Without ``scaffold_file``, RDKit finds the scaffolds.
+    A label of −1 means untested, and ``part`` indexes ``PARTS``. Without ``scaffold_file``, RDKit finds the scaffolds.
     """
 
     def fill(folder: Path) -> dict[str, Any]:
@@ -37,11 +40,12 @@ def decode(locations: Locations, root: Path, scaffold_file: Path | None) -> Entr
         if "smiles" not in header[1:]:
             raise DataError(f"{mapping} should name the assays and then smiles in its header. {_FIX}")
         assays = header[: header.index("smiles")]
+        rows = len(graphs)
         save_arrays(
             folder,
-            labels=_labels(root / "raw/graph-label.csv.gz", len(graphs), len(assays)),
-            part=_parts(root, len(graphs)),
-            scaffold=_given(scaffold_file, len(graphs)) if scaffold_file else _computed(mapping, len(graphs)),
+            labels=_labels(root / "raw/graph-label.csv.gz", rows, len(assays)),
+            part=_parts(root, rows),
+            scaffold=_given_scaffolds(scaffold_file, rows) if scaffold_file else _computed_scaffolds(mapping, rows),
         )
         return {"checksum": save_graphs(folder, graphs), "assays": assays}
 
@@ -49,6 +53,7 @@ def decode(locations: Locations, root: Path, scaffold_file: Path | None) -> Entr
 
 
 def read_graphs(root: Path) -> Graphs:
+    """Return the molecules in an OGB folder, with the features that OGB computed."""
     counts, bond_counts, atom_file, bond_file, end_file = (root / "raw" / f"{name}.csv.gz" for name in _RAW[:5])
     atoms_each = _integers(counts, None, [2**15], np.int64)[:, 0]
     bonds_each = _integers(bond_counts, len(atoms_each), [2**15], np.int64)[:, 0]
@@ -113,7 +118,7 @@ def _parts(root: Path, rows: int) -> np.ndarray:
     return part
 
 
-def _given(path: Path, rows: int) -> np.ndarray:
+def _given_scaffolds(path: Path, rows: int) -> np.ndarray:
     try:
         ids = np.load(path).reshape(rows).astype(np.int64)
     except (OSError, EOFError, ValueError) as error:
@@ -124,13 +129,13 @@ def _given(path: Path, rows: int) -> np.ndarray:
     return ids
 
 
-def _computed(mapping: Path, rows: int) -> np.ndarray:
+def _computed_scaffolds(mapping: Path, rows: int) -> np.ndarray:
     import pandas as pd
 
     smiles = list(_read(mapping, usecols=["smiles"], dtype=str, keep_default_na=False)["smiles"])
     if len(smiles) != rows:
         raise DataError(f"{mapping} has {len(smiles):,} molecules, and the graphs are {rows:,}. {_FIX}")
-    ids = pd.factorize(np.array(scaffolds_of([text.strip() for text in smiles]), object))[0]
+    ids = pd.factorize(np.array(published_scaffolds([text.strip() for text in smiles]), object))[0]
     if (unread := np.flatnonzero(ids < 0)).size:
         say(
             f"warning: RDKit cannot read {len(unread):,} SMILES in {mapping}, first on line {unread[0] + 2}. Their "
