@@ -1,6 +1,6 @@
 """Rehearse a large data set on generated files of its official size and layout, and print what each stage took.
 
-Usage: python -m scripts.rehearse {molpcba,camelyon} [--share 0.1] [--folder] [--scratch DIR]
+Usage: python -m scripts.rehearse {molpcba,camelyon} [--share 0.1] [--folder] [--no-training] [--scratch DIR]
 
 It reads the files into the cache, trains NGMM for 200 steps, kills that run, and resumes it for 200 more and the
 evaluation. Times are CPU times, so other work on the machine hardly counts. Camelyon17 is generated as Parquet and
@@ -102,28 +102,41 @@ def write_shards(folder: Path, rows: int) -> None:
     write_camelyon_shards(folder / "shards", camelyon_metadata(rows))
 
 
-def rehearse(data: str, scratch: Path) -> None:
-    store, log = scratch / "store", scratch / "log"
-    places = [f"data_dir={scratch}", f"store={store}", *(["data.path=shards"] if (scratch / "shards").exists() else [])]
-    where = [f"data={data}", "model=ngmm", "device=cpu", *places]
+def places_in(scratch: Path) -> list[str]:
+    """Return the overrides that keep a command's data and store in the scratch folder."""
+    places = [f"data_dir={scratch}", f"store={scratch / 'store'}"]
+    return [*places, "data.path=shards"] if (scratch / "shards").exists() else places
+
+
+def rehearse_reading(data: str, scratch: Path) -> None:
+    places, log = places_in(scratch), scratch / "log"
     read = [sys.executable, "run.py", "data", data, *places]
-    run = [sys.executable, "run.py", *where, "model._target_=scripts.rehearse.Short", "model.epochs=2"]
     print("| stage | CPU time | peak memory |", "|---|---|---|", sep="\n")
-    first = stage("first read", read, log)
-    files = sum(path.is_file() for path in store.rglob("*"))
+    stage("first read", read, log)
+    files = sum(path.is_file() for path in (scratch / "store").rglob("*"))
     stage("a later read, from the cache", read, log)
+    start = [sys.executable, "-c", _TO_FIRST_STEP, f"data={data}", "model=ngmm", "device=cpu", *places]
+    stage("the first command, to its first step", start, log)  # it also creates MLflow's database
+    stage("a later command, to its first step", start, log)
+    print(f"\nThe first read made {files} files of {size_of(scratch / 'store' / 'data')}.")
+    print(f"From a later command's imports to its first step: {log.read_text().splitlines()[-1]}.\n")
+
+
+def rehearse_training(data: str, scratch: Path) -> None:
+    store, log = scratch / "store", scratch / "log"
+    run = [sys.executable, "run.py", f"data={data}", "model=ngmm", "device=cpu", *places_in(scratch)]
+    run += ["model._target_=scripts.rehearse.Short", "model.epochs=2"]
+    print("| stage | CPU time | peak memory |", "|---|---|---|", sep="\n")
     stage(f"start and {STEPS} steps, then SIGKILL", run, log, lambda: has_trained(store))
     last = stage(f"resume, {STEPS} steps, evaluation, MLflow", run, log)
     if "Resuming after epoch" not in log.read_text():
         sys.exit("error: the run did not resume.")
-    stage("a later command, to its first step", [sys.executable, "-c", _TO_FIRST_STEP, *where], log)
-    print(f"\nThe first read made {files} files. From imports to first step: {log.read_text().splitlines()[-1]}.")
     record = json.loads(next(store.glob("runs/*/run.json")).read_text())
     summary, epochs = record["summary"], 10
     epoch = summary["steps_per_epoch"] * summary["step_seconds"] + record["rows"]["val"] * summary["row_seconds"]
-    print(f"Rows: {record['rows']}. The cache has {size_of(store / 'data')}, and the run {size_of(store / 'runs')}.")
+    print(f"\nRows: {record['rows']}. The run has {size_of(store / 'runs')}.")
     print(f"A step takes {1000 * summary['step_seconds']:.1f} ms, and an epoch would take {epoch / 60:.1f} minutes.")
-    print(f"A run of {epochs} epochs would take {(epochs * epoch + last) / 60:.0f}, after {first / 60:.1f} of reading.")
+    print(f"A run of {epochs} epochs would take {(epochs * epoch + last) / 60:.0f} minutes.")
 
 
 def main() -> None:
@@ -131,13 +144,16 @@ def main() -> None:
     parser.add_argument("data", choices=["molpcba", "camelyon"])
     parser.add_argument("--share", type=float, default=1.0, help="of the official number of rows")
     parser.add_argument("--folder", action="store_true", help="Camelyon17 as WILDS' folder")
+    parser.add_argument("--no-training", action="store_true", help="stop at the first step")
     parser.add_argument("--scratch", type=Path)
     args = parser.parse_args()
     with TemporaryDirectory(dir=args.scratch) as scratch:
         with ProcessPoolExecutor(1) as pool:  # elsewhere, since each stage would inherit this process's peak
             write = write_shards if args.data == "camelyon" and not args.folder else partial(generate, args.data)
             pool.submit(write, Path(scratch), round(args.share * ROWS[args.data])).result()
-        rehearse(args.data, Path(scratch))
+        rehearse_reading(args.data, Path(scratch))
+        if not args.no_training:
+            rehearse_training(args.data, Path(scratch))
 
 
 if __name__ == "__main__":
