@@ -12,7 +12,7 @@ encode_text: true  # false: a category keeps its 30 commonest levels, and free t
 columns: []        # the names, for a file without a header
 sheet: null
 decimal: null      # point or comma, where the file does not show it
-dates: null        # dmy or mdy, likewise
+dates: null        # dmy or mdy, where the file does not show it
 last_year: null    # the latest year that two digits can mean; null: this one
 missing: []        # further spellings of a missing value
 test_sites: []     # empty: a fifth of the sites, picked by the seed

@@ -33,7 +33,7 @@ _SPLIT_SETTINGS = ("test_sites", "test_fraction", "val_fraction", "test_id_fract
 
 @dataclass
 class Index:
-    """The usable rows of a data set: where each is among the decoded inputs, its target and its environment."""
+    """An index has each usable row's position among the decoded inputs, its target and its environment."""
 
     inputs: Entry
     rows: np.ndarray
@@ -103,7 +103,7 @@ class Decoded(Dataset):
 
 
 class UserFiles(Format, Decoded):
-    """A data set that the user's own table describes."""
+    """The user's table lists the rows of such a data set, with their labels."""
 
     path: str
     target_column: str = Field("label", alias="target")  # a field named target would hide Component.target
@@ -115,7 +115,7 @@ class UserFiles(Format, Decoded):
     @field_validator("path", "positive", mode="before")
     @classmethod
     def _as_name(cls, value: Any) -> Any:
-        return as_text(value[0] if isinstance(value, list) and len(value) == 1 else value)  # as a table's is written
+        return as_text(value[0] if isinstance(value, list) and len(value) == 1 else value)  # data=table takes a list
 
     def unused_settings(self) -> dict[str, str]:
         return {} if self.task == "binary" else {"positive": "data.task is not binary"}
@@ -152,16 +152,18 @@ def labelled(cells: Cells, keys: Mapping[str, str], options: Options) -> tuple[p
     """
     import pandas as pd
 
-    everyone, notes = np.ones(len(cells), bool), list(cells.notes)
-    target = Target.infer(cells, keys["target"], options, everyone, notes, most=np.inf)
-    y = target.read(cells, keys["target"], everyone)
+    all_rows, notes = np.ones(len(cells), bool), list(cells.notes)
+    target = Target.infer(cells, keys["target"], options, all_rows, notes, most=np.inf)
+    y = target.read(cells, keys["target"], all_rows)
     table = pd.DataFrame({role: cells.text(key) for role, key in keys.items()}, dtype=object).assign(target=y)
-    table.attrs["place"], used = lambda row: cells.place(row), ~np.isnan(y)  # pandas would copy a bound method's cells
+    used = ~np.isnan(y)
+    table.attrs["place"] = lambda row: cells.place(row)  # pandas would copy all cells along with a bound method
     table.attrs["classes"] = target.classes
     notes.append(dropped((~used).sum(), len(y), "no label"))
-    codes, members = list(map(str, range(len(target.classes)))), [" or ".join(each) for each in target.members]
-    if (classes := list(target.classes) if members == codes else members) != codes:  # yes and no are read as 1 and 0
-        notes.append(f"Classes, from 0: {', '.join(classes)}.")
+    codes, members = list(map(str, range(len(target.classes)))), [" or ".join(labels) for labels in target.members]
+    classes = list(target.classes) if members == codes else members  # yes and no have the members 1 and 0
+    if classes != codes:
+        notes += [f"Classes, from 0: {', '.join(classes)}.", target.event_note()]
     if "environment" in keys:
         labels, spellings = site_labels(cells, keys["environment"])
         notes.append(dropped((used & (labels == "")).sum(), used.sum(), "no site"))
@@ -170,6 +172,7 @@ def labelled(cells: Cells, keys: Mapping[str, str], options: Options) -> tuple[p
 
 
 def open_inputs(entry: Entry) -> Images | Graphs | np.ndarray:
+    """Return the decoded inputs of a cache entry."""
     if (entry.path / "table.npy").exists():
         return entry.array("table").astype(np.float32)
     if (entry.path / "pixels.npy").exists():

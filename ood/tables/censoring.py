@@ -94,8 +94,8 @@ def _is_pair(
         return False
     rows = pd.DataFrame({"time": time, "status": status})
     rows = rows[rows["status"] != ""].dropna(subset="status")
-    times = rows["time"].nunique()
-    if not 2 <= rows["status"].nunique() <= _MOST_STATES or times < _FEWEST_TIMES or rows["time"].min() < 0:
+    distinct_times = rows["time"].nunique()
+    if not 2 <= rows["status"].nunique() <= _MOST_STATES or distinct_times < _FEWEST_TIMES or rows["time"].min() < 0:
         return False
     if subject := time_words - _UNITS - _FOLLOW_UP - _EVENTS:
         # Days to a stroke are counted for everyone, and years of smoking only for those who smoke.
@@ -105,7 +105,7 @@ def _is_pair(
     is_status = is_status or any(_STATUS_VALUE.search(state.casefold()) for state in states)
     if time_words - _UNITS:  # the name says that it is a follow-up time
         return is_status or status_is_target or status_words == {"outcome"} or _ends_at_once(rows)
-    return times >= _FEWEST_TIMES_UNDER_A_VAGUE_NAME and (is_status or _ends_at_once(rows))
+    return distinct_times >= _FEWEST_TIMES_UNDER_A_VAGUE_NAME and (is_status or _ends_at_once(rows))
 
 
 def _ends_at_once(rows: pd.DataFrame) -> bool:

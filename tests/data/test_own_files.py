@@ -100,7 +100,7 @@ def test_targets():
     assert target(["1,5", "-2", "1,250"], "regression")[0] == [1.5, -2, 1.25]
     assert target(["10", "9", "2.0", "2"], "multiclass")[0] == [2, 1, 0, 0]
     found = target(["Cancer", "healthy", "cancer"], "binary", positive="CANCER")
-    assert found == ([1, 0, 1], ["Classes, from 0: healthy, cancer."])
+    assert found == ([1, 0, 1], ["Classes, from 0: healthy, cancer.", "The event is y = Cancer."])
     for cells, message in ((["1,250", "7"], "decimals or thousands"), (["1", ">5"], "line 3: '>5'")):
         with pytest.raises(DataError, match=message):
             target(cells, "regression")
@@ -110,7 +110,7 @@ def test_molecules_are_read_as_any_table_is():
     assert target(["1.250", "2.000,5", "#DIV/0!", "—", "12 %"], "regression")[0] == [1250, 2000.5, 0.12]
     assert target(["yes", "no", "missing", "Yes"], "binary") == (
         [1, 0, 1],
-        ["Dropped 1 of 4 rows: no label.", "Classes, from 0: no, yes."],
+        ["Dropped 1 of 4 rows: no label.", "Classes, from 0: no, yes.", "The event is y = yes."],
     )
     pd.DataFrame([line.split(",") for line in LINES[1:]], columns=["smiles", "label"]).to_excel("m.xlsx", index=False)
     assert load(Molecules(path="m.xlsx"))[0].checksum == molecules(LINES)[0].checksum

@@ -1,4 +1,4 @@
-"""``data=table``."""
+"""``data=table`` is any table of the user's, with its sites as environments."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ class UserTable(Keys, HeldOutSites):
         return list(map(as_text, value)) if isinstance(value, list | tuple) else as_text(value) or None
 
     def table(self) -> Table:
+        """Return the table, which is read again only if its files or the settings have changed."""
         locations = Locations(Path(), self.data_dir and self.data_dir.expanduser())
         paths = files_at(map(locations.resolve, [self.path] if isinstance(self.path, str) else self.path))
         settings = self.model_dump_json(by_alias=True, include={"path", *Options.model_fields})
@@ -48,9 +49,10 @@ class UserTable(Keys, HeldOutSites):
 
     def describe(self) -> DataInfo:
         rows = self.table().rows
-        left = len(rows.environment_names) - len(self._held_out(seed=0))
-        lone = "" if left > 1 else f"one of the {len(rows.environment_names)} sites is left after the test sites"
-        return DataInfo(rows.task, no_environments=lone, has_val=self.val_fraction > 0, may_have_truth=False)
+        sites = len(rows.environment_names)
+        has_several = sites - len(self._held_out(seed=0)) > 1
+        why_none = "" if has_several else f"one of the {sites} sites is left after the test sites"
+        return DataInfo(rows.task, no_environments=why_none, has_val=self.val_fraction > 0, may_have_truth=False)
 
     def prepare(self, locations: Locations) -> Source:
         table = self.table()
@@ -62,6 +64,7 @@ class UserTable(Keys, HeldOutSites):
         )
 
     def all_rows(self) -> tuple[Split, Provenance]:
+        """Return the rows before they are split, or the sample of ``max_rows``, with its provenance."""
         table = self.table()
         rows = replace(table.rows, environment_names=table.sites)
         if self.max_rows is None or len(rows) <= self.max_rows:
@@ -78,11 +81,13 @@ class UserTable(Keys, HeldOutSites):
 
 
 @lru_cache(maxsize=2)
-def _read(paths: tuple[Path, ...], state: str, settings: str) -> Table:
+def _read(paths: tuple[Path, ...], file_stamp: str, settings: str) -> Table:
+    """Return the table. ``file_stamp`` serves only as a part of the cache's key."""
     return read_table(paths, UserTable(**json.loads(settings)))
 
 
 def checksum_of(rows: Split) -> str:
+    """Return the checksum of a table's content, which is a part of each run's id."""
     described = json.dumps(
         [repr(rows.task), rows.environment_names, *rows.task.unit_mark(rows.target), *rows.categorical]
     ).encode()
