@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ood.comparison.intervals import FEWEST_SITES
 from ood.core import Categorical, Prediction, Split, metrics
 from ood.core.prediction import summarize
 from ood.core.seeds import stream
@@ -120,7 +121,8 @@ def concept_shift(rows: Split, blind: Prediction, seed: int, time: np.ndarray | 
 def sufficiency(prediction: Prediction, rows: Split, permutations: int, seed: int) -> dict[str, float]:
     """Return what the site still says about the target given the prediction, with its null and its p-value.
 
-    The estimator takes no weights, so each row is kept with a probability in proportion to its weight.
+    The estimator takes no weights, so each row is kept with a probability in proportion to its weight. Two sites get
+    no test: each is predicted by a model of the other, so chance alone makes their errors opposite.
     """
     import pandas as pd
 
@@ -134,5 +136,7 @@ def sufficiency(prediction: Prediction, rows: Split, permutations: int, seed: in
         return dict.fromkeys(("sufficiency", "sufficiency_null", "sufficiency_p"), np.nan)
     site = pd.factorize(rows.environment[sample])[0]
     result = estimate(rows.target[sample], site, summarize(prediction[sample]), permutations=permutations, seed=seed)
+    if site.max() + 1 < FEWEST_SITES:
+        return {"sufficiency": result.value, "sufficiency_null": np.nan, "sufficiency_p": np.nan}
     limit = float(np.quantile(result.null, 0.95, method="higher"))
     return {"sufficiency": result.value, "sufficiency_null": limit, "sufficiency_p": result.p_value}

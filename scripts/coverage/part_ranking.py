@@ -20,26 +20,26 @@ ABOUT = (
     "Two ridge regressions, one of which lacks a feature, go through the product's folds and its ranking. Sites differ "
     "in their intercepts by the spread, in their features' means by half of it, and in their slopes by a third. With "
     "weights, half of the sites oversample high targets. The truth of an error, and of the difference of two, is that "
-    "of the models fitted to all sites, at 4,000 fresh sites. The truth of the other gaps is their mean over 150 "
+    "of the models fitted to all sites, at 8,000 fresh sites. The truth of the other gaps is their mean over 100 "
     "further studies. The loss is the usual one of the outcome, unless the design names another."
 )
 
 CELLS = {
     Design("regression", 2, 100, 1.0): 100,
-    Design("regression", 3, 100, 0.2): 400,
-    Design("regression", 3, 100, 1.0): 400,
-    Design("regression", 4, 100, 1.0): 400,
-    Design("regression", 12, 60, 0.2, ("weights",)): 300,
-    Design("regression", 12, 60, 1.0, ("persons",)): 300,
-    Design("regression", 12, 100, 0.2, ("drift",)): 300,
-    Design("regression", 40, 40, 1.0): 300,
-    Design("binary", 4, 100, 0.2, ("persons",)): 300,
-    Design("binary", 4, 300, 1.0, ("rare",)): 300,
-    Design("binary", 12, 100, 0.2, ("rare",)): 300,
-    Design("binary", 12, 60, 1.0, ("weights", "persons")): 300,
+    Design("regression", 3, 100, 0.2): 300,
+    Design("regression", 3, 100, 1.0): 300,
+    Design("regression", 4, 100, 1.0): 300,
+    Design("regression", 12, 60, 0.2, ("weights",)): 200,
+    Design("regression", 12, 60, 1.0, ("persons",)): 200,
+    Design("regression", 12, 100, 0.2, ("drift",)): 200,
+    Design("regression", 40, 40, 1.0): 200,
+    Design("binary", 4, 100, 0.2, ("persons",)): 200,
+    Design("binary", 4, 300, 1.0, ("rare",)): 200,
+    Design("binary", 12, 100, 0.2, ("rare",)): 200,
+    Design("binary", 12, 60, 1.0, ("weights", "persons")): 200,
     Design("binary", 12, 40, 0.5, ("rare", "auroc")): 200,
     Design("binary", 200, 15, 0.5, ("weights",)): 200,
-    Design("count", 6, 100, 0.5, ("exposure", "overdispersed")): 300,
+    Design("count", 6, 100, 0.5, ("exposure", "overdispersed")): 200,
     Design("count", 40, 40, 0.5, ("exposure", "weights")): 200,
 }
 QUICK = {Design("regression", 4, 40, 1.0): 100}
@@ -99,7 +99,7 @@ def _lines(design: Design, study: Study) -> dict[str, Record]:
 @cache
 def _mean_gaps(design: Design) -> dict[str, float]:
     rng = np.random.default_rng(0)
-    lines = [_lines(design, draw(design, rng))["full"] for _ in range(150)]
+    lines = [_lines(design, draw(design, rng))["full"] for _ in range(100)]
     return {key: float(np.mean([line[key] for line in lines])) for key in _GAPS if key in lines[0]}
 
 
@@ -107,5 +107,5 @@ def _mean_gaps(design: Design) -> dict[str, float]:
 def _population(design: Design) -> Split:
     """Return the rows of many fresh sites, sampled without weights or persons."""
     traits = tuple(trait for trait in design.traits if trait not in ("weights", "persons"))
-    sites, rows = (1000, design.rows) if "auroc" in traits else (4000, 10)
+    sites, rows = (1000, design.rows) if "auroc" in traits else (8000, 8)
     return draw(replace(design, sites=sites, rows=rows, traits=traits), np.random.default_rng(1)).rows

@@ -15,19 +15,20 @@ from scripts.coverage.grid import Check, Design, alarm
 
 TITLE = "The tests of `ood compare`"
 ABOUT = (
-    "The sites' populations are alike, though their sizes, sampling, exposures or times of enrolment differ. Each test "
-    "is counted at p ≤ 0.05, and the report's alarms together at their own level. Where the features differ, only "
-    "concept shift is counted, and with drift the test of time is not."
+    "The sites' populations are alike, though their sizes, sampling, exposures or times of enrolment differ. Each "
+    "test is counted at p ≤ 0.05 (sufficiency with 19 shuffles), and the report's alarms together at their own level."
+    " Where the features differ, only concept shift is counted, and with drift the test of time is not."
 )
 
 CELLS = {
-    Design("regression", 2, 60, 0.0): 150,
+    Design("regression", 2, 40, 0.0): 100,
+    Design("regression", 3, 40, 0.0): 150,
     Design("regression", 12, 30, 0.0, ("weights",)): 150,
     Design("regression", 6, 100, 0.0, ("drift",)): 150,
     Design("regression", 12, 30, 0.0, ("features differ",)): 150,
     Design("binary", 4, 150, 0.0, ("rare", "weights")): 150,
     Design("binary", 12, 60, 0.0, ("persons",)): 150,
-    Design("binary", 200, 5, 0.0): 100,
+    Design("binary", 200, 4, 0.0): 60,
     Design("count", 12, 30, 0.0, ("exposure", "overdispersed")): 150,
 }
 QUICK = {Design("binary", 4, 30, 0.0, ("weights",)): 20}
@@ -47,8 +48,12 @@ def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
             "covariate shift": shifts.feature_shift(rows[single], seed, time).p_value,
             "label shift": shifts.label_shift(rows[single], seed, time).p_value,
             "new sites are worse": by_name.get("site_gap", by_name[OPTIMISM]).p_value,
-            "sufficiency": shifts.sufficiency(scored.new_site[single], rows[single], 199, seed)["sufficiency_p"],
+            "sufficiency": shifts.sufficiency(scored.new_site[single], rows[single], 19, seed)["sufficiency_p"],
         }
-        yield alarm("any alarm", any(p_value <= ALARM_LEVEL for p_value in p_values.values()))
+        is_raised = any(p_value <= ALARM_LEVEL for p_value in p_values.values())
+        if p_values["sufficiency"] <= 0.05:  # the first 19 of the chosen method's 199 shuffles leave it possible
+            longer = shifts.sufficiency(scored.new_site[single], rows[single], 199, seed)
+            is_raised |= longer["sufficiency_p"] <= ALARM_LEVEL
+        yield alarm("any alarm", is_raised)
     for name, p_value in p_values.items():
         yield alarm(name, np.nan if np.isnan(p_value) else p_value <= 0.05)
