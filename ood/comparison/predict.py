@@ -1,4 +1,4 @@
-"""``ood predict``."""
+"""This module holds the command ``ood predict``."""
 
 from __future__ import annotations
 
@@ -33,9 +33,13 @@ def predict(
     site: str | None = None,
     adapt: Path | None = None,
     config_dir: Path | None = None,
+    context: Path | None = None,
     **stated: Any,
 ) -> str:
-    """Write the scores of the files' rows to ``out``, and return a line that says so. ``stated`` is a ``Format``."""
+    """Write the scores of the files' rows to ``out``, and return a line that says so.
+
+    ``stated`` holds the fields of a ``Format`` that the user gave.
+    """
     if out.is_dir() or out.suffix.lower() in (".xlsx", ".parquet", ".gz", ".tsv"):
         raise ConfigError(f"--out {out} is not the name of a CSV file. Give one such as scores.csv.")
     if config_dir:
@@ -47,18 +51,12 @@ def predict(
     if level is not None and saved.schema.target.classes:
         raise ConfigError("--level would have no effect: this model gives probabilities of classes. Leave it out.")
     cells = saved.read(files, **stated)
-    for source in [sheet.path for sheet in cells.sheets] + ([adapt] if adapt else []):
-        if out.exists() and source.exists() and out.samefile(source):
-            raise ConfigError(f"--out would overwrite {source}. Name another file.")
-    if out.exists() and out.stat().st_size:
-        with out.open("rb") as earlier:
-            if not _SCORES_HEADER.search(earlier.readline(10**6)):
-                raise ConfigError(
-                    f"--out would overwrite {out}, which holds no earlier scores. Move it, or name another."
-                )
-    notes = list(cells.notes)
+    _check_out(out, [*(sheet.path for sheet in cells.sheets), *filter(None, [adapt, context])])
+    notes, context_cells = list(cells.notes), None if context is None else saved.read([context], **stated)
+    if context_cells is not None:
+        saved = saved.with_context(context_cells, cells, site, notes)
     if adapt:
-        saved.adapt(saved.read([adapt], **stated), cells, site, notes)
+        saved = saved.adapted(saved.read([adapt], **stated), cells, context_cells, site, notes)
     prediction = saved.distribution(cells, site, notes)
     scores = saved.flagged(saved.scores(prediction, level or 0.9), cells, site, notes)
 
@@ -75,9 +73,21 @@ def predict(
     )
 
 
+def _check_out(out: Path, sources: list[Path]) -> None:
+    """Refuse to overwrite a file that is read, or one that does not hold earlier scores."""
+    if not out.exists():
+        return
+    if same := [source for source in sources if source.exists() and out.samefile(source)]:
+        raise ConfigError(f"--out would overwrite {same[0]}. Name another file.")
+    with out.open("rb") as earlier:
+        header = earlier.readline(10**6)
+    if header and not _SCORES_HEADER.search(header):
+        raise ConfigError(f"--out would overwrite {out}, which holds no earlier scores. Move it, or name another.")
+
+
 def _how_it_did(saved: TableModel, cells: Cells, prediction: Prediction, site: str | None) -> list[str]:
-    """Each site's measures, if the file has the target. Beyond a few sites, the pooled ones."""
-    target, sites = saved.schema.target, saved.sites(cells, site, [])
+    """Return lines with each site's measures if the file has the target, or beyond a few sites the pooled ones."""
+    target, sites = saved.schema.target, saved.sites(cells, site)
     if fold(target.name) not in cells.names:
         return []
     try:
@@ -86,19 +96,25 @@ def _how_it_did(saved: TableModel, cells: Cells, prediction: Prediction, site: s
         return [f"The scores are not compared with {target.name}. {error}"]
     if not known.any():
         return []
-    rows = Split(y[known], y[known], sites[known], target.task)
+    offset = None if saved.schema.exposure is None else saved.schema.offset(cells)[known, 0]
+    rows = Split(y[known], y[known], sites[known], target.task, offset=offset)
     measures, names = performance(rows, prediction[known])["measures"].values(), rows.environment_names
     lines = [
         f"Against {target.name} in {known.sum():,} rows, with 95% intervals. Rows of training or of --adapt flatter it."
     ]
     if len(names) > _MOST_LISTED:
-        own = (
-            f"{each['label']} {number(each['pooled']['estimate'])} ({pair(each['pooled'], 'lower', 'upper')})"
-            for each in measures
-        )
-        return [*lines, f"  pooled over sites by meta-analysis: {'; '.join(own)}"]
+        pooled = (_estimate(measure["label"], measure["pooled"]["estimate"], measure["pooled"]) for measure in measures)
+        return [*lines, f"  pooled over sites by meta-analysis: {'; '.join(pooled)}"]
     for place, name in enumerate(names):
-        parts = [(each["label"], {key: each[key][place] for key in ("sites", "lower", "upper")}) for each in measures]
-        text = "; ".join(f"{label} {number(own['sites'])} ({pair(own, 'lower', 'upper')})" for label, own in parts)
-        lines.append(f"  {name or 'all rows'}: {text}")
+        estimates = (
+            _estimate(
+                measure["label"], measure["sites"][place], {end: measure[end][place] for end in ("lower", "upper")}
+            )
+            for measure in measures
+        )
+        lines.append(f"  {name or 'all rows'}: {'; '.join(estimates)}")
     return lines
+
+
+def _estimate(label: str, value: float, ends: dict[str, float]) -> str:
+    return f"{label} {number(value)} ({pair(ends, 'lower', 'upper')})"

@@ -1,11 +1,11 @@
-"""The chosen model with its preprocessing, as an MLflow model whose files are JSON, arrays and the boosters' own."""
+"""This module saves the chosen model with its preprocessing, as an MLflow model without pickle, and scores files."""
 
 from __future__ import annotations
 
 import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ood._moved import stored_name
-from ood.core import Categorical, ConfigError, DataError, Gaussian, OodError, Prediction
+from ood.comparison.site_intercepts import SiteIntercepts
+from ood.core import Categorical, ConfigError, DataError, OodError, Prediction
 from ood.core.files import read_record, write_record
-from ood.core.model import MODEL_FILES
-from ood.core.ownership import RECORD, Output
+from ood.core.ownership import replacing
 from ood.harness.tracking.database import save_pyfunc
-from ood.mixed import Prior, Response, Sites, Terms, posterior
+from ood.migrations.table_model import TABLE_MODEL_FORMAT, upgraded_table_model
 from ood.models.mixed import MixedModel
 from ood.models.tuned import Tuned
 from ood.tables.cells import Cells
@@ -32,88 +31,80 @@ from ood.tables.values import label
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLE_MODEL_FORMAT = 2
-"""Format 1 kept no conventions but those that the user had stated."""
 OUTSIDE = "outside_training"
-MODEL_OUTPUT = Output(
-    {
-        "data/table/table.json": RECORD % b"method",
-        f"data/table/fitted/{MODEL_FILES}": b"",
-        "MLmodel": b"loader_module: ood",
-        r"(conda|python_env)\.yaml": b"dependencies:",
-        "requirements.txt": b"mlflow",
-    },
-    "data/table/table.json",
-    prunes=True,
-)
 MODEL_NAMES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "data/table/table.json")
-_LOADER = stored_name(f"{__name__}._load_pyfunc").rpartition(".")[0]
+_NAME_THE_SITE = "Give both files the site column, or name their one site with --site."
 
 
 @dataclass(frozen=True)
 class TableModel:
+    """This is a fitted method together with the way in which its table was read.
+
+    Its methods take ``site``, the name of the one site that all rows are from, or None to read the site column. They
+    add what the user should be told to ``notes``.
+    """
+
     model: Tuned
     schema: Schema
     method: str
     format: Format
-    """How the training files were written."""
+    """This says how the training files were written."""
     site_variance: float | None = None
-    """That of the sites' intercepts around a model that has none."""
-    shifts: dict[str, np.ndarray] = field(default_factory=dict)
-    """What ``adapt`` has found to add to such a model's linear predictor, by site."""
+    """This is the variance of the sites' intercepts around a method that has none of its own."""
+    intercepts: SiteIntercepts | None = None
+    """These adapt such a method to some sites. They are not saved."""
 
     def save(self, folder: Path) -> None:
-        record: dict[str, Any] = {
+        record = {
             "method": self.method,
             "schema": self.schema.record(),
             "reading": self.format.settings(),
+            "site_variance": self.site_variance,
         }
-        record |= {"site_variance": self.site_variance}
-        with MODEL_OUTPUT.replacing(folder) as scratch, TemporaryDirectory() as temporary:
+        with replacing(folder, prune=".") as scratch, TemporaryDirectory() as temporary:
             data = Path(temporary, "table")
             self.model.save(data / "fitted")
             write_record(data / "table.json", TABLE_MODEL_FORMAT, record)
-            save_pyfunc(scratch, _LOADER, data, self._needs(), *self._signature())
+            save_pyfunc(scratch, __name__, data, self._requirements(), *self._signature())
 
     def _signature(self) -> tuple[list[str], dict[str, str], dict[str, float]]:
-        """The columns that come in, those that go out with their types, and the parameters with their defaults."""
-        classes, names = self.schema.target.classes, [feature.name for feature in self.schema.features]
+        """Return the columns that come in, those that go out with their types, and the parameters' defaults."""
+        inputs = [feature.name for feature in self.schema.features]
+        if column := self.schema.environment:
+            # MLflow drops a column that the signature lacks. Only the site's may be absent without an error.
+            inputs += dict.fromkeys([column, column.lower(), column.upper(), column.title(), column.capitalize()])
+        if self.schema.exposure:
+            inputs.append(self.schema.exposure)
+        classes = self.schema.target.classes
         outputs = dict.fromkeys([f"probability_{name}" for name in classes] or ["lower", "upper"], "double")
-        outputs = {"prediction": "string" if classes else "double", **outputs, OUTSIDE: "string"}
-        return [*names, *filter(None, [self.schema.environment, self.schema.exposure])], outputs, {"level": 0.9}
+        return inputs, {"prediction": "string" if classes else "double", **outputs, OUTSIDE: "string"}, {"level": 0.9}
 
-    def _needs(self) -> list[str]:
-        """Not ood itself: its name on the package index is not ours."""
-        own = [line for line in metadata.requires("ood") or () if ";" not in line]
-        return [*own, *filter(None, [self.model.inner.package])]
+    def _requirements(self) -> list[str]:
+        """Return the packages that the model needs. ood is left out, since its name on PyPI is not ours."""
+        required = [line for line in metadata.requires("ood") or () if ";" not in line]
+        return [*required, *filter(None, [self.model.inner.package])]
 
     @classmethod
     def load(cls, folder: str | Path, trusted: bool = False) -> TableModel:
-        """From ``DIR/model`` or ``DIR``. A class from outside ood is imported only if the model is ``trusted``."""
+        """Read ``DIR/model`` or ``DIR``. A class from outside ood is imported only if the model is ``trusted``."""
         places = [Path(folder, *inner) for inner in ((), ("data", "table"), ("model", "data", "table"))]
         if (data := next((place for place in places if (place / "table.json").is_file()), None)) is None:
             raise OodError(f"{folder} holds no model. Name the folder model/ that `ood compare` wrote.")
         record = read_record(data / "table.json", TABLE_MODEL_FORMAT)
         try:
-            for path in () if trusted else data.rglob("model.json"):
-                for name in [*_classes(json.loads(path.read_bytes())), *_family(record["schema"]["target"])]:
-                    if not name.startswith("ood."):
-                        raise OodError(
-                            f"The model in {folder} would import {name}, which is not part of ood. If you trust it, "
-                            "name the folder of that code with --config-dir."
-                        )
-            return cls(
-                Tuned.load(data / "fitted", "cpu"),
-                Schema.of(_with_conventions(record)),
-                record["method"],
-                Format(**record["reading"]),
-                record.get("site_variance"),
-            )
+            record = upgraded_table_model(record, fold)
+            if not trusted and (foreign := _foreign_classes(data, record)):
+                raise OodError(
+                    f"The model in {folder} would import {foreign[0]}, which is not part of ood. If you trust it, "
+                    "name the folder of that code with --config-dir."
+                )
+            model, schema = Tuned.load(data / "fitted", "cpu"), Schema.of(record["schema"])
+            return cls(model, schema, record["method"], Format(**record["reading"]), record["site_variance"])
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
             raise OodError(f"The model in {folder} is damaged ({error!r}). Restore it, or compare again.") from error
 
     def read(self, paths: Sequence[Path], **stated: Any) -> Cells:
-        """New files. What the user does not state is as in training, and a file that shows otherwise is refused."""
+        """Read new files. What the user does not state is as in training, unless a file shows otherwise."""
         wanted = [feature.name for feature in self.schema.features]
         options = self._options(stated)
         try:
@@ -134,69 +125,90 @@ class TableModel:
         missing = [*self.format.missing, *stated.get("missing", ())]
         return Format.model_validate({"last_year": self.format.last_year} | stated | {"missing": missing})
 
-    def sites(self, cells: Cells, site: str | None, notes: list[str]) -> np.ndarray:
-        """Each row's site; empty if it is not known."""
+    def sites(self, cells: Cells, site: str | None) -> np.ndarray:
+        """Return each row's site, which is empty if it is not known."""
         column = self.schema.environment
         if site is not None:
             return np.full(len(cells), label(site), object)
         if column is None or fold(column) in cells.names:
             return site_labels(cells, column and cells.key(column))[0]
-        if isinstance(self.model.inner, MixedModel):
-            notes.append(
-                f"There is no column {column}, so each row is scored as from a new site of its own. If all are of one "
-                "site, name it with --site: this model gains from that."
-            )
         return np.full(len(cells), "", object)
 
-    def adapt(self, labelled: Cells, others: Cells, site: str | None, notes: list[str]) -> None:
-        """Learn the sites' intercepts from a few labelled rows. ``others`` adds to their context."""
-        target = self.schema.target
-        sites, theirs = self.sites(labelled, site, []), self.sites(others, site, [])
-        y = target.read(labelled, labelled.key(target.name), wanted := (sites != "") & np.isin(sites, theirs))
-        if not (used := wanted & ~np.isnan(y)).any():
-            raise DataError(
-                "No labelled row is from a site of the rows to score. Give both files the site column, or name their "
-                "one site with --site."
-            )
-        inputs, y, sites = self.schema.inputs(labelled, [])[used], y[used], sites[used]
-        if isinstance(self.model.inner, MixedModel) and self.schema.exposure is None:
-            self.model.adapt(inputs, y, sites, (self.schema.inputs(others, []), theirs))
-        else:
-            self._recalibrate(
-                self.model.predict_in(inputs, sites).shifted(self.schema.offset(labelled)[used]), y, sites
-            )
-        notes.append(f"Adapted to {len(set(sites)):,} site(s) from {used.sum():,} labelled rows.")
+    def _named_rows(self, cells: Cells, site: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the inputs and the sites of the rows whose site is known."""
+        sites = self.sites(cells, site)
+        return self.schema.inputs(cells, [])[sites != ""], sites[sites != ""]
 
-    def _recalibrate(self, prediction: Prediction, y: np.ndarray, sites: np.ndarray) -> None:
-        """The posterior mean of an intercept per site. A model that has no variance for it gets a half's square."""
-        task, (names, index) = self.schema.target.task, np.unique(sites, return_inverse=True)
-        total = float(np.mean(prediction.variance)) if isinstance(prediction, Gaussian) else 1.0
-        variance = total / 4 if self.site_variance is None else self.site_variance
-        noise = max(total - variance, total / 4) ** 0.5 if task.family.is_gaussian else 1.0
-        prior = Prior(zeros := np.zeros((len(names), task.outputs)), zeros + variance)
-        terms, y = Terms(task.family.linear_predictor(prediction)), y.astype(int if task.classes else float)
-        found = posterior(Response(task, noise), terms, y, Sites(index, len(names)), prior)
-        self.shifts.update(zip(names, found.mean, strict=True))
+    def with_context(self, context: Cells, scored: Cells, site: str | None, notes: list[str]) -> TableModel:
+        """Return the model that takes the rows of ``context`` to show what the sites of ``scored`` are like."""
+        (inputs, sites), scored_sites = self._named_rows(context, site), set(self.sites(scored, site)) - {""}
+        if not (shared := scored_sites.intersection(sites)):
+            raise DataError(f"No row of the context is from a site of the rows to score. {_NAME_THE_SITE}")
+        if not self.model.has_context:
+            notes.append(
+                f"warning: the context changes nothing, since this fit of {self.method} learned no use for one."
+            )
+            return self
+        assert isinstance(self.model.inner, MixedModel)
+        new_sites = shared.difference(self.model.inner.sites)
+        notes.append(f"Read the context of {len(new_sites):,} new site(s) from {len(context):,} rows.")
+        return replace(self, model=self.model.with_context(inputs, sites))
+
+    def adapted(
+        self, labelled: Cells, scored: Cells, context: Cells | None, site: str | None, notes: list[str]
+    ) -> TableModel:
+        """Return the model with the intercepts that a few labelled rows give the sites of ``scored``."""
+        target, sites = self.schema.target, self.sites(labelled, site)
+        wanted = (sites != "") & np.isin(sites, self.sites(scored, site))
+        y = target.read(labelled, labelled.key(target.name), wanted)
+        if not (used := wanted & ~np.isnan(y)).any():
+            raise DataError(f"No labelled row is from a site of the rows to score. {_NAME_THE_SITE}")
+        inputs, y, sites = self.schema.inputs(labelled, [])[used], y[used], sites[used]
+        offset = self.schema.offset(labelled)[used]
+        notes.append(f"Adapted to {len(set(sites)):,} site(s) from {used.sum():,} labelled rows.")
+        if isinstance(self.model.inner, MixedModel) and self.model.inner.task == target.task:
+            context = scored if context is None and self.model.reads_context else context
+            unlabelled = None if context is None else self._named_rows(context, site)
+            return replace(self, model=self.model.detached().adapt(inputs, y, sites, unlabelled, offset=offset[:, 0]))
+        prediction, within = self.model.predict_in(inputs, sites).shifted(offset), self.model.within_site_variance
+        return replace(
+            self, intercepts=SiteIntercepts.fit(target.task, prediction, y, sites, self.site_variance, within)
+        )
 
     def distribution(self, cells: Cells, site: str | None, notes: list[str]) -> Prediction:
-        inputs, sites = self.schema.inputs(cells, notes), self.sites(cells, site, notes)
-        if isinstance(inner := self.model.inner, MixedModel) and (named := set(sites) - {""}):
-            known = len(named.intersection(inner.sites))
-            notes.append(f"Sites: {known:,} with an intercept of their own, and {len(named) - known:,} new.")
-        shift = np.zeros((len(cells), self.schema.target.task.outputs)) + self.schema.offset(cells)
-        for name, own in self.shifts.items():
-            shift[sites == name] += own
+        """Return each row's predictive distribution."""
+        inputs, sites = self.schema.inputs(cells, notes), self.sites(cells, site)
+        notes += self._notes_on_sites(set(sites) - {""})
         nameless = np.flatnonzero(sites == "")
-        sites[nameless] = [f"\n{row}" for row in nameless]  # no label holds a line break
-        found = self.model.predict_in(inputs, sites)
-        return found.shifted(shift) if shift.any() else found
+        sites[nameless] = [f"\n{row}" for row in nameless]  # each is a site of its own, as no label holds a line break
+        prediction = self.model.predict_in(inputs, sites)
+        if self.schema.exposure is not None:
+            prediction = prediction.shifted(self.schema.offset(cells))
+        return prediction if self.intercepts is None else self.intercepts.apply(prediction, sites)
+
+    def _notes_on_sites(self, names: set[str]) -> list[str]:
+        if not isinstance(inner := self.model.inner, MixedModel):
+            return []
+        if not names:
+            return [f"There is no column {self.schema.environment}, so each row is scored as from a new site."]
+        known = len(names.intersection(inner.sites))
+        notes = [f"Sites: {known:,} with an intercept of their own, and {len(names) - known:,} new."]
+        if inner.reads_context and inner.has_context and known < len(names):
+            notes.append(
+                "warning: this model was fitted with context=true, so a row's score depends on the other rows of its "
+                "site. Score whole sites together, or name a file of them with --context."
+            )
+        return notes
 
     def flagged(self, scores: pd.DataFrame, cells: Cells, site: str | None, notes: list[str]) -> pd.DataFrame:
-        """With the features in which each row lies outside training, if the model has kept that."""
-        sites = np.unique(self.sites(cells, site, []), return_inverse=True)[1]
-        return scores.assign(**{OUTSIDE: self.schema.outside(cells, sites, notes)}) if self.schema.supports else scores
+        """Return the scores with a column that names the features in which each row lies outside training."""
+        if not self.schema.supports:
+            return scores
+        sites = np.unique(self.sites(cells, site), return_inverse=True)[1]
+        return scores.assign(**{OUTSIDE: self.schema.outside(cells, sites, notes)})
 
     def scores(self, prediction: Prediction, level: float = 0.9) -> pd.DataFrame:
+        """Return each row's prediction, with its interval or its classes' probabilities."""
         import pandas as pd
 
         classes = self.schema.target.classes
@@ -207,40 +219,44 @@ class TableModel:
         table.insert(0, "prediction", np.array(classes, object)[prediction.point()])
         return table
 
-    def predict(self, frame: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """The scores of a data frame or of records with the training file's columns. MLflow calls this."""
-        import pandas as pd
+    def predict(self, frame: Any, params: dict[str, Any] | None = None, context: Any = None) -> pd.DataFrame:
+        """Return the scores of a data frame, or of records, with the training file's columns. MLflow calls this.
 
+        ``context`` holds unlabelled rows that show what the same sites are like.
+        """
         if not 0 < (level := (params or {}).get("level", 0.9)) < 1:
             raise ConfigError(f"level={level} is not allowed. Give a number between 0 and 1.")
-        frame = frame if isinstance(frame, pd.DataFrame) else pd.DataFrame([frame] if _is_record(frame) else frame)
-        cells, notes = Cells([frame_sheet(frame)], (), self._options({}), self.schema.conventions), list[str]()
-        scores = self.flagged(self.scores(self.distribution(cells, None, notes), level), cells, None, notes)
-        for note in (note for note in notes if note.startswith("warning: ") or "unseen value" in note):
-            warnings.warn(note.removeprefix("warning: "), stacklevel=2)
+        frame, notes = _as_frame(frame), list[str]()
+        cells = self._frame_cells(frame)
+        model = (
+            self if context is None else self.with_context(self._frame_cells(_as_frame(context)), cells, None, notes)
+        )
+        scores = self.flagged(self.scores(model.distribution(cells, None, notes), level), cells, None, notes)
+        for note in notes:
+            if note.startswith(("warning: ", "There is no column")) or "unseen value" in note:
+                warnings.warn(note.removeprefix("warning: "), stacklevel=2)
         return scores.set_axis(frame.index)
 
-
-def _is_record(given: Any) -> bool:
-    return isinstance(given, dict) and not any(map(np.ndim, given.values()))
-
-
-def _with_conventions(record: dict[str, Any]) -> dict[str, Any]:
-    """The schema of a ``table.json`` in any format. Format 1 read a year of two digits as 1969 to 2068."""
-    schema, reading = record["schema"], record["reading"]
-    columns = {each["key"]: each["kind"] for each in schema["features"]} | {fold(schema["target"]["name"]): "number"}
-    stated = {
-        "number": {"styles": [reading["decimal"]] * bool(reading["decimal"]), "years": []},
-        "date": {"styles": [reading["dates"]] * bool(reading["dates"]), "years": [1969, 2068]},
-    }
-    return {"conventions": {key: stated[kind] for key, kind in columns.items() if kind in stated}} | schema
+    def _frame_cells(self, frame: pd.DataFrame) -> Cells:
+        return Cells([frame_sheet(frame)], (), self._options({}), self.schema.conventions)
 
 
-def _classes(record: dict[str, Any]) -> list[str]:
-    """What loading a ``model.json`` would import."""
-    nodes = [record["settings"], record["settings"].get("base", {}), *record["settings"].get("candidates", [])]
-    named = (node[key] for node in nodes for key in ("method", "backbone") if key in node)
-    return [record["target"], *_family(record), *named]
+def _as_frame(rows: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    is_one_record = isinstance(rows, dict) and not any(map(np.ndim, rows.values()))
+    return rows if isinstance(rows, pd.DataFrame) else pd.DataFrame([rows] if is_one_record else rows)
+
+
+def _foreign_classes(data: Path, table_record: dict[str, Any]) -> list[str]:
+    """Return the classes from outside ood that loading the model in this folder would import."""
+    names = _family(table_record["schema"]["target"])
+    for path in data.rglob("model.json"):
+        record = json.loads(path.read_bytes())
+        settings = [record["settings"], record["settings"].get("base", {}), *record["settings"].get("candidates", [])]
+        names += [record["target"], *_family(record)]
+        names += [each[key] for each in settings for key in ("method", "backbone") if key in each]
+    return [name for name in names if not name.startswith("ood.")]
 
 
 def _family(record: dict[str, Any]) -> list[str]:
@@ -248,5 +264,5 @@ def _family(record: dict[str, Any]) -> list[str]:
 
 
 def _load_pyfunc(path: str) -> TableModel:
-    """MLflow's entry point."""
+    """Load the model for MLflow, which calls this by name."""
     return TableModel.load(path)

@@ -64,9 +64,10 @@ class Prediction(ABC):
 
     @staticmethod
     def joined(parts: Sequence[Prediction]) -> Prediction:
-        """The rows of predictions of one kind, end to end."""
-        names = parts[0].arrays()
-        return type(parts[0])(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+        """Return the rows of these predictions, end to end. A plain one takes the class of a Student one."""
+        kind = max((type(part) for part in parts), key=lambda kind: len(fields(kind)))
+        arrays = [kind(**part.arrays()).arrays() if type(part) is not kind else part.arrays() for part in parts]
+        return kind(**{name: np.concatenate([part[name] for part in arrays]) for name in arrays[0]})
 
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
@@ -288,15 +289,16 @@ class Poisson(Prediction):
 class StudentPoisson(Poisson):
     """This is a Poisson count whose intervals allow for a ``sigma`` that few sites have measured.
 
-    For them, the log rate is a ``Student`` with the deviation ``interval_sigma`` and this ``tail``. Such a rate has
-    no mean, so the point prediction and the probabilities stay those of ``Poisson``.
+    For them, the log rate is a ``Student`` with this ``tail``, whose variance is ``sigma``² plus
+    ``extra_variance``. Such a rate has no mean, so the point prediction and the probabilities stay those of ``Poisson``.
     """
 
-    interval_sigma: np.ndarray | float = 0.0
+    extra_variance: np.ndarray | float = 0.0
     tail: np.ndarray | float = 0.0
 
     def _log_rate_quantiles(self) -> np.ndarray:
-        deviations = np.asarray(self.interval_sigma)[:, None] * _student_quantiles(self.tail, _RATE_SHARES)
+        sigma = np.sqrt(np.maximum(self.sigma**2 + self.extra_variance, 0))
+        deviations = sigma[:, None] * _student_quantiles(self.tail, _RATE_SHARES)
         return np.asarray(self.log_rate[:, None] + deviations)
 
 

@@ -14,6 +14,8 @@ from ood.mixed.adaptation import cautious_posterior
 from ood.models.preprocessing import Inputs, table
 
 Part = TypeVar("Part", Summary, Context, Effects)
+FEWEST_PERSONS = 5
+"""A saved model holds no mean over fewer persons."""
 UNNAMED = ""
 """This is the site of rows that come without one."""
 
@@ -98,6 +100,12 @@ class MixedModel(Model):
             rows = is_given[sites.index]
             row_contexts[rows] = given[(is_given.cumsum() - 1)[sites.index[rows]]]
         return row_contexts
+
+    def has_context_for(self, environment: Any) -> np.ndarray:
+        """Return which rows are predicted with a context of their site."""
+        if self.reads_context:
+            return np.full(len(environment), self.has_context)
+        return np.isin(np.asarray(environment, str), list(self._given_contexts or ()))
 
     def _lone_contexts(self, inputs: Any) -> np.ndarray:
         return self._site_contexts(inputs, Sites(np.arange(len(inputs)), len(inputs)))
@@ -227,6 +235,13 @@ class MixedModel(Model):
 def sites_of(split: Split) -> Sites:
     """Return the rows of each of ``split.environments()``."""
     return Sites(split.environment_index(), len(split.environments()))
+
+
+def effective_weights(split: Split) -> np.ndarray:
+    """Return the sampling weights, scaled to add up to Kish's effective number of rows."""
+    if split.weights is None:
+        return np.ones(len(split))
+    return np.asarray(split.weights * split.weights.sum() / (split.weights**2).sum())
 
 
 def weighted_sites_of(split: Split) -> Sites:

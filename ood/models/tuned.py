@@ -1,30 +1,34 @@
-"""A method together with its tuning, as one model that sees training rows only."""
+"""This module joins a method and its tuning into one model that sees training rows only."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, field_validator
 
-from ood._moved import stored_name
-from ood.core import DataInfo, Gaussian, Model, Prediction, Split
+from ood.core import DataInfo, Model, Prediction, Split
 from ood.core.component import locate
 from ood.core.progress import quiet
-from ood.core.scores import Loss, loss_over_sites, row_losses
+from ood.core.scores import Loss, loss_over_sites
+from ood.migrations.names import stored_name
+from ood.migrations.tuned import upgraded_tuned
+from ood.models.intervals import Intervals, held_out_errors
+from ood.models.mixed import FEWEST_PERSONS, UNNAMED, MixedModel
 from ood.models.references import Constant
 from ood.models.selection import Criterion, hold_out, judge, thinned
 from ood.models.tuner import Candidate, Trial, tune
-from ood.models.wrapper import Wrapper, own_classes
+from ood.models.wrapper import Wrapper, with_training_classes
 
 
 class Tuned(Wrapper):
-    """Fits each of ``candidates`` to most of the training environments, and the best on the others to all rows.
+    """This model fits each of ``candidates`` to most of the training environments, and then the best one to all.
 
-    A trial also settles its number of rounds or epochs. A regression's predictive variance is rescaled to the chosen
-    trial's held-out squared error, or to the training one if that is larger. A class that training lacks gets half a
-    row's probability.
+    A trial also settles its number of rounds or epochs. The intervals of a number or a count follow the errors at
+    held-out environments. A class that training lacks gets half a row's probability. A site with under five persons
+    keeps no intercept of its own, which would give their outcomes away.
 
     Parameters
     ----------
@@ -36,7 +40,7 @@ class Tuned(Wrapper):
         Settings on top of those. A network that sets ``epochs`` or ``batch_size`` keeps them.
     loss : {"nll", "mse", "mae", "brier", "error", "deviance", "auroc"}
     criterion : {"loss", "sufficiency", "both"}
-        What the best candidate is best by.
+        The criterion by which the best candidate is chosen.
 
     Examples
     --------
@@ -47,7 +51,9 @@ class Tuned(Wrapper):
     1.0
     """
 
+    results_version = 2
     input_kinds = ("table",)
+    row_extras = ("weights", "offset")  # ``why_unsupported`` asks the method
 
     method: str
     base: dict[str, Any] = Field(default_factory=dict)
@@ -64,8 +70,13 @@ class Tuned(Wrapper):
 
     @property
     def trials(self) -> list[Trial]:
-        """Those of the last ``fit``, which are not saved."""
+        """Return the trials of the last ``fit``. They are not saved."""
         return self._trials
+
+    @property
+    def within_site_variance(self) -> float | None:
+        """Return the variance of the held-out errors within a site, if the fit has measured it."""
+        return Intervals(self.arrays["intervals"]).new_site_error().within if "intervals" in self.arrays else None
 
     def candidate(self, index: int = 0) -> Model:
         settings = self.base | self.candidates[index]
@@ -75,22 +86,20 @@ class Tuned(Wrapper):
         return [self.candidate(index) for index in range(len(self.candidates))]
 
     def identity(self) -> dict[str, str]:
-        """The method's own, and its code if that is not this package's first version. Kept settings are marked."""
-        first, kept = self.candidate(), {"epochs", "batch_size"}
-        marks = {"kept": "schedule"} if any(kept & model.model_fields_set for model in self.parts()) else {}
+        """Return the method's identity, with its code unless that is this package's first version."""
+        first = self.candidate()
         code = {"code": repr(first.code())} if first.code() != {"version": 1, "source": []} else {}
-        return first.identity() | code | marks
+        return first.identity() | code
 
     @property
     def package(self) -> str | None:  # type: ignore[override]
         return self.candidate().package
 
-    @property
-    def row_extras(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.candidate().row_extras
-
     def resolve_device(self) -> str:
         return self.candidate().resolve_device()
+
+    def check_device(self) -> str:
+        return self.candidate().check_device()
 
     def gpu_problem(self) -> str | None:
         return self.candidate().gpu_problem()
@@ -115,12 +124,12 @@ class Tuned(Wrapper):
 
     def _fit(self, train: Split, val: Split | None) -> None:
         train = self._with_levels(train)
-        rows, self._trials = own_classes(train, train), []
+        rows, self._trials = with_training_classes(train, train), []
         if rows is None:
-            return self._fit_chosen(train, Constant(), 0.0)
+            return self._fit_chosen(train, Constant())
         if len(self.candidates) == 1 and self.candidate().tunes_itself:
-            return self._fit_chosen(train, self.candidate(), 0.0)
-        fit, held = hold_out(rows, self.seed, keep=2, least=1 + (self.criterion != "loss"))
+            return self._fit_chosen(train, self.candidate())
+        fit, held = hold_out(rows, self.seed, keep=2, least=1 if self.criterion == "loss" else 2)
         size, fit, held = len(fit), thinned(fit, self.seed), thinned(held, self.seed)
         held = replace(held, environment_names=tuple(f"held out: {name}" for name in held.environment_names))
 
@@ -130,34 +139,53 @@ class Tuned(Wrapper):
         candidates = [Candidate(model.for_trial(len(rows))) for model in self.parts()]
         with quiet():
             _, self._trials = tune(candidates, [lambda: (fit, held)], score)
-        best = min(self._trials, key=lambda trial: trial.score)
-        error = _mse(best.prediction, held) if self.task.family.is_gaussian else 0.0
-        self._fit_chosen(train, best.model.settled(size / len(fit)), float(error))
+            best = min(self._trials, key=lambda trial: trial.score)
+            self._fit_chosen(train, best.model.settled(size / len(fit)))
+            if self.task.kind in ("regression", "count") and not self.inner.tunes_itself:
+                self.arrays["held_out_errors"] = held_out_errors(self.inner, best, train)
+        self._scale_intervals(train)
 
     def refit(self, train: Split) -> Self:
-        """A copy with the settings that ``fit`` chose, fitted to other rows."""
+        """Return a copy with the settings that ``fit`` chose and the errors that it measured, fitted to other rows."""
         copy = self.model_copy()
         copy._begin(train, None)
-        copy._fit_chosen(copy._with_levels(copy._as_read(train)), self.inner.settled(), self.summary["held_out_mse"])
+        train = copy._with_levels(copy._as_read(train))
+        copy._fit_chosen(train, self.inner.settled())
+        if "held_out_errors" in self.arrays:
+            copy.arrays["held_out_errors"] = self.arrays["held_out_errors"]
+        copy._scale_intervals(train)
         return copy
 
-    def _fit_chosen(self, train: Split, chosen: Model, error: float) -> None:
+    def _fit_chosen(self, train: Split, chosen: Model) -> None:
         with quiet():
             self._fit_inner(chosen, train)
-        self.summary["held_out_mse"] = error
-        if chosen.tunes_itself:
-            self.summary["variance_scale"] = 1.0
-        elif self.task.family.is_gaussian:
-            own = self._inner.predict_split(train, new=True)
-            wanted = max(error, _mse(own, train), 1e-12 * (train.target.var() or 1.0))
-            self.summary["variance_scale"] = float(wanted / np.mean(own.variance)) if isinstance(own, Gaussian) else 1.0
+        if isinstance(self._inner, MixedModel):
+            is_small = train.persons_per_environment() < FEWEST_PERSONS
+            self._inner.forget_all(np.array(train.environments())[is_small].tolist())
 
-    def lift(self, prediction: Prediction) -> Prediction:
-        """A prediction of the fitted method, or of a trial, as one of this model."""
-        if isinstance(prediction, Gaussian) and not self.task.classes:
-            return Gaussian(prediction.mean, prediction.variance * self.summary["variance_scale"])
-        return super().lift(prediction)
+    def _scale_intervals(self, train: Split) -> None:
+        if "held_out_errors" in self.arrays:
+            self.arrays["intervals"] = Intervals.fit(self.inner, self.arrays["held_out_errors"], train)
 
+    def _load(self, folder: Path) -> None:
+        super()._load(folder)
+        self._arrays = upgraded_tuned(self._arrays, self._summary)
 
-def _mse(prediction: Prediction, rows: Split) -> float:
-    return float(np.average(row_losses("mse", prediction, rows.target), weights=rows.weights))
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        self._arrays = upgraded_tuned(self._arrays, self._summary)
+
+    def _predict(self, inputs: Any) -> Prediction:
+        return self._with_intervals(super()._predict(inputs), np.full(len(inputs), UNNAMED), new=False, named=False)
+
+    def predict_in(self, inputs: Any, environment: Any, new: bool = False) -> Prediction:
+        return self._with_intervals(super().predict_in(inputs, environment, new), environment, new, named=True)
+
+    def _with_intervals(self, prediction: Prediction, environment: Any, new: bool, named: bool) -> Prediction:
+        if "intervals" not in self.arrays:
+            return prediction
+        has_context = is_known = np.zeros(len(prediction), bool)
+        if isinstance(inner := self.inner, MixedModel):
+            has_context = inner.has_context_for(environment) if named else has_context
+            is_known = is_known if new else inner.site_places(environment) >= 0
+        return Intervals(self.arrays["intervals"]).apply(prediction, has_context, is_known)

@@ -1,4 +1,4 @@
-"""What any method may need around it: classes that its training rows lack, and categories with many levels."""
+"""A wrapper fits a method to rows that lack a class, or that have categories with many levels."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ def absent_classes(train: Split) -> np.ndarray:
     return np.setdiff1d(np.arange(train.task.classes), train.target if train.task.classes else [])
 
 
-def own_classes(rows: Split, train: Split) -> Split | None:
-    """Those rows that are of a class in ``train``, with only such classes. None if that is one class, or no row."""
+def with_training_classes(rows: Split, train: Split) -> Split | None:
+    """Return the rows whose class is in ``train``, numbered by its classes; or None for one class or no row."""
     if not len(absent_classes(train)):
         return rows
     present = np.unique(train.target)
@@ -31,7 +31,7 @@ def own_classes(rows: Split, train: Split) -> Split | None:
 
 
 class Wrapper(Model):
-    """A model around a fitted method. A class that training lacks gets half a row's probability."""
+    """This model holds a fitted method. A class that training lacks gets half a row's probability."""
 
     needs_every_class = False
 
@@ -39,12 +39,16 @@ class Wrapper(Model):
 
     @property
     def inner(self) -> Model:
-        """The fitted method."""
+        """Return the fitted method."""
         assert self.task  # which raises before a fit
         return self._inner
 
+    @property
+    def device_used(self) -> str:
+        return self.inner.device_used
+
     def encoded(self, inputs: Any) -> Any:
-        """Inputs as the method takes them."""
+        """Return the inputs as the method takes them."""
         return with_effects(self._checked(inputs), self.arrays)
 
     def _with_levels(self, train: Split) -> Split:
@@ -84,16 +88,16 @@ class Wrapper(Model):
         return copy
 
     def _fit_inner(self, method: Model, train: Split, val: Split | None = None) -> None:
-        if (rows := own_classes(train, train)) is None:
+        if (rows := with_training_classes(train, train)) is None:
             self._inner = Constant().fit(replace(train, task=Task("regression")))
         else:
-            self._inner = method.fit(rows, val and own_classes(val, train))
+            self._inner = method.fit(rows, val and with_training_classes(val, train))
         self.summary.update(self._inner.summary, rows=len(train))
         if self.task.classes:
             self.arrays["present"] = np.unique(train.target)
 
     def lift(self, prediction: Prediction) -> Prediction:
-        """A prediction of the fitted method as one of this model."""
+        """Return a prediction of the fitted method as one of this model."""
         if not self.task.classes or len(present := self.arrays["present"]) == self.task.classes:
             return prediction
         logits = np.full((len(prediction), self.task.classes), np.log(0.5 / self.summary["rows"]))
@@ -117,7 +121,7 @@ class Wrapper(Model):
 
 
 class Prepared(Wrapper):
-    """What the harness fits in place of a method, if the training rows call for a wrapper."""
+    """The harness fits this in place of a method, if the training rows call for a wrapper."""
 
     input_kinds = ("table", "images", "graphs")
 
@@ -128,7 +132,7 @@ class Prepared(Wrapper):
 
     @classmethod
     def around(cls, method: Model, train: Split) -> Model:
-        """The unfitted method, wrapped if need be."""
+        """Return the unfitted method, wrapped if need be."""
         if not cls.is_needed(method, train):
             return method
         wrapper = cls(seed=method.seed, device=method.device)
@@ -137,9 +141,9 @@ class Prepared(Wrapper):
 
     @staticmethod
     def notes(train: Split, labels: Sequence[str]) -> list[str]:
-        """What to say of the absent classes, by their labels if they have some."""
+        """Return a note on the classes that training lacks, which names them by their labels if they have some."""
         names = ", ".join(labels[code] if labels else str(code) for code in absent_classes(train))
-        return [f"No training row has the class {names}, which gets half a row's probability."] * bool(names)
+        return [f"No training row has the class {names}, which gets half a row's probability."] if names else []
 
     @property
     def row_extras(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -155,6 +159,9 @@ class Prepared(Wrapper):
 
     def resolve_device(self) -> str:
         return str(self._inner.resolve_device())
+
+    def check_device(self) -> str:
+        return str(self._inner.check_device())
 
     def _fit(self, train: Split, val: Split | None) -> None:
         train = self._with_levels(train)

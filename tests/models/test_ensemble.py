@@ -17,6 +17,7 @@ from ood.models.ensemble.design import LINE, Term
 from ood.models.ensemble.members import Members
 from ood.models.ensemble.model import SiteEnsemble
 from ood.models.estimators.base import NoGroupsWarning
+from ood.models.inner_folds import InnerFolds
 from ood.models.references import Constant
 from ood.models.tuned import Tuned
 from tests.samples import TASKS, sites
@@ -78,7 +79,9 @@ def test_a_folds_coefficients_do_not_depend_on_its_labels_and_agree_with_general
     design = smooth.matrix(terms, 3000)
 
     def fit(y):
-        return smooth.Moments.of(terms, design, y, np.ones(3000), Sites(site, 60), folds).fit([LINE], None, True)
+        inner = InnerFolds(folds[site], folds[site], folds)
+        by_fold = smooth.Moments.by_fold(terms, design, y, np.ones(3000), Sites(site, 60), inner)
+        return np.array([moments.fit([LINE], None, True) for moments in by_fold])
 
     found, changed = fit(y), fit(y + 5 * (folds[site] == 1) * x[:, 0])
     assert changed[1] == pytest.approx(found[1], abs=1e-9) and abs(changed[0, 1] - found[0, 1]) > 1

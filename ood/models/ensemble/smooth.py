@@ -1,4 +1,4 @@
-"""Penalised mixed models with a random intercept per site, on every fold from one pass over the rows.
+"""This module fits penalised mixed models with a random intercept per site, from sums of products of the rows.
 
 Each term's penalty, the noise and the intercepts' variance maximise the marginal likelihood, by MacKay's fixed-point
 steps. Classes and counts take one Newton step from a pilot fit, which makes theirs a Gaussian problem too.
@@ -6,7 +6,7 @@ steps. Classes and counts take one Newton step from a pilot fit, which makes the
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from ood.core import Family
 from ood.mixed import Sites
 from ood.models.ensemble.design import CURVE, Term
+from ood.models.inner_folds import InnerFolds
 
 _STEPS, _PILOT_STEPS, _PILOT_PENALTY = 7, 6, 30.0
 _POOLING = 0.15  # the degrees of freedom with which a term's variance is drawn to that of its kind
@@ -21,88 +22,88 @@ _FLAT = 1e-6
 
 
 def matrix(terms: Sequence[Term], rows: int) -> np.ndarray:
-    """A column of ones, then the terms."""
+    """Return a column of ones, followed by the terms."""
     return np.hstack([np.ones((rows, 1)), *(term.values for term in terms)])
 
 
 def working_response(
-    design: np.ndarray, y: np.ndarray, family: Family, times: np.ndarray
+    design: np.ndarray, y: np.ndarray, family: Family, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The response and the weights of a weighted least squares that approximates the likelihood of one output."""
+    """Return the response and the weights of a least squares that approximates the likelihood of one output."""
     if family.is_gaussian:
-        return y, times / times.mean()
-    share = (times @ y + 0.5) / (times.sum() + 1)
+        return y, weights
+    share = (weights @ y + 0.5) / (weights.sum() + 1)
     coefficients, penalty = np.zeros(design.shape[1]), np.full(design.shape[1], _PILOT_PENALTY)
     coefficients[0], penalty[0] = np.log(share / (1 - share) if family.is_bounded else share), _FLAT
     every = slice(None, None, -(-len(y) // 20_000))
-    rows, own = design[every], y[every]
+    rows, sample_y, sample_weights = design[every], y[every], weights[every]
     for _ in range(_PILOT_STEPS):
         mean = family.mean(rows @ coefficients)
-        rooted = rows * np.sqrt(times[every] * family.variance(mean))[:, None]
-        step = np.linalg.solve(
-            rooted.T @ rooted + np.diag(penalty), rows.T @ (times[every] * (own - mean)) - penalty * coefficients
-        )
+        rooted = rows * np.sqrt(sample_weights * family.variance(mean))[:, None]
+        gradient = rows.T @ (sample_weights * (sample_y - mean)) - penalty * coefficients
+        step = np.linalg.solve(rooted.T @ rooted + np.diag(penalty), gradient)
         coefficients += step * min(1, 4 / (np.abs(rows @ step).max() or 1))
     mean = family.mean(eta := (design @ coefficients).clip(-12, 12 if family.is_bounded else 60))
-    return eta + (y - mean) / family.variance(mean), times * family.variance(mean)
+    return eta + (y - mean) / family.variance(mean), weights * family.variance(mean)
 
 
 @dataclass
 class Moments:
-    """All that the fits need of the rows: the sums of products within each fold, and the sums within each site."""
+    """These are all that a fit needs of its rows. The response is the last column of ``products`` and ``site_sums``."""
 
     products: np.ndarray
     site_sums: np.ndarray
-    """The response is the last column of both."""
-    site_folds: np.ndarray
-    site_rows: np.ndarray
+    rows: float
     terms: np.ndarray
-    """Each column's term, from 1; the ones are 0."""
+    """This holds each column's term, counted from 1. The column of ones has 0."""
     kinds: np.ndarray
-    """Each term's kind."""
+    """This holds each term's kind."""
 
     @classmethod
-    def of(
+    def by_fold(
         cls,
         terms: Sequence[Term],
         design: np.ndarray,
         response: np.ndarray,
         weights: np.ndarray,
         sites: Sites,
-        folds: np.ndarray,
-    ) -> Moments:
-        """``folds`` has one per site."""
-        from scipy.sparse import csr_matrix
+        folds: InnerFolds,
+    ) -> Iterator[Moments]:
+        """Yield the moments of each fold's fit, and last those of all rows. ``sites.sizes`` count the rows."""
+        column_terms = np.repeat(np.arange(len(terms) + 1), [1, *(term.values.shape[1] for term in terms)])
+        kinds = np.array([-1, *(term.kind for term in terms)])
 
-        products = []
-        for fold in range(folds.max() + 1):
-            rows = folds[sites.index] == fold
+        def products_of(rows: np.ndarray) -> np.ndarray:
             rooted = np.column_stack([design[rows], response[rows]]) * np.sqrt(weights[rows])[:, None]
-            products.append(rooted.T @ rooted)
-        member = csr_matrix((weights, (sites.index, np.arange(len(weights)))))
-        own = np.repeat(np.arange(len(terms) + 1), [1, *(term.values.shape[1] for term in terms)])
-        sums = np.column_stack([member @ design, member @ response])
-        return cls(np.array(products), sums, folds, sites.sizes, own, np.array([-1, *(term.kind for term in terms)]))
+            return np.asarray(rooted.T @ rooted)
+
+        parts = [products_of(folds.predicted(fold)) for fold in range(len(folds))]
+        total = np.sum(parts, axis=0)
+        for fold in range(len(folds) + 1):
+            fitted = folds.fitted(fold)
+            products = total
+            if fold < len(folds):
+                products = total - parts[fold] - products_of(~fitted & ~folds.predicted(fold))
+            weighted = Sites(sites.index, sites.count, weights * fitted)
+            sums = np.column_stack([weighted.sum(design), weighted.sum(response)])[weighted.sizes > 0]
+            yield cls(products, sums, float(sites.sum(1.0 * fitted).sum()), column_terms, kinds)
 
     def fit(self, kinds: Collection[int], site_variance: float | None, has_noise: bool) -> np.ndarray:
-        """The coefficients without each fold in turn, and last those from all. Terms of other kinds get zeros.
+        """Return the coefficients, which are zero for terms of other kinds.
 
-        ``site_variance`` None is estimated. Without ``has_noise``, the weights are the rows' precisions.
+        A ``site_variance`` of None is estimated. Without ``has_noise``, the weights are the rows' precisions.
         """
         used = np.flatnonzero(np.isin(self.kinds[self.terms], [-1, *kinds]))
-        both = np.append(used, len(self.terms))
-        products, found = self.products[:, both][:, :, both], np.zeros((len(self.products) + 1, len(self.terms)))
-        for fold, row in enumerate(found):
-            own, kept = products.sum(axis=0) - products[fold : fold + 1].sum(axis=0), self.site_folds != fold
-            sums, rows = self.site_sums[kept][:, both], self.site_rows[kept].sum()
-            row[used] = _solve(own, sums, rows, self.terms[used], self.kinds, site_variance, has_noise)
-        return found
+        with_response, coefficients = np.append(used, len(self.terms)), np.zeros(len(self.terms))
+        products, sums = self.products[np.ix_(with_response, with_response)], self.site_sums[:, with_response]
+        coefficients[used] = _solve(products, sums, self.rows, self.terms[used], self.kinds, site_variance, has_noise)
+        return coefficients
 
 
 def _solve(
     products: np.ndarray,
     sums: np.ndarray,
-    rows: int,
+    rows: float,
     terms: np.ndarray,
     kinds: np.ndarray,
     site_variance: float | None,

@@ -1,4 +1,4 @@
-"""XGBoost on each fold. The folds grow in step, and stop together on their held-out sites."""
+"""This module fits XGBoost for each fold. The folds grow in step, and stop together on their held-out sites."""
 
 from __future__ import annotations
 
@@ -9,55 +9,56 @@ import numpy as np
 
 from ood.core import Family
 from ood.core.threads import available_threads
+from ood.models.ensemble.rows import TrainingRows
 
 _STRIDE, _PATIENCE, _MOST_ROUNDS, _LEAST_GAIN = 10, 20, 600, 5e-4
 _BINS, _CELLS_PER_THREAD = 128, 200_000
 
 
 class Bags:
-    """The rows outside and inside each fold, binned once for all members that read these inputs.
+    """These are each fold's rows to fit and to predict, prepared once for all members that read these inputs.
 
-    A column of zeros and ones has its commoner value as missing, which XGBoost skips. The trees are
-    fitted with the weights ``fitted_by``, and stopped with ``weights``.
+    A column of zeros and ones has its commoner value as missing, which XGBoost skips.
     """
 
-    def __init__(self, inputs: np.ndarray, fitted_by: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
+    def __init__(self, inputs: np.ndarray, rows: TrainingRows) -> None:
         import xgboost
 
         ones = (inputs == 1).sum(axis=0)
         is_indicator = ones + (inputs == 0).sum(axis=0) == len(inputs)
         self.skipped = np.where(is_indicator, ones > len(inputs) / 2, np.nan).astype(np.float32)
-        self.weights, self.held = weights, [folds == fold for fold in range(folds.max() + 1)]
+        self.loss_weights = rows.loss_weights
+        self.masks = [(rows.folds.fitted(fold), rows.folds.predicted(fold)) for fold in range(len(rows.folds))]
         self.threads = min(available_threads(), 1 + inputs.size // _CELLS_PER_THREAD)
-        rows = _sparse(inputs, self.skipped)
+        values = _sparse(inputs, self.skipped)
         self.matrices = [
             (
-                xgboost.DMatrix(rows[~held], weight=fitted_by[~held], nthread=self.threads),
-                xgboost.DMatrix(rows[held], nthread=self.threads),
+                xgboost.DMatrix(values[fitted], weight=rows.tree_weights[fitted], nthread=self.threads),
+                xgboost.DMatrix(values[held], nthread=self.threads),
             )
-            for held in self.held
+            for fitted, held in self.masks
         ]
 
     def grow(
-        self, settings: dict[str, Any], family: Family, y: np.ndarray, start: np.ndarray, seed: int
+        self, settings: dict[str, Any], family: Family, y: np.ndarray, starts: list[np.ndarray], seed: int
     ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Each row's η from the fold without it, and each fold's trees. ``start`` (rows, outputs) is η before any.
+        """Return each row's held-out η, and each fold's trees. ``starts`` has each fold's η before the first tree.
 
-        With ``num_parallel_tree``, it is one round of a forest, and ``y`` may have several columns.
+        With ``num_parallel_tree``, this grows one round of a forest, and ``y`` may have several columns.
         """
         import xgboost
 
         settings = settings | {"objective": family.objectives["xgboost"], "max_bin": _BINS, "nthread": self.threads}
         settings |= {"num_class": family.outputs} if family.outputs > 1 else {"base_score": 0.5}
         boosters = []
-        for fold, (held, (fit, rest)) in enumerate(zip(self.held, self.matrices, strict=True)):
-            fit.set_info(label=y[~held], base_margin=start[~held])
-            rest.set_info(label=y[held], base_margin=start[held])
+        for fold, ((fitted, held), (fit, rest)) in enumerate(zip(self.masks, self.matrices, strict=True)):
+            fit.set_info(label=y[fitted], base_margin=starts[fold][fitted])
+            rest.set_info(label=y[held], base_margin=starts[fold][held])
             boosters.append(xgboost.Booster(settings | {"seed": (seed + fold) % 2**31}, [fit, rest]))
         stride = 1 if (is_forest := "num_parallel_tree" in settings) else _STRIDE
-        eta, best, least, rounds = np.empty(start.shape), start, np.inf, stride
+        eta, best, least, rounds = np.empty(starts[0].shape), starts[0], np.inf, stride
         for done in range(stride, 1 + (1 if is_forest else _MOST_ROUNDS), stride):
-            for booster, held, (fit, rest) in zip(boosters, self.held, self.matrices, strict=True):
+            for booster, (_, held), (fit, rest) in zip(boosters, self.masks, self.matrices, strict=True):
                 for step in range(done - stride, done):
                     booster.update(fit, step)
                 eta[held] = booster.predict(rest, output_margin=True).reshape(held.sum(), -1)
@@ -69,7 +70,7 @@ class Bags:
 
     def _loss(self, family: Family, eta: np.ndarray, y: np.ndarray) -> float:
         losses = (eta[:, 0] - y) ** 2 if family.is_gaussian else -family.log_prob(eta, y[:, None])[:, 0]
-        return float(np.average(losses, weights=self.weights))
+        return float(np.average(losses, weights=self.loss_weights))
 
 
 def _sparse(inputs: np.ndarray, skipped: np.ndarray) -> np.ndarray:
@@ -83,7 +84,7 @@ def as_matrix(inputs: np.ndarray, skipped: np.ndarray) -> Any:
 
 
 def bagged(saved: Sequence[np.ndarray], rows: Any, start: np.ndarray) -> np.ndarray:
-    """The mean η of the folds' trees, on a matrix of ``as_matrix``."""
+    """Return the mean η of the folds' trees for rows from ``as_matrix``."""
     import xgboost
 
     rows.set_info(base_margin=start)

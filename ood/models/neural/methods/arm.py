@@ -65,7 +65,7 @@ class ARM(ERM):
         network, plain = self._network, super().outputs(inputs)
         names, codes = np.unique(np.arange(len(inputs)) if environment is None else environment, return_inverse=True)
         groups = Segments(network.tensor(codes[None]), len(names))
-        with torch.no_grad():
+        with torch.no_grad(), network.arithmetic():
             correction = _correction(network.helpers, network.tensor(self._embed(inputs)[None]), groups)
         return np.asarray(plain + correction[0].double().cpu().numpy() * self.arrays["target_scale"])
 

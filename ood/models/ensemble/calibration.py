@@ -1,0 +1,160 @@
+"""This module turns the members' means into one linear predictor and its spread, as their held-out means advise."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from ood.core import Split, Task
+from ood.mixed import Response, Sites, Spread, Terms
+from ood.mixed.new_site import HeldOutRows, NewSiteError
+from ood.models.ensemble import stacking
+from ood.models.ensemble.members import LARGE, Members
+from ood.models.ensemble.rows import TrainingRows
+from ood.models.mixed import sites_of, weighted_sites_of
+from ood.models.references import Linear
+
+_ATTENUATION = 0.346  # the logit of a mean over N(0, v) is about the logit over √(1 + 0.346 v)
+_HEAVY_TAIL = 0.1  # at this tail, an interval rests half on the held-out errors' quantile and half on their model
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The ensemble has one calibration for rows with a context and one for rows without. Each field is an array."""
+
+    shares: np.ndarray
+    """These are the members' weights."""
+    line: np.ndarray
+    """This holds an intercept per output and then a slope, for the weighted mean on the scale of the link."""
+    site_variance: np.ndarray
+    noise: np.ndarray
+    """These two describe the random intercept that serves known sites and ``adapt``."""
+    error: np.ndarray
+    """This holds the fields of a ``NewSiteError``."""
+    spread: np.ndarray
+    """A regression's log standard deviation has these coefficients."""
+    variance_scales: np.ndarray
+    """A regression's variance is multiplied by the first at a new site, and by the second at a known one."""
+
+    @property
+    def new_site_error(self) -> NewSiteError:
+        return NewSiteError(*self.error)
+
+    def mean_eta(self, members: Members, means: np.ndarray) -> np.ndarray:
+        """Return the link of the calibrated mean, given the members' means."""
+        eta = self.line[:-1] + self.line[-1] * _linked(members.task, np.tensordot(self.shares, means, 1))
+        if members.family.is_gaussian:
+            origin, unit = members.arrays["unit"][0, :2]
+            return np.asarray(origin + unit * eta)
+        return np.asarray(eta)
+
+    def site_eta(self, members: Members, means: np.ndarray) -> np.ndarray:
+        """Return η at a site whose intercept is zero, such that the mean over new sites is the calibrated one."""
+        eta = self.mean_eta(members, means)
+        if members.family.has_classes:
+            return np.asarray(eta * np.sqrt(1 + _ATTENUATION * self.site_variance * min(members.task.outputs, 2)))
+        return eta if members.family.is_gaussian else eta - self.site_variance / 2
+
+    def relative_variance(self, members: Members, means: np.ndarray) -> np.ndarray:
+        """Return each row's variance in a regression, as a multiple of the sum of the site variance and the noise."""
+        deviations = np.exp(_spread_features(means, self.shares) @ self.spread) * members.arrays["unit"][0, 1]
+        return np.asarray(deviations**2 / (self.site_variance + self.noise**2))
+
+
+class Calibrator:
+    """A calibrator holds the judged rows and the members' held-out means for them."""
+
+    def __init__(self, members: Members, means: np.ndarray, train: Split, rows: TrainingRows) -> None:
+        judged = rows.folds.judged
+        self.members, self.means, self.train = members, means[:, judged], train[judged]
+        self.outcome, self.weights = members.outcome(rows.y)[judged], rows.loss_weights[judged]
+        self.folds, self.holds_sites_out = rows.folds.by_site[judged], rows.folds.site_folds is not None
+
+    def fit(self, with_context: bool, rng: np.random.Generator, noise: np.ndarray | None = None) -> Calibration:
+        """Return the calibration of all members, or of those that read no context. A ``noise`` given is kept."""
+        members, family, sites = self.members, self.members.family, sites_of(self.train)
+        shares = self._shares(with_context, rng)
+        eta = _linked(members.task, np.tensordot(shares, self.means, 1))
+        line = stacking.calibration_line(eta, self.outcome, family, self.weights, sites, self.train.person_index())
+        zero = np.zeros(())
+        calibration = Calibration(shares, line, zero, zero, np.zeros(4), np.zeros(4), np.ones(2))
+
+        terms = Terms(calibration.mean_eta(members, self.means)).shifted(self.train.offset)
+        intercepts = self._intercepts(terms)
+        noise = np.asarray(intercepts.response.noise) if noise is None else noise
+        calibration = replace(calibration, site_variance=intercepts.variance[0], noise=noise)
+        if family.has_classes:
+            return calibration
+        held = HeldOutRows.of(self.train, family.mean(terms.fixed[:, 0]), self.folds if self.holds_sites_out else None)
+        calibration = replace(calibration, error=np.array(astuple(NewSiteError.fit(self._as_at_new_sites(held)))))
+        return self._with_spread(calibration, held) if family.is_gaussian else calibration
+
+    def _shares(self, with_context: bool, rng: np.random.Generator) -> np.ndarray:
+        """Return the members' weights. The prior gives the trees and the smooth members half each."""
+        is_tree = np.array([bool(member.settings) for member in self.members.all])
+        used = np.array([with_context or not member.context for member in self.members.all])
+        prior = np.where(is_tree, 0.5 / (is_tree & used).sum(), 0.5 / (~is_tree & used).sum())[used]
+        present, index = np.unique(self.train.environment if self.holds_sites_out else self.folds, return_inverse=True)
+        shares = np.zeros(len(used))
+        shares[used] = stacking.stacking_weights(
+            self.means[used], self.outcome, self.members.family, self.weights, Sites(index, len(present)), prior, rng
+        )
+        return shares
+
+    def _intercepts(self, terms: Terms) -> Spread:
+        """Return the spread of the sites' intercepts around the held-out predictions."""
+        sample = np.arange(0, len(self.train), 1 + len(self.train) * self.members.task.outputs // LARGE)
+        noise = float(self.members.arrays["unit"][0, 1]) if self.members.family.is_gaussian else 1.0
+        rows = self.train[sample]
+        return Spread.fit(Response(rows.task, noise), terms[sample], rows.target, weighted_sites_of(rows))[0]
+
+    def _as_at_new_sites(self, held: HeldOutRows) -> HeldOutRows:
+        """Return the rows with the site levels that a regression on the other site leaves, if those are wider apart.
+
+        With two sites the members have seen both, and may have put the difference between them down to the features.
+        """
+        if self.holds_sites_out or held.sites.count != 2:
+            return held
+        means, site = np.empty(len(self.train)), held.sites.index
+        for index in range(2):
+            fitted = Linear().fit(self.train[site != index]) if self.train.inputs.shape[1] else None
+            if fitted is None or not (self.train.task.family.is_gaussian or self.train.target[site != index].any()):
+                return held
+            means[site == index] = fitted.predict_split(self.train[site == index]).point()
+        levels = HeldOutRows.of(self.train, means, site).levels()
+        if np.ptp(levels) <= np.ptp(held.levels()):
+            return held
+        return held.shifted(held.levels() - (levels - levels.mean()))
+
+    def _with_spread(self, calibration: Calibration, held: HeldOutRows) -> Calibration:
+        """Add a regression's spread, scaled for new sites and for known ones."""
+        members, weights, error = self.members, self.weights, calibration.new_site_error
+        errors = (held.y - held.mean) / members.arrays["unit"][0, 1]
+        features = _spread_features(self.means, calibration.shares)
+        calibration = replace(calibration, spread=stacking.fit_spread(features, errors, weights, held.sites.count))
+        relative = calibration.relative_variance(members, self.means)
+
+        # Many sites' errors show their own 90% quantile, whatever their shape. Those of a few sites need the model.
+        seen_variance = np.average(relative, weights=weights) * (calibration.site_variance + calibration.noise**2)
+        model_share = error.tail**2 / (error.tail**2 + _HEAVY_TAIL**2)
+        new_scale = (error.interval_variance / seen_variance) ** model_share
+
+        kept_shares = (1 - 1 / held.effective_rows)[held.sites.index]
+        known_scale = 1.0
+        if (rows := kept_shares > 0.25).any():
+            within = (held.y - held.shifted(held.measured_levels()).mean)[rows] / np.sqrt(kept_shares[rows])
+            deviation = stacking.covering_deviation(within / np.sqrt(relative[rows]), weights[rows])
+            known_scale = max(float(deviation / calibration.noise) ** 2, 1e-12)
+        return replace(calibration, variance_scales=np.array([new_scale, known_scale]))
+
+
+def _linked(task: Task, mean: np.ndarray) -> np.ndarray:
+    """Return the link of a weighted mean. That of a regression stays standardised."""
+    both = np.hstack([1 - mean, mean]) if task.classes == 2 else mean
+    return task.family.from_link(task.family.link(both))
+
+
+def _spread_features(means: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    mean = shares @ means[..., 0]
+    return stacking.spread_features(mean, np.sqrt(shares @ (means[..., 0] - mean) ** 2))
