@@ -1,4 +1,4 @@
-"""``ood benchmark``: the site ensemble and its peers on public site tables, and on the leaderboard's data sets."""
+"""``ood benchmark`` runs the site ensemble and its peers on public site tables and on the leaderboard's data."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ood.comparison.cross_validation import CrossValidation, Effort
 from ood.comparison.folds import Scored
-from ood.comparison.leaderboard import at_hand, places, pooled
+from ood.comparison.leaderboard import at_hand, places, pooled, report_folder
 from ood.comparison.peers.autogluon import autogluon as run_autogluon
 from ood.core import Categorical, ConfigError, DataError, Gaussian, MissingDataError, Prediction, Split
 from ood.core.benchmark import Provenance
@@ -33,7 +33,7 @@ from ood.tables.cells import Cells
 from ood.tables.options import Format, Options
 from ood.tables.schema import read_table
 
-_METHODS = ("linear", "xgboost", "catboost", "site_ensemble", "site_ensemble_no_context")
+_METHODS = ("linear", "xgboost", "catboost", "site_ensemble")
 
 
 def benchmark(
@@ -43,9 +43,10 @@ def benchmark(
     autogluon: Path | None = None,
     **settings: Any,
 ) -> tuple[Path, list[str]]:
-    """Run on the named data sets, by default all. It returns the folder of the report, and what failed.
+    """Run on the named data sets, by default all. Return the folder of the report, and what failed.
 
-    ``autogluon`` is a Python that has it; without one, only its stored folds count. ``settings`` go to ``Effort``.
+    ``autogluon`` is a Python that has AutoGluon. Without one, only its stored folds count. ``settings`` go to
+    ``Effort``.
     """
     effort = Effort(**settings)
     custom = any(
@@ -53,11 +54,8 @@ def benchmark(
     )
     check_writable("--out ", out or Path("results"))
     with Composer.open(effort.config_dir) as composer:
-        tables, others, run = (
-            composer.listed("site_tables.yaml"),
-            composer.listed("leaderboard.yaml"),
-            _Run(composer, effort),
-        )
+        tables, others = composer.listed("site_tables.yaml"), composer.listed("leaderboard.yaml")
+        run = _BenchmarkRun(composer, effort)
         if unknown := set(data or ()) - {*tables, *others}:
             raise ConfigError(f"Unknown data set {min(unknown)}. {choices(min(unknown), [*tables, *others])}")
         locations = composer.resolve(places(effort, data_dir)).config.locations()
@@ -73,28 +71,33 @@ def benchmark(
                 say(f"Skipped {name}. {error}")
                 run.absent.append(f"{name} was not at hand.")
         for name in (name for name in others if name in (data or others)):
-            if found := at_hand(composer, others[name], effort, data_dir, name, is_named=bool(data)):
-                run.compare({"data": name, "group": OTHERS}, pooled(found), found.provenance, _METHODS)
+            if splits := at_hand(composer, others[name], effort, data_dir, name, is_named=bool(data)):
+                run.compare({"data": name, "group": OTHERS}, pooled(splits), splits.provenance, _METHODS)
             else:
                 run.absent.append(f"{name} was not at hand.")
     if not run.lines:
         raise MissingDataError("No data set of the benchmark is at hand. Name your data folder with --data-dir.")
     holes = run.absent + run.failures
     basis = basis_of_lines(run.lines, bool(custom or holes))
-    out = out or Path("results", "benchmark", "full" + "-custom" * custom + "-incomplete" * bool(holes))
+    out = out or report_folder("benchmark", custom, bool(holes))
     out, notes = unless_stronger(out, basis), [f"Each tuned method tried {effort.trials} settings per fold.", *holes]
     with TemporaryDirectory() as temporary:
         write_benchmark(run.lines, notes, Path(temporary))
         write_basis(Path(temporary), basis, notes=notes, lines=run.lines)
         files = sorted(path.name for path in Path(temporary).iterdir())
         put_report(Path(temporary), out)
-    scores = {f"{line['data']}/{line['method']}": line["loss"] for line in run.lines}
+    scores = {
+        f"{line['data']}/{line['method']}{'/context' if line['reads_context'] else ''}": line["loss"]
+        for line in run.lines
+    }
     Tracker(effort.store, "benchmark").log_comparison("benchmark", out, files, {"seed": effort.seed}, scores)
     return out, run.failures
 
 
 @dataclass
-class _Run:
+class _BenchmarkRun:
+    """This collects a line for each method on each data set."""
+
     composer: Composer
     effort: Effort
     lines: list[dict[str, Any]] = field(default_factory=list)
@@ -111,12 +114,12 @@ class _Run:
         provenance: Provenance = "subset" if len(rows) == MOST_ROWS else "real"
         facts = {"data": name, "group": TABLES, "reference": entry.reference if is_reference else None}
         self.compare(facts, rows, provenance, (*_METHODS, "gpboost"), folds)
-        if found := run_autogluon(path, folds, self.effort.store, python):
-            mean = found[0].clip(1e-6, 1 - 1e-6)
-            own = Categorical(np.log([1 - mean, mean]).T) if rows.task.classes else Gaussian(found[0], 1.0)
-            self._add(
-                facts | {"method": "autogluon", "seconds": found[1], "reads_context": False}, rows, provenance, own
-            )
+        if peer := run_autogluon(path, folds, self.effort.store, python):
+            means, seconds = peer
+            shares = means.clip(1e-6, 1 - 1e-6)
+            prediction = Categorical(np.log([1 - shares, shares]).T) if rows.task.classes else Gaussian(means, 1.0)
+            about = {"method": "autogluon", "seconds": seconds, "reads_context": False}
+            self._add(facts | about, rows, provenance, prediction)
             self.lines[-1]["coverage"] = None  # it gave no interval
 
     def compare(
@@ -132,10 +135,12 @@ class _Run:
         say(f"{facts['data']}: {len(validation.models)} methods, {len(rows):,} rows.")
         parts, failed = validation.run("eval.random_split=false")
         self.failures += [f"{name} failed on {facts['data']}: {problem}" for name, problem in failed.items()]
-        for name, own in parts.items():
-            scored, reads_context = Scored.joined(own, validation.folds), validation.models[name].reads_context
-            about = {"method": name, "seconds": scored.cpu_seconds, "reads_context": reads_context}
-            self._add(facts | about, rows, provenance, scored.new_site)
+        for name, scored_folds in parts.items():
+            scored, reads_context = Scored.joined(scored_folds, validation.folds), validation.models[name].reads_context
+            about = facts | {"method": name, "seconds": scored.cpu_seconds}
+            self._add(about | {"reads_context": reads_context}, rows, provenance, scored.new_site)
+            if scored.with_context is not None:
+                self._add(about | {"reads_context": True}, rows, provenance, scored.with_context)
 
     def _add(self, facts: dict[str, Any], rows: Split, provenance: Provenance, prediction: Prediction) -> None:
         metric, coverage = rows.task.family.losses[0], None

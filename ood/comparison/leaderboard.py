@@ -1,9 +1,9 @@
-"""``ood leaderboard``: the comparison of ``ood compare`` on every real data set at hand, by NLL."""
+"""``ood leaderboard`` compares methods by NLL on every real data set at hand, as ``ood compare`` does on one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,7 +25,7 @@ from ood.harness.tracking.tracker import Tracker
 from ood.reports.leaderboard import BASELINE, basis_of_lines, write_leaderboard, write_rows
 
 _TRIALS = 4
-_LEFT_OUT = ("glmm", "site_ensemble", "site_ensemble_no_context", "gpboost")
+_LEFT_OUT = ("glmm", "site_ensemble", "site_ensemble_context", "gpboost")
 
 
 def leaderboard(
@@ -33,7 +33,7 @@ def leaderboard(
 ) -> tuple[Path, list[str]]:
     """Compare on the named data sets, by default all at hand. ``settings`` are the fields of ``Effort``.
 
-    It returns the folder of the report, and what failed.
+    Return the folder of the report, and what failed.
     """
     settings.setdefault("trials", _TRIALS)
     effort, board = Effort(**settings), Board()
@@ -55,7 +55,7 @@ def leaderboard(
         raise MissingDataError("No data set of the leaderboard is at hand. Name your data folder with --data-dir.")
 
     holes = board.absent + board.failures
-    out = out or Path("results", "leaderboard", "full" + "-custom" * custom + "-incomplete" * bool(holes))
+    out = out or report_folder("leaderboard", custom, bool(holes))
     basis = basis_of_lines(board.lines, bool(custom or holes))
     out = unless_stronger(out, basis)
     with TemporaryDirectory() as temporary:
@@ -69,10 +69,16 @@ def leaderboard(
     return out, board.failures
 
 
+def report_folder(command: str, is_custom: bool, is_incomplete: bool) -> Path:
+    """Return the folder for a run's report, whose name keeps a partial run apart from the full one."""
+    marks = [mark for mark, applies in (("custom", is_custom), ("incomplete", is_incomplete)) if applies]
+    return Path("results", command, "-".join(["full", *marks]))
+
+
 def at_hand(
     composer: Composer, overrides: Sequence[str], effort: Effort, data_dir: str | None, title: str, is_named: bool
 ) -> Benchmark | None:
-    """The data set of these overrides. One that the user has not named is skipped if it cannot be had."""
+    """Return the data set of these overrides, or None if it cannot be had and the user has not named it."""
     try:
         prepare_data([job := plan(composer, [*overrides, "model=constant", *places(effort, data_dir)])])
     except (MissingDataError, MissingPackageError) as error:
@@ -90,6 +96,8 @@ def places(effort: Effort, data_dir: str | None) -> list[str]:
 
 @dataclass
 class Board:
+    """This collects a line for each method, and for each criterion of selection, on each data set."""
+
     lines: list[dict[str, Any]] = field(default_factory=list)
     criteria: list[dict[str, Any]] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
@@ -97,6 +105,10 @@ class Board:
 
     def add(self, title: str, benchmark: Benchmark, composer: Composer, effort: Effort) -> None:
         validation = CrossValidation(composer, effort, rows := pooled(benchmark), benchmark.provenance, "nll")
+        if any(model.can_use_context for model in validation.models.values()) and not effort.typed("model.context"):
+            # The leaderboard measures methods as they were proposed, and marks those that read a context.
+            effort = replace(effort, overrides=[*effort.overrides, "model.context=true"])
+            validation = CrossValidation(composer, effort, rows, benchmark.provenance, "nll")
         models, folds, sites = validation.models, validation.folds, len(rows.environment_names)
         say(f"{title}: {len(models)} methods, {len(rows):,} rows, {sites:,} sites.")
         parts, failed = validation.run("eval.random_split=false", "eval.trials=true")
@@ -104,16 +116,16 @@ class Board:
             self.failures.append(f"{name} failed on {title}: {problem}")
             say(f"error: {self.failures[-1]}")
         facts = {"data": title, "provenance": benchmark.provenance, "rows": len(rows), "sites": sites}
-        scored = {name: Scored.joined(own, folds) for name, own in parts.items()}
-        for line in standings(rows, scored, BASELINE, effort.seed):
+        scored = {name: Scored.joined(scored_folds, folds) for name, scored_folds in parts.items()}
+        for line in standings(rows, scored, BASELINE):
             self.lines.append(facts | line | {"reads_context": models[line["method"]].reads_context})
         # A constant would flatter the loss as a criterion, and the other criteria's trials hold out other sites.
-        pool = [own for name, own in parts.items() if name != "constant" and models[name].criterion == "loss"]
+        pool = [parts[name] for name in parts if name != "constant" and models[name].criterion == "loss"]
         self.criteria += [facts | line for line in foresight(pool)]
 
 
 def pooled(benchmark: Benchmark) -> Split:
-    """The rows of all splits."""
+    """Return the rows of all splits as one."""
     splits = benchmark.splits.values()
     if benchmark["train"].input_kind != "table":
         raise ConfigError("The leaderboard takes tables. For molecules, set data.fingerprint.")

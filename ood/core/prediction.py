@@ -289,8 +289,8 @@ class Poisson(Prediction):
 class StudentPoisson(Poisson):
     """This is a Poisson count whose intervals allow for a ``sigma`` that few sites have measured.
 
-    For them, the log rate is a ``Student`` with this ``tail``, whose variance is ``sigma``² plus
-    ``extra_variance``. Such a rate has no mean, so the point prediction and the probabilities stay those of ``Poisson``.
+    For them, the log rate is a ``Student`` with this ``tail`` and the variance ``sigma``² + ``extra_variance``.
+    Such a rate has no mean, so the point prediction and the probabilities stay those of ``Poisson``.
     """
 
     extra_variance: np.ndarray | float = 0.0

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-TABLE_MODEL_FORMAT = 2
+TABLE_MODEL_FORMAT = 3
+"""The schema of format 2 is upgraded by ``table_schema.py``."""
 
 
 def upgraded_table_model(record: dict[str, Any], key_of: Callable[[str], str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """``ood benchmark``, and which method ``compare`` runs and saves."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -19,7 +20,9 @@ from ood.reports.benchmark import redraw_benchmark
 from tests.comparison.test_compare import Page, compare, predict
 from tests.samples import ROOT, clinics, sites
 
-PEER = """#!{python}
+PEER = """#!/bin/sh
+'''exec' {python} "$0" "$@"
+'''
 import sys, numpy, pandas
 table = pandas.read_csv(sys.argv[3])
 numpy.savez(sys.argv[5], format=1, prediction=numpy.zeros((table["_fold"] == int(sys.argv[4])).sum()), seconds=2.0)
@@ -51,7 +54,7 @@ def test_a_published_table_is_prepared_scored_on_its_folds_and_resumed(ood):
     clinics(sites=list("abcdef")).rename_axis("rownames").to_csv("data/rdatasets/my/visits.csv", na_rep="NA")
     Path("mine").mkdir()
     Path("mine/site_tables.yaml").write_text('my-visits: {target: age, site: clinic, features: [cured, "dose, mg"]}')
-    Path("python").write_text(PEER.format(python=sys.executable))
+    Path("python").write_text(PEER.format(python=shlex.quote(sys.executable)))
     Path("python").chmod(0o755)
     command = [
         "benchmark",

@@ -1,4 +1,4 @@
-"""A data frame with categories, dates or text, read as the columns of a file are."""
+"""This module reads a data frame with categories, dates or text as the columns of a file are read."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class _InPython(Format):
 
 
 def features_of(X: Any, numbers_may_be_levels: bool) -> list[Feature]:
-    """How to encode each column; empty for what is an array of numbers.
+    """Return how to encode each column, or nothing if X holds only numbers.
 
     With ``numbers_may_be_levels``, a column of the dtype ``category`` is one even if all its levels are numbers.
     """
@@ -38,7 +38,7 @@ def features_of(X: Any, numbers_may_be_levels: bool) -> list[Feature]:
         if (column == column).any() and (feature := Feature.fit(cells.names[key], key, kind, column)).columns:
             features.append(feature)
     if not features:
-        raise DataError("No column of X has a value that two rows share. Give it numbers, categories or text.")
+        raise DataError("No column of X has a value that five rows share. Give it numbers, categories or text.")
     return features
 
 
@@ -62,6 +62,6 @@ def _holds_numbers(X: pd.DataFrame) -> bool:
 
 
 def _cells(X: pd.DataFrame) -> Cells:
-    """Names that differ only in case, or not at all, stay apart."""
+    """Return the frame's cells. Columns whose names differ only in case, or not at all, stay apart."""
     named = X.set_axis([f"{name} (column {place})" for place, name in enumerate(X.columns, 1)], axis=1)
     return Cells([frame_sheet(named)], (), _InPython())
