@@ -1,1 +1,1 @@
-"""Which method holds at a new site: the jobs that find out, and the page that says so."""
+"""This package finds which method holds at a new site: it plans the jobs, and reports on them."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ood.comparison import drivers, own_estimators
+from ood.comparison.arranged import ArrangedRows
 from ood.comparison.coefficients import coefficients
 from ood.comparison.cross_validation import CrossValidation, Effort
-from ood.comparison.design import Design
 from ood.comparison.disclosure import without_small_sites
 from ood.comparison.findings import findings
 from ood.comparison.folds import Folds, Scored
@@ -30,7 +32,7 @@ from ood.harness.runs.versions import versions
 from ood.harness.tracking.tracker import Tracker
 from ood.models.ensemble.model import SiteEnsemble
 from ood.models.mixed import MixedModel
-from ood.models.references import Constant
+from ood.models.references import Constant, Linear
 from ood.models.tuned import Tuned
 from ood.models.wrapper import Prepared
 from ood.tables.delimited import fold
@@ -181,13 +183,13 @@ def compare(
             "Your estimators take the columns as pandas has them. Give a data frame in place of the path."
         )
     table = read_table(sources, options)
-    design = Design.of(table, options, ids_per_site)
+    arranged = ArrangedRows.of(table, options, ids_per_site)
     with Composer.open(effort.config_dir) as composer:
         if taken := sorted(estimators.keys() & composer.methods.keys()):
             raise ConfigError(f"{taken[0]} is the name of a method. Give your estimator another.")
-        validation = CrossValidation(composer, effort, design.rows, provenance, metric, folds, design.late)
+        validation = CrossValidation(composer, effort, arranged.rows, provenance, metric, folds, arranged.late)
         for name, estimator in estimators.items():
-            if reason := own_estimators.why_left_out(estimator, design.rows):
+            if reason := own_estimators.why_left_out(estimator, arranged.rows):
                 validation.left_out[name] = reason
         models, left_out = validation.models, _left_out(validation.left_out)
         if choose and choose not in models:
@@ -202,20 +204,25 @@ def compare(
             raise OodError("There is no model to save. Name other methods with --methods or --choose.")
         scored = {name: Scored.joined(by_fold, validation.folds) for name, by_fold in parts.items()}
         for name in (name for name in estimators if name not in validation.left_out):
-            frame = _features_as_given(data, options).iloc[table.places["line"][design.order] - 1]
-            scored[name] = own_estimators.cross_validated(estimators[name], frame, design.rows, validation.folds)
+            frame = _features_as_given(data, options).iloc[table.places["line"][arranged.order] - 1]
+            scored[name] = own_estimators.cross_validated(estimators[name], frame, arranged.rows, validation.folds)
         blind = [name for name in parts if not _sees_sites(models[name].candidate())]
         loss, columns = next(iter(models.values())).loss, table.schema.columns
-        report = findings(design.tested, scored, loss, blind, columns, effort.seed, choose, estimators, design.time)
+        stand_in = None if set(blind) - {"constant"} else _fitted_here(Linear(), arranged.rows, validation.folds)
+        report = findings(
+            arranged.tested, scored, loss, blind, columns, effort.seed, choose, estimators, arranged.time, stand_in
+        )
         chosen = report["chosen"]
         say(f"Fitting {chosen} to all sites.")
         fitted, held_out = validation.fit(chosen), scored[chosen].new_site
-        report |= _drivers(table, design, validation, chosen, fitted)
+        report |= _drivers(table, arranged, validation, chosen, fitted)
         report["glmm"] = None
         if "glmm" in parts:
-            report["glmm"] = coefficients(validation.fit("glmm"), design.rows, table.schema.features)
+            report["glmm"] = coefficients(validation.fit("glmm"), arranged.rows, table.schema.features)
         report["methods"] = {name: _method_facts(name, validation, each) for name, each in scored.items()}
-    report |= skill(design.tested, held_out, _constant(design.rows, validation.folds)) | _table_facts(table)
+    featureless = replace(arranged.rows, inputs=arranged.rows.inputs[:, :1], categorical=())
+    constant = _fitted_here(Constant(), featureless, validation.folds).new_site
+    report |= skill(arranged.tested, held_out, constant) | _table_facts(table)
     report |= {
         "files": [path.name for path in files] or ["a data frame"],
         "metric": loss,
@@ -230,23 +237,25 @@ def compare(
     }
     reading = Format(**{name: getattr(options, name) for name in Format.model_fields})
     model = TableModel(fitted, table.schema, chosen, reading, report["intercepts"]["sd"] ** 2)
-    as_in_file, tested = design.order.argsort(), validation.folds.tested
-    scores = model.scores(held_out[design.order[tested].argsort()])
+    as_in_file, tested = arranged.order.argsort(), validation.folds.tested
+    scores = model.scores(held_out[arranged.order[tested].argsort()])
     predictions = prediction_table(table, tested[as_in_file], validation.folds.by_site[as_in_file], scores)
-    report = without_small_sites(report, design.tested)
+    report = without_small_sites(report, arranged.tested)
     return Comparison(report, model, failed, options, files, effort.store, predictions)
 
 
-def _drivers(table: Table, design: Design, validation: CrossValidation, name: str, fitted: Tuned) -> dict[str, Any]:
+def _drivers(
+    table: Table, arranged: ArrangedRows, validation: CrossValidation, name: str, fitted: Tuned
+) -> dict[str, Any]:
     """Return the importance of the features for a method, and the effects and site means of the leading ones."""
     features, seed = table.schema.features, validation.effort.seed
-    importance = drivers.importance(design.rows, features, validation.fold_models(name), validation.folds, seed)
+    importance = drivers.importance(arranged.rows, features, validation.fold_models(name), validation.folds, seed)
     leading = [line["feature"] for line in importance]
     return {
         "importance": importance,
         "features": len(features),
-        "effects": drivers.effect_curves(design.rows, features, leading, fitted, seed),
-        "described": drivers.described(design.tested, features, leading),
+        "effects": drivers.effect_curves(arranged.rows, features, leading, fitted, seed),
+        "described": drivers.described(arranged.tested, features, leading),
     }
 
 
@@ -279,13 +288,17 @@ def _features_as_given(frame: Any, options: Study) -> pd.DataFrame:
     return frame.loc[:, [fold(str(name)) not in keys for name in frame.columns]]
 
 
-def _constant(rows: Split, folds: Folds) -> Prediction:
-    """Return what ignoring the features predicts for each tested row."""
-    rows, parts = replace(rows, inputs=rows.inputs[:, :1], categorical=()), []
-    for train, test in map(folds.split, range(len(folds))):
-        fitted = Prepared.around(Constant(), rows[train]).fit(rows[train])
-        parts.append(Scored(fitted.predict_split(rows[test]), None, 0))
-    return Scored.joined(parts, folds).new_site
+def _fitted_here(method: Model, rows: Split, folds: Folds) -> Scored:
+    """Return the held-out predictions of a quick method that the report needs, whether or not it is compared."""
+
+    def predicted(train: np.ndarray, test: np.ndarray) -> Prediction:
+        return Prepared.around(method.changed(), rows[train]).fit(rows[train]).predict_split(rows[test])
+
+    parts = [
+        Scored(predicted(*folds.split(fold)), predicted(*folds.contrasts(fold)["random_split"]), 0)
+        for fold in range(len(folds))
+    ]
+    return Scored.joined(parts, folds)
 
 
 def check_out(out: Path, files: Sequence[Path]) -> None:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ood.core import Split
-
-FEWEST_PERSONS = 5
+from ood.tables.privacy import FEWEST_PERSONS
 
 
 def persons_by_group(groups: np.ndarray, person: np.ndarray | None) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ood.comparison.disclosure import FEWEST_PERSONS
 from ood.comparison.folds import Folds
 from ood.comparison.intervals import BySite
 from ood.comparison.shifts import one_row_each
@@ -16,6 +15,7 @@ from ood.core import Categorical, Model, Prediction, Split, metrics
 from ood.core.scores import row_losses
 from ood.core.seeds import stream
 from ood.tables.features import Feature
+from ood.tables.privacy import FEWEST_PERSONS
 
 MOST_SHUFFLED = 60
 """Each shuffled feature costs a prediction from all columns, so a wide table's features are screened first."""
@@ -65,14 +65,13 @@ def _screened(columns: dict[Feature, slice], models: Sequence[Model], held_out: 
 
 
 def _rises(model: Model, held: Split, columns: list[slice], rng: np.random.Generator) -> np.ndarray:
-    """Return the rise in the loss of a sample of one fold's rows, when each block of columns is shuffled."""
-    sites, positions = BySite.of(held), rng.permutation(len(held))[:_ROWS_PER_FOLD]
-    sample, shares = held[positions], (sites.weights[sites.index] * sites.row_shares)[positions]
-    # With sampling weights, a row takes its value from a draw of the population, and not of the sample.
-    if sample.weights is None:
-        donors = rng.permutation(len(sample))
-    else:
-        donors = rng.choice(len(sample), len(sample), p=sample.weights / sample.weights.sum())
+    """Return the rise in the loss of a sample of one fold's rows, when each block of columns is shuffled.
+
+    The sample is systematic, and draws each row in proportion to its share in the mean over sites.
+    """
+    sites, steps = BySite.of(held), (np.arange(_ROWS_PER_FOLD) + rng.random()) / _ROWS_PER_FOLD
+    ends = (sites.weights[sites.index] * sites.row_shares).cumsum()
+    sample, donors = held[np.searchsorted(ends, steps * ends[-1])], rng.permutation(_ROWS_PER_FOLD)
     blocks, losses = [slice(0), *columns], []
     per_prediction = max(1, _CELLS_PER_PREDICTION // sample.inputs.size)
     for start in range(0, len(blocks), per_prediction):
@@ -84,7 +83,7 @@ def _rises(model: Model, held: Split, columns: list[slice], rng: np.random.Gener
         site = copies.environment + np.arange(len(copies)) // len(sample) * len(held.environment_names)
         prediction = model.predict_split(replace(copies, environment=site, environment_names=()), new=True)
         by_row = row_losses(held.task.family.losses[0], prediction, copies.target)
-        losses += np.average(by_row.reshape(len(batch), -1), axis=1, weights=shares).tolist()
+        losses += by_row.reshape(len(batch), -1).mean(axis=1).tolist()
     return np.array(losses[1:]) - losses[0]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from ood.comparison import shifts
-from ood.comparison.disclosure import FEWEST_PERSONS, persons_by_group
+from ood.comparison.disclosure import persons_by_group
 from ood.comparison.folds import Scored
 from ood.comparison.intercepts import site_intercepts
 from ood.comparison.intervals import BySite
@@ -15,6 +15,7 @@ from ood.comparison.performance.record import performance
 from ood.comparison.ranking import OPTIMISM, Record, gaps, losses_of, ranking
 from ood.core import Categorical, Prediction, Split, metrics
 from ood.core.scores import Loss
+from ood.tables.privacy import FEWEST_PERSONS
 
 ALARM_LEVEL = 0.005
 """A test raises an alarm at this p-value, so that the report's five or six tests together stay under 5%."""
@@ -37,25 +38,27 @@ def findings(
     chosen: str | None = None,
     unsaved: Collection[str] = (),
     time: np.ndarray | None = None,
+    stand_in: Scored | None = None,
 ) -> Record:
     """Return the ranking, the tests of shift, and the details of the chosen method.
 
     ``blind`` names the methods that never see a site, and ``unsaved`` those that cannot be chosen. Unless ``chosen``
-    names one, it is ``PREFERRED`` if that ties with the best, and otherwise the simplest method that does.
+    names one, it is ``PREFERRED`` if that ties with the best, and otherwise the simplest method that does. Concept shift
+    and the sites' intercepts are judged by the best blind method, or by the ridge regression ``stand_in`` if given.
     """
     sites, lines = BySite.of(rows, loss), ranking(rows, scored, loss)
     choice = _choice(lines, chosen, unsaved)
     saved = scored[choice["chosen"]]
     reference = next((line["method"] for line in lines if line["method"] in blind), choice["chosen"])
-    blind_at_random = scored[reference].random
-    assert saved.random is not None and blind_at_random is not None
+    baseline = stand_in or scored[reference]
+    assert saved.random is not None and baseline.random is not None
 
     single = shifts.one_row_each(rows, seed)
     independent, time = rows[single], None if time is None else time[single]
     tests = {
         "features": shifts.feature_shift(independent, seed, time),
         "target": shifts.label_shift(independent, seed, time),
-        "relation": shifts.concept_shift(independent, blind_at_random[single], seed, time),
+        "relation": shifts.concept_shift(independent, baseline.random[single], seed, time),
     }
     p_values = {name: test.p_value for name, test in tests.items()}
     p_values |= {name: gap.p_value for name, gap in gaps(saved, loss, rows, sites).items()}
@@ -75,7 +78,7 @@ def findings(
         "ranking": lines,
         **choice,
         "performance": performance(rows, saved.new_site),
-        "reference": reference,
+        "reference": "a ridge regression" if stand_in else reference,
         "p_values": p_values,
         "alarms": [name for name, p_value in p_values.items() if p_value <= ALARM_LEVEL],
         "shares": {name: float(test.shares.max()) for name, test in tests.items()},
@@ -89,7 +92,7 @@ def findings(
             "new sites": _calibration(saved.new_site, rows),
             "random split": _calibration(saved.random, rows),
         },
-        "intercepts": site_intercepts(scored[reference].new_site, rows, sites),
+        "intercepts": site_intercepts(baseline.new_site, rows, sites),
     }
 
 

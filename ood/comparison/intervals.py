@@ -7,10 +7,11 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ood.comparison.disclosure import FEWEST_PERSONS, persons_by_group
+from ood.comparison.disclosure import persons_by_group
 from ood.core import Split, metrics
 from ood.core.scores import are_stray, site_weights
 from ood.core.seeds import stream
+from ood.tables.privacy import FEWEST_PERSONS
 
 FEWEST_SITES = 3
 """With fewer sites, each is judged by a model of the other alone, and their errors say nothing about a third."""

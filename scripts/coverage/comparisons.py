@@ -15,7 +15,7 @@ _ROWS_PER_PERSON = 4
 
 
 @dataclass(frozen=True)
-class Study:
+class SimulatedStudy:
     rows: Split
     intercepts: np.ndarray
     """These are the true intercepts of the sites."""
@@ -24,7 +24,7 @@ class Study:
     time: np.ndarray | None
 
 
-def draw(design: Design, rng: np.random.Generator) -> Study:
+def draw(design: Design, rng: np.random.Generator) -> SimulatedStudy:
     """Draw a study with three normal features. The third has no effect.
 
     ``spread`` is the standard deviation of the sites' intercepts. The features' means vary by half of it, and unless
@@ -60,8 +60,8 @@ def draw(design: Design, rng: np.random.Generator) -> Study:
         is_rarely_drawn = (target <= task.family.mean(eta)) & (site % 2 == 0)
         kept = ~is_rarely_drawn | (rng.random(count) < 0.5)
         rows = Split(inputs, target, site, task, weights=weights * (1 + is_rarely_drawn), offset=offset, person=person)
-        return Study(rows[kept], intercepts, eta[kept], None if time is None else time[kept])
-    return Study(Split(inputs, target, site, task, offset=offset, person=person), intercepts, eta, time)
+        return SimulatedStudy(rows[kept], intercepts, eta[kept], None if time is None else time[kept])
+    return SimulatedStudy(Split(inputs, target, site, task, offset=offset, person=person), intercepts, eta, time)
 
 
 def _outcome(design: Design, eta: np.ndarray, first_of_person: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +82,7 @@ def _outcome(design: Design, eta: np.ndarray, first_of_person: np.ndarray, rng: 
 
 
 @dataclass(frozen=True)
-class Regression:
+class QuickRidge:
     """This is a weighted ridge regression on some of the features. It is fast enough to fit millions of times."""
 
     features: int
@@ -120,12 +120,12 @@ class Regression:
         return np.column_stack(columns)
 
 
-def folds_of(study: Study) -> Folds:
+def folds_of(study: SimulatedStudy) -> Folds:
     """Return the folds that ``ood compare`` would make."""
     return Folds.of(study.rows, 0, late=None if study.time is None else study.time > np.quantile(study.time, 0.7))
 
 
-def cross_validated(method: Regression, rows: Split, folds: Folds, contrasts: bool = False) -> Scored:
+def cross_validated(method: QuickRidge, rows: Split, folds: Folds, contrasts: bool = False) -> Scored:
     """Return a method's held-out predictions, and with ``contrasts`` those of the other splits and with context."""
     parts = []
     for fold in range(len(folds)):
@@ -135,7 +135,7 @@ def cross_validated(method: Regression, rows: Split, folds: Folds, contrasts: bo
             others = {
                 name: method.predict(rows[fit], rows[held]) for name, (fit, held) in folds.contrasts(fold).items()
             }
-            others["context"] = Regression(method.features, reads_context=True).predict(train, test)
+            others["context"] = QuickRidge(method.features, reads_context=True).predict(train, test)
         new_site, later, context = method.predict(train, test), others.get("later"), others.get("context")
         parts.append(Scored(new_site, others.get("random_split"), 0.0, later=later, with_context=context))
     return Scored.joined(parts, folds)

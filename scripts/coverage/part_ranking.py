@@ -12,7 +12,7 @@ from ood.comparison.intervals import BySite
 from ood.comparison.ranking import OPTIMISM, Record, losses_of, ranking
 from ood.core import Split
 from ood.core.scores import Loss
-from scripts.coverage.comparisons import Regression, Study, cross_validated, draw, folds_of
+from scripts.coverage.comparisons import QuickRidge, SimulatedStudy, cross_validated, draw, folds_of
 from scripts.coverage.grid import Check, Design, interval
 
 TITLE = "The ranking of `ood compare`"
@@ -44,7 +44,7 @@ CELLS = {
 }
 QUICK = {Design("regression", 4, 40, 1.0): 100}
 
-_FULL, _REDUCED = Regression(3, knows_sites=True), Regression(1)
+_FULL, _REDUCED = QuickRidge(3, knows_sites=True), QuickRidge(1)
 _GAPS = {
     OPTIMISM: "optimism",
     "time_gap": "gap due to time",
@@ -67,7 +67,7 @@ def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
         name: BySite.of(population, loss).over_sites(
             losses_of(loss, method.predict(study.rows, population), population)
         )
-        for name, method in (("full", Regression(3)), ("reduced", _REDUCED))
+        for name, method in (("full", QuickRidge(3)), ("reduced", _REDUCED))
     }
     yield interval("error at new sites", full["new_site_low"], full["new_site_high"], errors["full"], full["new_site"])
     best, second = lines.values()
@@ -77,7 +77,7 @@ def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
     )
     fresh = draw(replace(design, sites=20), rng).rows
     sites = BySite.of(fresh, loss)
-    at_fresh_sites = sites.means(losses_of(loss, Regression(3).predict(study.rows, fresh), fresh))[sites.large]
+    at_fresh_sites = sites.means(losses_of(loss, QuickRidge(3).predict(study.rows, fresh), fresh))[sites.large]
     yield interval("error at one new site", full["next_site_low"], full["next_site_high"], at_fresh_sites, level=0.9)
 
 
@@ -86,7 +86,7 @@ def _loss(design: Design) -> Loss:
     return "auroc" if "auroc" in design.traits else usual[design.task]
 
 
-def _lines(design: Design, study: Study) -> dict[str, Record]:
+def _lines(design: Design, study: SimulatedStudy) -> dict[str, Record]:
     """Return the ranking's line of each method, the best first."""
     rows, folds = study.rows, folds_of(study)
     scored = {

@@ -10,7 +10,7 @@ from ood.comparison import shifts
 from ood.comparison.findings import ALARM_LEVEL
 from ood.comparison.intervals import BySite
 from ood.comparison.ranking import OPTIMISM, gaps
-from scripts.coverage.comparisons import Regression, cross_validated, draw, folds_of
+from scripts.coverage.comparisons import QuickRidge, cross_validated, draw, folds_of
 from scripts.coverage.grid import Check, Design, alarm
 
 TITLE = "The tests of `ood compare`"
@@ -37,7 +37,7 @@ QUICK = {Design("binary", 4, 30, 0.0, ("weights",)): 20}
 def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
     study, seed = draw(design, rng), int(rng.integers(10**6))
     folds = folds_of(study)
-    scored, rows = cross_validated(Regression(3), study.rows, folds, contrasts=True), study.rows[folds.tested]
+    scored, rows = cross_validated(QuickRidge(3), study.rows, folds, contrasts=True), study.rows[folds.tested]
     assert scored.random is not None
     single = shifts.one_row_each(rows, seed)
     time = None if study.time is None else study.time[folds.tested][single]

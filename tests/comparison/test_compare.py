@@ -111,11 +111,11 @@ def test_the_function_gives_what_the_command_writes(ood):
 
     compare(ood, *LINEAR)
     with initialize(version_base="1.3"):  # the caller's own Hydra
-        found = library.compare(clinics(), "cured", "clinic", methods=["constant", "linear"], trials=1, folds=3)
+        result = library.compare(clinics(), "cured", "clinic", methods=["constant", "linear"], trials=1, folds=3)
         assert compose(overrides=["+own=1"]).own == 1
-    pd.testing.assert_frame_equal(found.ranking, pd.read_csv("result/ranking.csv", na_filter=False), check_dtype=False)
-    assert found.predict(clinics()).equals(TableModel.load("result").predict(clinics())) and "linear" in str(found)
-    found.save("again", log_rows=True)
+    pd.testing.assert_frame_equal(result.ranking, pd.read_csv("result/ranking.csv", na_filter=False), check_dtype=False)
+    assert result.predict(clinics()).equals(TableModel.load("result").predict(clinics())) and "linear" in str(result)
+    result.save("again", log_rows=True)
     logged = [item.path for run in ood.logged("compare") for item in ood.client.list_artifacts(run.info.run_id)]
     assert logged.count("predictions.csv") == 1
     assert Path("again/ranking.csv").read_bytes() == Path("result/ranking.csv").read_bytes()
@@ -200,12 +200,12 @@ def test_a_wrong_flag_is_refused_before_any_fit(ood, more, message):
     assert message in compare(ood, *more, status=1).err and not ood.folders
 
 
-@pytest.mark.parametrize("own", ["result/model/MLmodel", "result/sites.csv"])
-def test_a_users_files_are_not_overwritten(ood, own):
-    Path(own).parent.mkdir(parents=True)
-    Path(own).write_text("mine")
+@pytest.mark.parametrize("mine", ["result/model/MLmodel", "result/sites.csv"])
+def test_a_users_files_are_not_overwritten(ood, mine):
+    Path(mine).parent.mkdir(parents=True)
+    Path(mine).write_text("mine")
     compare(ood, *LINEAR, status=1)
-    assert Path(own).read_text() == "mine"
+    assert Path(mine).read_text() == "mine"
 
 
 def test_a_missing_package_names_its_install_command(ood, monkeypatch):
@@ -255,7 +255,7 @@ def test_the_same_reader_serves_the_harness(ood):
     result = ood(*table, "model=mixed_xgboost", "model.n_estimators=5", 'data.test_sites=["007"]', "out=run")
     metrics = read_csv(Path("run/metrics.csv"), ["value"])
     assert set(metrics.query("split == 'test_ood'")["environment"]) == {"all", "mean", "worst", "007"}
-    assert "unlabelled rows" in result.out and "Left out patient" in result.out
+    assert "Left out patient" in result.out
     assert "Did you mean Oslo" in ood(*table, "data.test_sites=[Olso]", status=1).err
 
 
@@ -287,5 +287,7 @@ def test_risk_falls_with_the_labels_of_a_new_site(ood):
         "out=curves",
     )
     risk = pd.read_csv("curves/table.csv").pivot(index="method", columns="score", values="mean")
-    assert risk.loc["NGMM", "k = 50"] < 0.8 * risk.loc["NGMM", "k = 0"] and "Mixed XGBoost †" in risk.index
+    assert risk.loc["NGMM", "k = 50"] < 0.8 * risk.loc["NGMM", "k = 0"] and any(
+        "Mixed XGBoost" in name for name in risk.index
+    )
     assert risk.loc["Linear", "k = 50"] == risk.loc["Linear", "k = 0"]

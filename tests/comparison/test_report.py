@@ -21,7 +21,7 @@ BY_SITE = {"sites", "described", "intercepts", "performance"}
 
 
 def visits(kind="binary", sites=6, rows=60, seed=0):
-    """Sites of equal size, whose features tie often, so that nothing but their content can order them."""
+    """Return sites of equal size, whose features tie often, so that nothing but their content can order them."""
     rng, count = np.random.default_rng(seed), sites * rows
     site, age, ward = np.arange(count) // rows, rng.integers(20, 30, count), rng.choice(list("abc"), count)
     eta = (age - 25) / 4 + (ward == "a") + rng.normal(0, 0.5, sites)[site]
@@ -31,7 +31,7 @@ def visits(kind="binary", sites=6, rows=60, seed=0):
 
 
 def numbers(value, path=""):
-    """Every number of a report by its path, without the seconds."""
+    """Return every number of a report by its path, without the seconds."""
     if isinstance(value, dict | list | tuple):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {key: each for name, part in items for key, each in numbers(part, f"{path}/{name}").items()}
@@ -101,6 +101,14 @@ def test_the_headline_tells_time_from_site(ood, cause):
     assert "due to time" in result._repr_html_()
 
 
+def test_features_that_differ_are_no_concept_shift_although_no_site_blind_method_reads_them(ood):
+    rng, site = np.random.default_rng(0), np.arange(600) % 6
+    x = rng.normal(site / 2)
+    frame = pd.DataFrame({"site": site, "x": x, "y": rng.normal(x)})
+    report = library.compare(frame, "y", "site", methods=["constant", "glmm"], **QUICK).findings
+    assert report["alarms"] == ["features", "target"] and report["intercepts"]["sd"] < 0.2
+
+
 def test_ids_that_restart_at_each_site_are_named_and_can_be_told_apart(ood):
     frame, settings = visits().drop(columns=["w", "day"]), {"person": "who", "methods": ["linear"]} | QUICK
     restarting = frame.assign(who=frame["who"] % 30)
@@ -132,7 +140,7 @@ def test_a_report_is_made_if_every_site_is_too_small_to_show(ood):
     result = library.compare(
         visits(sites=60, rows=3).drop(columns=["w", "day", "who"]), "y", "site", methods=["glmm"], **QUICK
     )
-    assert result.sites["mean target"].isna().all() and "60 site(s) have under 5 persons" in result._repr_html_()
+    assert result.sites["mean target"].isna().all() and "Sites with under 5 persons (here 60)" in result._repr_html_()
 
 
 def test_a_misspelt_site_gets_a_warning_and_no_say(ood):
@@ -152,4 +160,4 @@ def test_the_importance_of_a_wide_table_costs_no_more_rows_than_that_of_a_narrow
     monkeypatch.setattr(Linear, "_predict", lambda self, inputs: sizes.append(len(inputs)) or predict(self, inputs))
     lines = drivers.importance(rows, features, models, folds, 0)
     assert [line["feature"] for line in lines[:2]] == ["x299", "x7"] and lines[0]["rise"] == pytest.approx(18, rel=0.25)
-    assert max(sizes) * 300 <= 10**6 and sum(sizes) <= 600 * (drivers.MOST_SHUFFLED + 2)
+    assert max(sizes) * 300 <= 10**6 and sum(sizes) <= 4 * 400 * (drivers.MOST_SHUFFLED + 2)

@@ -16,7 +16,7 @@ from ood.comparison.standings import foresight, standings
 from ood.core import Categorical, Gaussian, Poisson, Split
 from ood.harness.config.compose import Composer
 from ood.models.glmm import GLMM
-from scripts.coverage.comparisons import Regression, cross_validated, draw, folds_of
+from scripts.coverage.comparisons import QuickRidge, cross_validated, draw, folds_of
 from scripts.coverage.grid import Design
 from tests.samples import TASKS, sites
 
@@ -26,9 +26,9 @@ REGRESSION, BINARY, _, _ = TASKS
 @pytest.mark.parametrize(("count", "folds"), [(2, 2), (6, 6), (7, 5), (50, 5)])
 def test_a_site_lies_in_one_fold_and_the_random_folds_are_as_large(count, folds):
     rows = sites(REGRESSION, sizes=range(5, 5 + count))
-    found = Folds.of(rows, seed=0)
-    assert len(found) == folds and len(set(zip(rows.environment, found.by_site, strict=True))) == count
-    assert np.array_equal(np.bincount(found.random), np.bincount(found.by_site))
+    dealt = Folds.of(rows, seed=0)
+    assert len(dealt) == folds and len(set(zip(rows.environment, dealt.by_site, strict=True))) == count
+    assert np.array_equal(np.bincount(dealt.random), np.bincount(dealt.by_site))
 
 
 def test_no_label_of_a_held_out_site_reaches_its_tuning_or_its_prediction(ood):
@@ -99,7 +99,7 @@ def test_each_kind_of_shift_is_found_and_no_other(kind):
 def report_of(design, seed=0):
     study = draw(design, np.random.default_rng(seed))
     folds = folds_of(study)
-    scored = {"linear": cross_validated(Regression(3), study.rows, folds, contrasts=True)}
+    scored = {"linear": cross_validated(QuickRidge(3), study.rows, folds, contrasts=True)}
     time = None if study.time is None else study.time[folds.tested]
     return findings(study.rows[folds.tested], scored, "mse", ["linear"], "abc", time=time)
 
@@ -201,9 +201,9 @@ def test_count_intervals_are_the_quantiles():
 
 def test_foresight_scores_each_criterion_against_the_held_out_fold():
     trials = [(loss, -2.0 * loss, 10.0 + loss) for loss in range(6)]
-    found = {line["criterion"]: line for line in foresight([[Scored(None, None, 0, trials)]])}
-    assert [found["loss"][name] for name in ("correlation", "regret")] == pytest.approx([1, 0])
-    assert [found["sufficiency"][name] for name in ("correlation", "regret")] == pytest.approx([-1, 5])
+    by_criterion = {line["criterion"]: line for line in foresight([[Scored(None, None, 0, trials)]])}
+    assert [by_criterion["loss"][name] for name in ("correlation", "regret")] == pytest.approx([1, 0])
+    assert [by_criterion["sufficiency"][name] for name in ("correlation", "regret")] == pytest.approx([-1, 5])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,1 +1,1 @@
-"""A comparison as an HTML page and as tables."""
+"""This package shows a comparison as an HTML page and as tables."""

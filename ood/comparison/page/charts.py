@@ -109,6 +109,7 @@ def _sites(axes: Any, findings: Findings) -> None:
             textcoords="offset points",
             ha="center",
         )
+    rows = np.delete(rows, sites["withheld"])
     axes.set(
         xscale="log",
         xlabel="rows at the site",

@@ -16,7 +16,7 @@ _MOST_LOST = 0.9
 
 
 @dataclass(frozen=True)
-class Design:
+class ArrangedRows:
     """This holds a table's rows in an order that only their content decides.
 
     Every fold, sample and shuffle is drawn by position. So no result depends on the order of the file's rows, on the
@@ -34,7 +34,7 @@ class Design:
     """These are the times of the tested rows."""
 
     @classmethod
-    def of(cls, table: Table, options: Study, ids_per_site: bool = False) -> Design:
+    def of(cls, table: Table, options: Study, ids_per_site: bool = False) -> ArrangedRows:
         """Arrange the table's rows, and add what the user should know of that to its notes and warnings."""
         rows = table.rows.with_unit_weights()
         if ids_per_site:
