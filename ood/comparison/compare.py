@@ -23,6 +23,7 @@ from ood.comparison.saved import MODEL_NAMES, TableModel
 from ood.core import ConfigError, Model, OodError, Prediction, Split
 from ood.core.benchmark import Provenance
 from ood.core.errors import choices
+from ood.core.families import KINDS
 from ood.core.files import write_record
 from ood.core.ownership import check_replaceable, replacing
 from ood.core.progress import say
@@ -208,7 +209,9 @@ def compare(
             scored[name] = own_estimators.cross_validated(estimators[name], frame, arranged.rows, validation.folds)
         blind = [name for name in parts if not _sees_sites(models[name].candidate())]
         loss, columns = next(iter(models.values())).loss, table.schema.columns
-        stand_in = None if set(blind) - {"constant"} else _fitted_here(Linear(), arranged.rows, validation.folds)
+        stand_in = None
+        if set(blind) <= {"constant"} and table.rows.task.kind in KINDS:  # a user's family may have no linear model
+            stand_in = _fitted_here(Linear(device="cpu"), arranged.rows, validation.folds)
         report = findings(
             arranged.tested, scored, loss, blind, columns, effort.seed, choose, estimators, arranged.time, stand_in
         )

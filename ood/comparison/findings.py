@@ -43,8 +43,8 @@ def findings(
     """Return the ranking, the tests of shift, and the details of the chosen method.
 
     ``blind`` names the methods that never see a site, and ``unsaved`` those that cannot be chosen. Unless ``chosen``
-    names one, it is ``PREFERRED`` if that ties with the best, and otherwise the simplest method that does. Concept shift
-    and the sites' intercepts are judged by the best blind method, or by the ridge regression ``stand_in`` if given.
+    names one, it is ``PREFERRED`` if that ties with the best, and otherwise the simplest method that does.
+    Concept shift and the sites' intercepts are judged by the best blind method, or by ``stand_in`` if it is given.
     """
     sites, lines = BySite.of(rows, loss), ranking(rows, scored, loss)
     choice = _choice(lines, chosen, unsaved)
