@@ -253,8 +253,8 @@ class Cells:
         missing_codes = [np.fmin(*values.readings(text)) for text in self._stated_missing(key)]
         if column.plain and all(self.options.decimal in (None, mark) for mark in column.plain.marks):
             self._decimal_mark(sheet, key, column.plain.marks, [])
-            numbers = column.plain.numbers
-            return np.where(np.isin(numbers, missing_codes), np.nan, numbers) if missing_codes else numbers
+            plain = column.plain.numbers
+            return np.where(np.isin(plain, missing_codes), np.nan, plain) if missing_codes else plain
         readings, folded = self._readings(sheet, key), self._folded(sheet, key)
         with_point, with_comma = readings.T
         doubtful = np.flatnonzero(np.abs(with_point - with_comma) > 0).tolist()

@@ -55,7 +55,8 @@ def parse(path: Path, text: bytes, delimiter: str, usual_width: int, is_whole: b
         table, widths = _read_ragged(text, delimiter, usual_width)
     breaks = np.zeros(len(table), int)
     if has_quotes and count_lines(text) > len(table):
-        breaks = sum(pc.count_substring(column, "\n").fill_null(0).to_numpy() for column in table.columns)
+        for column in table.columns:
+            breaks += pc.count_substring(column, "\n").fill_null(0).to_numpy()
     line_numbers = 1 + np.arange(len(table)) + np.cumsum(breaks) - breaks
     if is_whole and (len(widths) > len(table) or (breaks.any() and text.count(b'"') % 2)):
         line = line_numbers[np.argmax(breaks > 0)] if breaks.any() else len(widths)

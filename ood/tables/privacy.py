@@ -31,7 +31,8 @@ def count_persons(values: Sequence[str] | np.ndarray, person: np.ndarray | None)
 def is_known_for_several(column: np.ndarray, person: np.ndarray | None) -> bool:
     """Return whether enough persons have a value in a column of labels or numbers. Else its mean would be theirs."""
     is_known = column != "" if column.dtype == object else ~np.isnan(column)
-    return (np.count_nonzero(is_known) if person is None else len(np.unique(person[is_known]))) >= FEWEST_PERSONS
+    persons = int(is_known.sum()) if person is None else len(np.unique(person[is_known]))
+    return persons >= FEWEST_PERSONS
 
 
 def columns_of_persons(cells: Cells, keys: Collection[str], used: np.ndarray) -> dict[str, np.ndarray]:

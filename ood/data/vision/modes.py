@@ -211,7 +211,7 @@ def _resized(values: np.ma.MaskedArray, size: int) -> DeepImage:
     if not values.count():
         raise ValueError("none of its pixels has a value")
     span = _span(values.compressed(), values.shape[2])
-    above_low = (values.astype(np.float64) - span.low).filled(0).astype(np.float32)
+    above_low = np.ma.filled(values.astype(np.float64) - span.low, 0).astype(np.float32)
     channels = [
         np.asarray(Image.fromarray(channel).resize((size, size), Image.Resampling.BILINEAR))
         for channel in above_low.transpose(2, 0, 1)
