@@ -27,10 +27,6 @@ class Layout:
     folder: str
     contents: tuple[str, ...]
 
-    def find(self, locations: Locations, named: str | None, archive: Remote) -> Path:
-        """Return the folder with all the contents, of the copy that ``locate`` gives."""
-        return self.open(locations, self.locate(locations, named, archive))
-
     def locate(self, locations: Locations, named: str | None, archive: Remote) -> Path:
         """Return the folder or archive that the user ``named``, or else one in the usual places, or a download."""
         if named is not None:
