@@ -20,6 +20,7 @@ from ood.core import Split
 from ood.mixed import Prior, Response, Sites, Terms, posterior
 from ood.models.glmm import GLMM
 from ood.models.levels import learn_levels
+from ood.models.mixed import effective_weights
 from ood.models.tuned import Tuned
 from ood.tables.features import Feature
 
@@ -141,7 +142,7 @@ class _WorkingModel:
     def __init__(self, rows: Split, design: np.ndarray, slopes: np.ndarray, sigma: float, noise: float) -> None:
         family, self.site, self.design = rows.task.family, rows.environment_index(), design
         self.person = rows.person_index()
-        self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+        self.weights = effective_weights(rows)
         self.noise, self.between, fixed = noise**2, max(sigma**2, 1e-12 * noise**2), design[:, 1:] @ slopes
         self.overall, mean = self._modes(rows, fixed if rows.offset is None else fixed + rows.offset)
         self.scores = self.weights * (rows.target - mean) / self.noise

@@ -28,7 +28,7 @@ from ood.core.files import write_record
 from ood.core.ownership import check_replaceable, replacing
 from ood.core.progress import say
 from ood.harness.config.compose import Composer
-from ood.harness.output import check_writable
+from ood.harness.config.schema import check_writable
 from ood.harness.runs.versions import versions
 from ood.harness.tracking.tracker import Tracker
 from ood.models.ensemble.model import SiteEnsemble
@@ -82,9 +82,12 @@ class Comparison(Reported):
     def ranking(self) -> pd.DataFrame:
         return ranking_table(self.findings)
 
-    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return each row's ``prediction``, and each class's probability or the ends of a 90% interval."""
-        return self.model.predict(frame)
+    def predict(self, frame: pd.DataFrame, context: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Return each row's ``prediction``, and each class's probability or the ends of a 90% interval.
+
+        ``context`` holds unlabelled rows that show what the same sites are like.
+        """
+        return self.model.predict(frame, context=context)
 
     def save(self, out: str | Path, log_rows: bool = False) -> None:
         """Write the report, its tables and the model into a folder, and log them to MLflow.

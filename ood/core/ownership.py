@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -166,14 +166,3 @@ def _checksum(path: Path) -> str:
 
 def _checksums(folder: Path) -> Ledger:
     return {_name(folder, path): [_checksum(path)] for path in sorted(folder.rglob("*")) if path.is_file()}
-
-
-RECORD = b"%s"
-
-
-class Output:
-    """This stays until its callers have moved to the functions above."""
-
-    def __init__(self, openings: Mapping[str, bytes] | None = None, anchor: str = "", prunes: bool = False) -> None:
-        self.check = check_replaceable
-        self.replacing = lambda folder: replacing(folder, "." if prunes else None)
