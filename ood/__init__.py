@@ -1,4 +1,4 @@
-"""A workbench for learning under environment shift."""
+"""ood is a workbench for learning under environment shift."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

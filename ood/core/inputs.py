@@ -1,4 +1,4 @@
-"""Inputs that stay on disk, or packed, until a batch of them is asked for."""
+"""Images stay on disk, and graphs stay packed, until a batch of them is asked for."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ BOND_VALUES = (5, 6, 2)
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """Rows of a uint8 ``.npy`` file of shape (rows, channels, height, width).
+    """These are rows of a uint8 ``.npy`` file of shape (rows, channels, height, width).
 
     Indexing selects rows and reads nothing; ``np.asarray`` reads the selected ones.
     """
@@ -50,9 +50,9 @@ class Images:
 
 @dataclass(frozen=True, eq=False)
 class Graphs:
-    """Molecular graphs with ogb's features, packed end to end. Indexing selects graphs and copies nothing.
+    """These are molecular graphs with ogb's features, packed end to end.
 
-    Each bond is stored once, as two atom numbers local to its molecule.
+    Indexing selects graphs and copies nothing. Each bond is stored once, as two atom numbers within its molecule.
     """
 
     atoms: np.ndarray
@@ -68,9 +68,10 @@ class Graphs:
     def pack(
         cls, atoms: np.ndarray, bonds: np.ndarray, ends: np.ndarray, atom_counts: np.ndarray, bond_counts: np.ndarray
     ) -> Graphs:
-        """From the features of all graphs in order, and the size of each."""
-        a, b = np.asarray(atom_counts, np.int64), np.asarray(bond_counts, np.int64)
-        return cls(atoms, bonds, ends, np.column_stack([a.cumsum() - a, a, b.cumsum() - b, b]))
+        """Pack graphs, given the features of all of them in order and the size of each."""
+        atom_counts, bond_counts = np.asarray(atom_counts, np.int64), np.asarray(bond_counts, np.int64)
+        first_atom, first_bond = atom_counts.cumsum() - atom_counts, bond_counts.cumsum() - bond_counts
+        return cls(atoms, bonds, ends, np.column_stack([first_atom, atom_counts, first_bond, bond_counts]))
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -79,7 +80,7 @@ class Graphs:
         return replace(self, spans=self.spans[rows])
 
     def collate(self) -> dict[str, np.ndarray]:
-        """The selected graphs as one, under torch-geometric's names and with ogb's order of directed edges."""
+        """Return the selected graphs as one, under torch-geometric's names and with ogb's order of directed edges."""
         first_atom, atom_counts, first_bond, bond_counts = self.spans.T
         bonds = _ranges(first_bond, bond_counts)
         ends = self.ends[bonds] + np.repeat(atom_counts.cumsum() - atom_counts, bond_counts)[:, None]
@@ -91,7 +92,7 @@ class Graphs:
         }
 
     def counts(self) -> np.ndarray:
-        """A table for models that take no graphs: how many atoms and bonds have each value of each feature."""
+        """Return a table of how many atoms and bonds have each value of each feature, for models without graphs."""
         table = np.empty((len(self), sum(ATOM_VALUES) + sum(BOND_VALUES)), np.float32)
         kinds = ((self.atoms, ATOM_VALUES, slice(0, 2)), (self.bonds, BOND_VALUES, slice(2, 4)))
         for start in range(0, len(self), 8192):
@@ -106,5 +107,5 @@ class Graphs:
 
 
 def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """``arange(start, start + count)`` for each pair, end to end."""
+    """Return ``arange(start, start + count)`` for each pair, end to end."""
     return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)

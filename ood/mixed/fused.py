@@ -1,4 +1,4 @@
-"""Adaptive quadrature for a GPU: a fixed, small number of large operations, none of which the host waits for.
+"""On a GPU, adaptive quadrature takes a fixed, small number of large operations, and the host waits for none.
 
 A GPU computes many points as fast as one, and its time goes into launching operations. So the mode is found by
 trying many points at once where ``mode.find_mode`` takes many steps, and the gradient is written out.
@@ -22,7 +22,7 @@ _REACH = 12.0  # the search covers asinh(z) within ±12: 81,000 prior standard d
 
 
 class Quadrature(torch.autograd.Function):
-    """``integrals.adaptive`` on a GPU. ``rule`` is the nodes and their log weights.
+    """This is ``integrals.adaptive`` on a GPU. ``rule`` is the nodes and their log weights.
 
     Inside, replicas lie end to end: a row's tensors are (rows, points), and a slot's (slots, points).
     """

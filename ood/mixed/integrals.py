@@ -1,4 +1,4 @@
-"""The integral over the intercept (Eq 18 of the environment-modeling paper), three ways.
+"""This module integrates over the intercept (Eq 18 of the environment-modeling paper), in three ways.
 
 ``eta`` and ``y`` have shape (replicas, rows), ``sigma`` and ``noise`` (replicas, 1), and a log-likelihood
 (replicas, slots). An empty slot has log-likelihood zero. Nothing here checks its arguments.
@@ -30,7 +30,7 @@ _MODE_GAIN = 5e-7  # nats, or a thousandth of a posterior standard deviation
 
 
 def gaussian(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, noise: Tensor) -> Tensor:
-    """The closed form, split into within and between parts so that nothing cancels."""
+    """Return the closed form, split into within and between parts so that nothing cancels."""
     residual, n, variance = y - eta, groups.counts, noise.square()
     mean = groups.mean(residual)
     within = groups.sum((residual - groups.spread(mean)).square())
@@ -40,7 +40,7 @@ def gaussian(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, noise: Ten
 
 
 class GaussianTotal(torch.autograd.Function):
-    """``gaussian`` summed over slots, from the residuals y − η and the logarithms of σ and the noise: (replicas,).
+    """This is ``gaussian`` summed over slots, (replicas,), from y − η and the logarithms of σ and the noise.
 
     With the gradient written out, a training step takes a third of the operations. It can be differentiated once.
     """
@@ -72,9 +72,10 @@ class GaussianTotal(torch.autograd.Function):
 def adaptive(
     eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int, steps: int | None = None
 ) -> Tensor:
-    """Adaptive Gauss–Hermite quadrature. The search for the modes ends when it converges.
+    """Integrate by adaptive Gauss–Hermite quadrature.
 
-    Asking whether it has would make the host wait for a GPU. Given ``steps``, it takes so many of ``fused``'s.
+    The search for the modes runs until it converges. On a GPU that test would make the host wait, so ``steps`` asks for
+    that many steps of the search in ``fused`` instead.
     """
     if steps is not None:
         rule = _hermite(nodes, eta.dtype, eta.device)
@@ -85,7 +86,7 @@ def adaptive(
 def adaptive_terms(
     eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int
 ) -> tuple[Tensor, Tensor]:
-    """The intercept at each node, and the logarithm of that node's term in the sum."""
+    """Return the intercept at each node, and the logarithm of that node's term in the sum."""
     gamma, log_weights = place_nodes(eta, y, groups, sigma, task, nodes)
     return gamma, log_weights + groups.sum(task.family.log_prob(eta[..., None] + groups.spread(gamma), y[..., None]))
 
@@ -93,7 +94,7 @@ def adaptive_terms(
 def place_nodes(
     eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, nodes: int, start: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The intercept at each node, and the logarithm of that node's weight: (replicas, slots, nodes).
+    """Return the intercept at each node, and the logarithm of that node's weight: (replicas, slots, nodes).
 
     The nodes are placed in z = γ/σ, which keeps σ = 0 regular. They are constants to autograd: the integral
     does not depend on where they lie, so the gradient is the same rule applied to the integrand's gradient.
@@ -108,7 +109,7 @@ def place_nodes(
 
 
 def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, limit: float, steps: int) -> Tensor:
-    """The paper's method: solve I'(γ) = integrand from −limit to limit.
+    """Integrate as the paper does: solve I'(γ) = integrand from −limit to limit.
 
     The right side does not involve I, so fixed Runge–Kutta steps are Simpson's rule, summed here in log space.
     """
@@ -122,7 +123,7 @@ def ode(eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, lim
 
 
 def marginal_logit(eta: Tensor, sigma: float, nodes: int) -> Tensor:
-    """The logit of P(y = 1) in a new environment (Eq 13), for a vector of fixed parts.
+    """Return the logit of P(y = 1) in a new environment (Eq 13), for a vector of fixed parts.
 
     Only the less likely class is integrated, which keeps its tail accurate and the sign of η (Proposition 1).
     """
@@ -142,12 +143,12 @@ def _hermite(nodes: int, dtype: torch.dtype, device: torch.device) -> tuple[Tens
 def _mode(
     eta: Tensor, y: Tensor, groups: Segments, sigma: Tensor, task: Task, start: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """Each slot's mode in z, and the standard deviation there: (replicas, slots, 1). A diverged replica gets NaN."""
+    """Return each slot's mode in z and the standard deviation there, (replicas, slots, 1), or NaN after divergence."""
     fixed, target, scale = (part.detach().cpu().numpy().astype(float) for part in (eta, y, sigma))
     sd, sites = scale.repeat(groups.size).reshape(-1, 1), Sites(groups.flat.cpu().numpy(), len(eta) * groups.size)
     terms, zeros = Terms(fixed.reshape(-1, 1)), np.zeros_like(sd)
     guess = zeros if start is None else start.numpy().reshape(-1, 1)
     with np.errstate(all="ignore"):
-        found = find_mode(Response(task), terms, target.ravel(), sites, guess, zeros, sd, _MODE_GAIN)
-    mode, width = (torch.from_numpy(part.reshape(len(eta), -1, 1)).to(eta) for part in found)
+        mode_and_width = find_mode(Response(task), terms, target.ravel(), sites, guess, zeros, sd, _MODE_GAIN)
+    mode, width = (torch.from_numpy(part.reshape(len(eta), -1, 1)).to(eta) for part in mode_and_width)
     return mode, width

@@ -1,4 +1,4 @@
-"""The marginal likelihood of a random-intercept model and the posterior of its intercepts."""
+"""This module gives the marginal likelihood of a random-intercept model and the posterior of its intercepts."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def marginal_log_likelihood(
     ode_limit: float = 10.0,
     ode_steps: int = 32,
 ) -> Tensor:
-    """log ∫ ∏ᵢ p(yᵢ | ηᵢ + γ) N(γ; 0, σ²) dγ for each group (Eq 18 of the environment-modeling paper).
+    """Return log ∫ ∏ᵢ p(yᵢ | ηᵢ + γ) N(γ; 0, σ²) dγ for each group (Eq 18 of the environment-modeling paper).
 
     Parameters
     ----------
@@ -80,7 +80,7 @@ def intercept_posterior(
     noise: Tensor | float | None = None,
     nodes: int = DEFAULT_NODES,
 ) -> tuple[Tensor, Tensor]:
-    """The posterior mean and standard deviation of each group's intercept.
+    """Return the posterior mean and standard deviation of each group's intercept.
 
     The parameters and the order of the groups are those of ``marginal_log_likelihood``.
 

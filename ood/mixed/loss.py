@@ -1,4 +1,4 @@
-"""The NGMM likelihood as a torch module, for a training loop of your own."""
+"""This is the NGMM likelihood as a torch module, for a training loop of your own."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ood.mixed.likelihood import DEFAULT_NODES, marginal_log_likelihood
 
 
 class NGMMLoss(nn.Module):
-    """The negative marginal log-likelihood per row (Eq 17) of any network's outputs.
+    """This computes the negative marginal log-likelihood per row (Eq 17) of any network's outputs.
 
     Its parameters are log σ and, for the Gaussian family, the log of the noise: give them to the optimiser too.
 
@@ -51,7 +51,7 @@ class NGMMLoss(nn.Module):
         return -marginal_log_likelihood(*terms, noise=noise, nodes=self.nodes).sum() / len(y)
 
     def mean(self, eta: Tensor) -> Tensor:
-        """The mean of y in a new environment, with the intercept integrated out (Eq 13)."""
+        """Return the mean of y in a new environment, with the intercept integrated out (Eq 13)."""
         if self.family == "bernoulli":
             return marginal_logit(_column(eta), self.sigma, self.nodes).sigmoid()
         return _column(eta) if self.family == "gaussian" else (_column(eta) + self.sigma**2 / 2).exp()

@@ -1,4 +1,4 @@
-"""Sums within environments, without a loop over them."""
+"""This module takes sums within environments, without a loop over them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 class Segments:
-    """Assigns each row to one of ``size`` slots.
+    """This assigns each row to one of ``size`` slots.
 
     ``ids`` has shape (replicas, rows). Values have shape (replicas, rows, ...) and their sums
     (replicas, size, ...). A slot may be empty.
@@ -27,7 +27,7 @@ class Segments:
 
     @classmethod
     def compact(cls, environment: Tensor, n_environments: int) -> Segments:
-        """Slots for a batch: never more than it has rows, however many environments exist."""
+        """Return the slots of a batch. There are never more than it has rows, however many environments exist."""
         rows = environment.shape[1]
         if n_environments <= rows:
             return cls(environment, n_environments)
@@ -51,7 +51,7 @@ class Segments:
         return total.index_add(0, self.flat, values.flatten(0, 1)).view(-1, self.size, *values.shape[2:])
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean over each slot's rows; zero in an empty slot."""
+        """Return the mean over each slot's rows, or zero for an empty slot."""
         counts = self.counts.clamp(min=1)
         return self.sum(values) / (counts if values.ndim == 2 else counts.view(*counts.shape, *[1] * (values.ndim - 2)))
 
@@ -62,13 +62,16 @@ class Segments:
         return per_slot.flatten(0, 1).index_select(0, self.flat).view(*self.ids.shape, *per_slot.shape[2:])
 
     def positions(self) -> Tensor:
-        """Each row's position among the rows of its slot, from 0."""
+        """Return each row's position among the rows of its slot, from 0."""
         order = self.ids.argsort(dim=1, stable=True)
         starts = self.counts.cumsum(dim=1) - self.counts
         return order.argsort(dim=1) - self.spread(starts)
 
     def padded(self, values: Tensor) -> Tensor:
-        """(replicas, size, most rows, ...): each slot's rows, then zeros. A GPU does not stop to count the rows."""
+        """Return (replicas, size, most rows, ...) with each slot's rows, followed by zeros.
+
+        On a GPU every slot has room for the whole batch, since the host would have to wait for the largest count.
+        """
         most = int(self.counts.max()) if values.is_cpu else values.shape[1]
         table = values.new_zeros((len(values) * self.size * most, *values.shape[2:]))
         filled = table.index_copy(0, self.flat * most + self.positions().flatten(), values.flatten(0, 1))
@@ -76,7 +79,7 @@ class Segments:
 
 
 class Blocks(Segments):
-    """The same for rows that come as equal blocks of every slot, in their order. Nothing needs gathering then."""
+    """These are the segments of rows that come as equal blocks of every slot, in order, and need no gathering."""
 
     @cached_property
     def counts(self) -> Tensor:

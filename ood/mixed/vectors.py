@@ -1,4 +1,4 @@
-"""The marginal likelihood of a vector of effects per environment: an intercept per class, or random slopes."""
+"""This module integrates over several effects per environment: an intercept per class, or random slopes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _BOUNDED_STEPS, _UNBOUNDED_STEPS = 5, 12
 
 
 def loadings_of(values: Tensor, outputs: int) -> Tensor:
-    """(replicas, rows, outputs, effects), from a network's ``values``: the fixed parts, then the slopes' features."""
+    """Return each output's loading on each effect, (replicas, rows, outputs, effects).
+
+    A network's ``values`` hold the fixed parts first, and then the features of the slopes.
+    """
     replicas, rows, width = values.shape
     intercepts = torch.eye(outputs, dtype=values.dtype, device=values.device).expand(replicas, rows, -1, -1)
     return torch.cat([intercepts, values[..., outputs:].view(replicas, rows, outputs, width // outputs - 1)], dim=-1)
@@ -30,7 +33,7 @@ def loadings_of(values: Tensor, outputs: int) -> Tensor:
 def marginal(
     task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, noise: Tensor | None, nodes: int
 ) -> Tensor:
-    """log ∫ ∏ᵢ p(yᵢ | ηᵢ + loadingsᵢ · z) N(z; 0, I) dz, (replicas, slots); zero in an empty slot.
+    """Return log ∫ ∏ᵢ p(yᵢ | ηᵢ + loadingsᵢ · z) N(z; 0, I) dz, (replicas, slots). An empty slot has zero.
 
     The nodes are constants to autograd, as in ``integrals.adaptive_terms``.
     """
@@ -48,7 +51,7 @@ def marginal(
 def place_on_device(
     task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, nodes: int
 ) -> tuple[Tensor, Tensor]:
-    """``place_on_host`` in a fixed number of operations, none of which the host waits for."""
+    """Do what ``place_on_host`` does in a fixed number of operations, none of which the host waits for."""
     family, effects = task.family, loadings.shape[-1]
     points, log_weights = _constants(effects, 1 if family.is_gaussian else nodes, eta.device)
     terms = Terms(eta.flatten(0, 1), loadings.flatten(0, 1), intercepts=False)
@@ -63,7 +66,7 @@ def place_on_device(
 
 @cache
 def _constants(effects: int, nodes: int, device: torch.device) -> tuple[Tensor, ...]:
-    """The rule's points, and their log weights over the normal density."""
+    """Return the rule's points, and their log weights over the normal density."""
     points, log_weights = rule(effects, nodes)
     return tuple(torch.from_numpy(part).to(device) for part in (points, log_weights + (points**2).sum(axis=1) / 2))
 
@@ -71,18 +74,18 @@ def _constants(effects: int, nodes: int, device: torch.device) -> tuple[Tensor, 
 def place_on_host(
     task: Task, eta: Tensor, loadings: Tensor, y: Tensor, groups: Segments, nodes: int
 ) -> tuple[Tensor, Tensor]:
-    """The nodes (replicas, slots, nodes, effects) and their log weights under unit noise, in double precision."""
+    """Return the nodes (replicas, slots, nodes, effects) and their log weights under unit noise, in float64."""
     replicas = zip(*(part.numpy() for part in (eta, loadings, y, groups.ids)), strict=True)
     placed = [
-        _nodes(Response(task), Terms(fixed, slopes, intercepts=False), own, Sites(ids, groups.size), nodes)
-        for fixed, slopes, own, ids in replicas
+        _nodes(Response(task), Terms(fixed, slopes, intercepts=False), target, Sites(ids, groups.size), nodes)
+        for fixed, slopes, target, ids in replicas
     ]
     z, log_weights = (torch.from_numpy(np.stack(part)) for part in zip(*placed, strict=True))
     return z, log_weights
 
 
 def _nodes(response: Response, terms: Terms, y: np.ndarray, sites: Sites, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """A replica that has diverged gets NaN, and the others go on."""
+    """Place one replica's nodes. If it has diverged, its weights are NaN, so that the others can go on."""
     zeros = np.zeros((sites.count, terms.dimensions))
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         return place_nodes(response, terms, y, sites, Prior(zeros, zeros + 1), nodes)

@@ -1,4 +1,4 @@
-"""The state of a fit in progress, as a file from which a killed fit goes on."""
+"""A checkpoint is the file from which a killed fit resumes."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ import numpy as np
 from ood.core.errors import first_line
 from ood.core.files import atomic_file
 from ood.core.progress import say
+from ood.migrations.checkpoints import with_later_settings
 
 CHECKPOINT_FORMAT = 3
-"""Format 1 was written between epochs only. Up to 2, the state of dropout was not kept."""
 SECONDS_BETWEEN_SAVES = 5.0
 _WORK_PER_SAVE = 50  # so that saving a large network takes at most a fiftieth of the time
 
@@ -26,17 +26,17 @@ Arrays = dict[str, dict[str, np.ndarray]]
 
 @dataclass
 class Checkpoint:
-    """Plain arrays and JSON in one ``.npz`` file. ``owner`` tells this fit from any other."""
+    """This keeps plain arrays and JSON in one ``.npz`` file. ``owner`` tells its fit from any other."""
 
     path: Path
     owner: dict[str, Any]
     defaults: dict[str, Any] = field(default_factory=dict)
-    """What a setting was in a release that did not have it yet."""
+    """The defaults of the model's settings, which stand in for those that an earlier release did not write."""
     _saved_at: float = field(default_factory=time.monotonic)
     _save_seconds: float = 0.0
 
     def is_due(self, seconds: float | None = None) -> bool:
-        """Whether ``seconds`` have passed since the last save; by default, enough to make one worth its time."""
+        """Return whether ``seconds`` have passed since the last save, or by default enough to justify another."""
         usual = max(SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * self._save_seconds)
         return time.monotonic() - self._saved_at >= (usual if seconds is None else seconds)
 
@@ -50,14 +50,15 @@ class Checkpoint:
         self._save_seconds = self._saved_at - started
 
     def read(self) -> tuple[dict[str, Any], Arrays] | None:
-        """What ``write`` was given, or None if the fit has to start from the beginning."""
+        """Return what ``write`` was given, or None if the fit has to start from the beginning."""
         if not self.path.exists():
             return None
         groups: Arrays = {}
         try:
             with self.path.open("rb") as file, np.load(file) as saved:
                 record = json.loads(str(saved["record"]))
-                if record["format"] > CHECKPOINT_FORMAT or not _agrees(record["owner"], self.owner, self.defaults):
+                is_later = record["format"] > CHECKPOINT_FORMAT
+                if is_later or with_later_settings(record["owner"], self.defaults) != self.owner:
                     raise ValueError("it belongs to other settings or a later release")
                 for key in saved.keys() - {"record"}:
                     group, _, name = key.partition("/")
@@ -66,13 +67,3 @@ class Checkpoint:
             say(f"warning: cannot resume from {self.path} ({first_line(error)}); training starts again.")
             return None
         return record["values"], groups
-
-
-def _agrees(stored: Any, own: Any, defaults: dict[str, Any]) -> bool:
-    """Equality, but for settings that the release which wrote the file did not have."""
-    if isinstance(stored, dict) and isinstance(own, dict):
-        keys = stored.keys() | own.keys()
-        return all(_agrees(stored.get(key, defaults.get(key, {})), own.get(key), defaults) for key in keys)
-    if isinstance(stored, list) and isinstance(own, list) and len(stored) == len(own):
-        return all(_agrees(*pair, defaults) for pair in zip(stored, own, strict=True))
-    return bool(stored == own)

@@ -1,4 +1,4 @@
-"""Choosing among fits on training environments that are held out: by their loss, or by their sufficiency."""
+"""Fits are compared on training environments that are held out, by their loss or by their sufficiency."""
 
 from __future__ import annotations
 
@@ -15,21 +15,22 @@ Criterion = Literal["loss", "sufficiency", "both"]
 """``both`` is the sum of the negative log-likelihood and the sufficiency, each in nats."""
 
 TRIAL_ROWS = 20_000
-"""The most that a trial is fitted to, or judged by."""
+"""The most rows that a trial is fitted to, or judged by."""
 
-_SHARE = 0.25
+_SHARE, _ATTEMPTS = 0.25, 20
 _SUFFICIENCY_ROWS = 5000
 
 
 def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Split, Split]:
-    """The rows to fit, and about a quarter of the environments to judge by.
+    """Return the rows to fit, and about a quarter of the environments to judge by.
 
-    It holds out at least ``least`` environments, and keeps ``keep`` and every class. Failing that it holds out random
-    rows, provided that ``least`` is 1.
+    It holds out at least ``least`` environments, and leaves every class and at least ``keep`` environments to fit.
+    Where that is impossible and ``least`` is 1, it holds out random rows.
     """
     rng, (present, sizes) = stream(seed, "search", 2), np.unique(train.environment, return_counts=True)
     count = max(least, round(_SHARE * len(present)))
-    draws = [rng.permutation(len(present))[:count] for _ in range(20 * (len(present) - count >= keep))]
+    attempts = _ATTEMPTS if len(present) - count >= keep else 0
+    draws = [rng.permutation(len(present))[:count] for _ in range(attempts)]
     for chosen in sorted(draws, key=lambda chosen: abs(sizes[chosen].sum() / len(train) - _SHARE)):
         held = np.isin(train.environment, present[chosen])
         if not train.task.classes or np.isin(train.target, train.target[~held]).all():
@@ -44,8 +45,10 @@ def hold_out(train: Split, seed: int, keep: int = 1, least: int = 1) -> tuple[Sp
     held[order[: max(1, round(_SHARE * len(train)))]] = True
     if train.person is not None:
         held = (rng.random(train.person.max() + 1) < _SHARE)[train.person]
-    for labels in (train.environment, *([train.target] if train.task.classes else [])):
-        held[order[::-1][np.unique(labels[order[::-1]], return_index=True)[1]]] = False
+    last_first = order[::-1]
+    for labels in (train.environment, train.target) if train.task.classes else (train.environment,):
+        one_row_of_each = last_first[np.unique(labels[last_first], return_index=True)[1]]
+        held[one_row_of_each] = False
     if train.person is not None:
         held &= ~np.isin(train.person, train.person[~held])
     return _apart(train, held, keep) if held.any() else (train, train)
@@ -69,7 +72,7 @@ def _apart(train: Split, held: np.ndarray, keep: int) -> tuple[Split, Split]:
 
 
 def thinned(rows: Split, seed: int) -> Split:
-    """At most ``TRIAL_ROWS`` rows. The largest environments lose theirs first, and every class keeps one."""
+    """Return at most ``TRIAL_ROWS`` rows. The largest environments lose theirs first, and every class keeps one."""
     import pandas as pd
 
     if len(rows) <= TRIAL_ROWS:
@@ -86,13 +89,13 @@ def are_unseen(rows: Split, train: Split) -> bool:
 
 
 def held_out_sufficiency(prediction: Prediction, held: Split) -> float:
-    """I(y; e | ŷ) on a fixed sample of the rows."""
+    """Return I(y; e | ŷ) on a fixed sample of the rows."""
     rows = np.sort(stream(0, "scoring").permutation(len(held))[:_SUFFICIENCY_ROWS])
     return sufficiency(held.target[rows], summarize(prediction[rows]), held.environment[rows])
 
 
 def judge(criterion: Criterion, prediction: Prediction, held: Split, loss: float | None = None) -> float:
-    """Lower is better. ``loss`` takes the place of the negative log-likelihood where that is the whole criterion."""
+    """Return the criterion's value; lower is better. A given ``loss`` is the value of the criterion "loss"."""
     if criterion == "sufficiency":
         return held_out_sufficiency(prediction, held)
     if criterion == "loss" and loss is not None:

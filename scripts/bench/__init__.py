@@ -1,1 +1,1 @@
-"""The speed benchmarks: ``python -m scripts.bench [NAME...]``."""
+"""Run the speed benchmarks with ``python -m scripts.bench [NAME...]``."""

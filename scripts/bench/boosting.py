@@ -1,4 +1,4 @@
-"""``mixed_xgboost`` beside XGBoost and GPBoost at new sites: ``python -m scripts.bench.boosting``."""
+"""Compare ``mixed_xgboost`` with XGBoost and GPBoost at new sites: ``python -m scripts.bench.boosting``."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Predictor = Callable[[Split], np.ndarray]
 
 
 def draw(setting: str, task: Task, sites: int, rows: int, rng: np.random.Generator, name: str = "") -> Split:
-    """x₁ + sin 2x₂ + x₃x₄/2 of six normal features, plus an intercept of variance 1."""
+    """Draw sites whose linear predictor is x₁ + sin 2x₂ + x₃x₄/2 plus an intercept of variance 1."""
     site, intercept = np.repeat(np.arange(sites), rows), rng.normal(size=sites)
     x = rng.normal(size=(len(site), 6))
     if setting == SETTINGS[1]:
@@ -40,8 +40,8 @@ def ours(kind: type[Booster], train: Split, val: Split, **more: Any) -> Predicto
     model = kind.model_validate(settings | more | {"stopping": "loss", "device": "cpu"}).fit(train, val)
 
     def predict(rows: Split) -> np.ndarray:
-        found = model.predict_split(rows)
-        return found.probabilities[:, 1] if isinstance(found, Categorical) else found.point()
+        prediction = model.predict_split(rows)
+        return prediction.probabilities[:, 1] if isinstance(prediction, Categorical) else prediction.point()
 
     return predict
 
@@ -76,17 +76,17 @@ METHODS: dict[str, Callable[[Split, Split], Predictor]] = {
 
 
 def measure(setting: str, task: Task, seed: int) -> np.ndarray:
-    """Each method's loss on 2,000 new sites of 10 rows, and the seconds of its fit."""
+    """Return each method's loss on 2,000 new sites of 10 rows, and the seconds of its fit."""
     rng = np.random.default_rng(seed)
     sizes = {"train": (100, 50), "val": (200, 10), "test": (2000, 10)}
     train, val, test = (draw(setting, task, sites, rows, rng, name) for name, (sites, rows) in sizes.items())
-    found = []
+    results = []
     for fit in METHODS.values():
         start = time.perf_counter()
         predict = fit(train, val)
         seconds, p, y = time.perf_counter() - start, predict(test), test.target
-        found.append([np.mean(-np.log(np.where(y, p, 1 - p)) if task.classes else (y - p) ** 2), seconds])
-    return np.array(found)
+        results.append([np.mean(-np.log(np.where(y, p, 1 - p)) if task.classes else (y - p) ** 2), seconds])
+    return np.array(results)
 
 
 def main() -> None:
@@ -97,8 +97,8 @@ def main() -> None:
     for task, name in ((Task("regression"), "MSE"), (Task("binary"), "log loss")):
         for setting in SETTINGS:
             loss, seconds = np.mean([measure(setting, task, seed) for seed in range(SEEDS)], axis=0).T
-            times = f"{seconds[3] / seconds[1]:.2f} ({seconds[3]:.2f} / {seconds[1]:.2f} s)"
-            ratios = f"{loss[3] / loss[:2].min():.3f} | {times}"
+            time_ratio = f"{seconds[3] / seconds[1]:.2f} ({seconds[3]:.2f} / {seconds[1]:.2f} s)"
+            ratios = f"{loss[3] / loss[:2].min():.3f} | {time_ratio}"
             print(f"| {setting} | {name} |", " | ".join(f"{value:.3f}" for value in loss), f"| {ratios} |", flush=True)
 
 

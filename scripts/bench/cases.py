@@ -1,4 +1,4 @@
-"""Generated inputs of the benchmarks."""
+"""The benchmarks run on these generated inputs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ CNN: dict[str, Any] = {"backbone": "ood.models.neural.backbones.CNN", "hidden": 
 
 
 def figure_3(replicas: int) -> list[tuple[Split, Split | None]]:
-    """The training and validation rows of that many runs of Figure 3, each with data of its own."""
+    """Return the training and validation rows of that many runs of Figure 3, each with data of its own."""
     benchmarks = (
         Tradeoff.model_validate({"alpha": run % 11 / 10}).build(Source(), run // 11) for run in range(replicas)
     )
@@ -25,7 +25,7 @@ def figure_3(replicas: int) -> list[tuple[Split, Split | None]]:
 
 
 def molecules(count: int) -> Split:
-    """Random graphs of MolPCBA's mean size, 26 atoms and 28 bonds, in scaffolds of 8."""
+    """Return random graphs of MolPCBA's mean size, 26 atoms and 28 bonds, in scaffolds of 8."""
     rng = np.random.default_rng(0)
     sizes = rng.integers(16, 37, count)
     ends = (rng.random(((sizes + 2).sum(), 2)) * np.repeat(sizes, sizes + 2)[:, None]).astype(np.int64)
@@ -35,7 +35,7 @@ def molecules(count: int) -> Split:
 
 
 def patches(count: int, folder: Path) -> Split:
-    """Smooth noise of Camelyon17's size from three hospitals. As PNG, a patch takes about what a real one does."""
+    """Return smooth noise of Camelyon17's size from three hospitals. As PNG, a patch is as large as a real one."""
     from scipy.ndimage import uniform_filter
 
     rng = np.random.default_rng(0)
@@ -44,7 +44,7 @@ def patches(count: int, folder: Path) -> Split:
 
 
 def grouped(rows: int, groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Five features, a binary response with a random intercept of variance 1, and the groups."""
+    """Return five features, a binary response with a random intercept of variance 1, and the groups."""
     rng = np.random.default_rng(0)
     x, group = rng.normal(size=(rows, 5)), rng.permutation(rows) % groups
     eta = x @ [1, -0.5, 0.25, 0, 0.75] - 0.3 + rng.normal(size=groups)[group]
@@ -52,7 +52,7 @@ def grouped(rows: int, groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def four_sites() -> Any:
-    """A data frame of the size of the UCI heart disease table: four sites of unequal size, 13 numbers and a class."""
+    """Return a data frame like the UCI heart disease table: four sites of unequal size, 13 numbers and a class."""
     import pandas as pd
 
     rng, site = np.random.default_rng(0), np.repeat(np.arange(4), [303, 294, 123, 200])

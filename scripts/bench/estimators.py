@@ -1,4 +1,4 @@
-"""The classical mixed model against GPBoost, and the information estimators against their peers."""
+"""These benchmarks time the classical mixed model against GPBoost, and the information estimators against peers."""
 
 from __future__ import annotations
 
@@ -22,12 +22,16 @@ def glmm() -> Iterator[Ratio]:
         fitted.append(gpboost.GPModel(group_data=groups, likelihood="bernoulli_logit"))
         fitted[-1].fit(y, X=np.column_stack([np.ones(len(x)), x]))
 
-    theirs, own = in_turn(peer, lambda: ours.fit(x, y, groups=groups), repeats=5)
+    peer_seconds, our_seconds = in_turn(peer, lambda: ours.fit(x, y, groups=groups), repeats=5)
     estimates = np.append(np.ravel(fitted[-1].get_coef()), np.ravel(fitted[-1].get_cov_pars()))
     gap = np.abs(estimates - [ours.intercept_, *ours.coef_, ours.sigma_**2]).max()
     remark = f"estimates within {gap:.4f}"
     yield Ratio(
-        "a linear Bernoulli NGMM, 100,000 rows in 1,000 groups: GPBoost / ours", theirs, own, at_least=2, remark=remark
+        "a linear Bernoulli NGMM, 100,000 rows in 1,000 groups: GPBoost / ours",
+        peer_seconds,
+        our_seconds,
+        at_least=2,
+        remark=remark,
     )
 
 
@@ -36,7 +40,10 @@ def information() -> Iterator[Ratio]:
 
     for target, goal in (("continuous", 4), ("binary", 15)):
         case, peer = TIMED[f"mutual_information, {target} target"]
-        theirs, own = (measure(estimator, case, 200_000, 5)[1] for estimator in (peer, ours))
+        peer_seconds, our_seconds = (measure(estimator, case, 200_000, 5)[1] for estimator in (peer, ours))
         yield Ratio(
-            f"mutual information, 200,000 rows, {target} target: scikit-learn / ours", theirs, own, at_least=goal
+            f"mutual information, 200,000 rows, {target} target: scikit-learn / ours",
+            peer_seconds,
+            our_seconds,
+            at_least=goal,
         )

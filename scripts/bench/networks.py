@@ -1,4 +1,4 @@
-"""The training loop against plain ones, on the CPU or on a GPU."""
+"""These benchmarks time the training loop against plain ones, on the CPU or on a GPU."""
 
 from __future__ import annotations
 
@@ -27,20 +27,20 @@ STACK, EPOCHS, STEPS = 55, 20, 10_000  # a stack, and a fit, of Figure 3
 
 
 def plain_fit(method: str, device: str = "cpu") -> float:
-    """The seconds of a whole fit in the plain loop, from some of its steps, on the faster of one thread and all."""
-    train, steps, cores, times = cases.figure_3(1)[0][0], 100 if method == "IRM" else 500, torch.get_num_threads(), []
+    """Return the seconds of a whole plain fit, scaled from some of its steps, on one thread or all if faster."""
+    train, steps, cores, timings = cases.figure_3(1)[0][0], 100 if method == "IRM" else 500, torch.get_num_threads(), []
     for threads in {1, cores}:
         torch.set_num_threads(threads)
-        times += in_turn(partial(plain.mlp_loop, train, method, steps, device), repeats=2)
+        timings += in_turn(partial(plain.mlp_loop, train, method, steps, device), repeats=2)
     torch.set_num_threads(cores)
-    return min(times) * STEPS / steps
+    return min(timings) * STEPS / steps
 
 
 def stacks(device: str = "cpu") -> Iterator[Ratio]:
     splits, ours = cases.figure_3(STACK), {}
     ERM.model_validate({"epochs": 1, "device": device}).fit(splits[0][0][np.arange(500)])  # loads the libraries
-    for kind, goal, own in ((ERM, 40, {}), (NGMM, 40, {}), (IRM, 300, {"penalty_weight": 0.01})):
-        settings: dict[str, Any] = cases.FIGURE_3 | own | {"epochs": EPOCHS, "device": device}
+    for kind, goal, penalty in ((ERM, 40, {}), (NGMM, 40, {}), (IRM, 300, {"penalty_weight": 0.01})):
+        settings: dict[str, Any] = cases.FIGURE_3 | penalty | {"epochs": EPOCHS, "device": device}
         models: Any = [kind(**settings, seed=run // 11) for run in range(STACK)]
         ours[kind] = seconds(partial(kind.fit_together, models, splits)) / STACK
         name = kind.__name__
@@ -49,7 +49,7 @@ def stacks(device: str = "cpu") -> Iterator[Ratio]:
 
 
 def epoch(model: NeuralModel, train: Split) -> Callable[[], object]:
-    """One more epoch of a fitted model, with the optimiser and whatever a GPU has recorded kept between calls."""
+    """Fit a model, and return a function that trains one more epoch with the same optimiser and CUDA graphs."""
     rows = model.fit(train)._rows(train)
     if isinstance(rows.inputs, Stream) and rows.inputs.fits_on_device():
         rows.inputs = rows.inputs.whole()
@@ -130,4 +130,4 @@ def gpu() -> Iterator[Ratio]:
 
 
 class _Eager(ERM):
-    """A class from outside the package, whose steps a GPU does not replay."""
+    """A GPU does not replay this ERM's steps, since the class is from outside the package."""

@@ -1,4 +1,4 @@
-"""What one training step asks of a GPU, counted on the pretend device. The counts are the same on any machine."""
+"""The pretend device counts what one training step asks of a GPU. The counts are the same on any machine."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The baselines: what one would write without this project, with each library's defaults."""
+"""The baselines are what one would write without this project, with each library's defaults."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ood.core.offline import import_offline
 
 
 def mlp_loop(train: Split, method: str, steps: int, device: str = "cpu") -> None:
-    """So many steps of a fit of Figure 3: a 2×32 MLP, batches of 100 from a DataLoader, Adam."""
+    """Take so many steps of a fit of Figure 3: a 2×32 MLP, batches of 100 from a DataLoader, Adam."""
     columns = (torch.tensor(train.inputs).float(), torch.tensor(train.target).float(), torch.tensor(train.environment))
     network = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1)).to(device)
     log_scales = nn.Parameter(torch.zeros(2, device=device))
@@ -35,7 +35,7 @@ def _erm(output: Tensor, y: Tensor, e: Tensor, log_scales: Tensor) -> Tensor:
 
 
 def _irm(output: Tensor, y: Tensor, e: Tensor, log_scales: Tensor) -> Tensor:
-    """A loop over the batch's environments, with autograd for the dummy scale."""
+    """Return IRM's objective from a loop over the batch's environments, with autograd for the dummy scale."""
     penalties = []
     for environment in e.unique():
         rows, scale = e == environment, torch.ones((), device=y.device, requires_grad=True)
@@ -45,7 +45,7 @@ def _irm(output: Tensor, y: Tensor, e: Tensor, log_scales: Tensor) -> Tensor:
 
 
 def _ngmm(output: Tensor, y: Tensor, e: Tensor, log_scales: Tensor) -> Tensor:
-    """The closed form, without a loop."""
+    """Return NGMM's objective in closed form, without a loop."""
     (between, within), residual = (2 * log_scales).exp(), y - output
     n = torch.zeros(50, device=y.device).index_add(0, e, torch.ones_like(y))
     total = torch.zeros(50, device=y.device).index_add(0, e, residual)
@@ -54,7 +54,7 @@ def _ngmm(output: Tensor, y: Tensor, e: Tensor, log_scales: Tensor) -> Tensor:
 
 
 def gine_epoch(train: Split, device: str = "cpu") -> Callable[[], None]:
-    """An epoch of the same network from torch-geometric's layers and DataLoader. The graphs are built beforehand."""
+    """Build the graphs, and return a function that trains GINE for an epoch with torch-geometric's own parts."""
     from torch_geometric.data import Data
     from torch_geometric.loader import DataLoader as GraphLoader
     from torch_geometric.nn import GINEConv, global_add_pool
@@ -90,7 +90,7 @@ def gine_epoch(train: Split, device: str = "cpu") -> Callable[[], None]:
 
 
 class Pngs(Dataset[Tensor]):
-    """One PNG file per row, opened and decoded whenever the row is read, as in wilds."""
+    """Each row is a PNG file that is opened and decoded whenever the row is read, as in wilds."""
 
     def __init__(self, paths: list[Path]) -> None:
         self.paths = paths

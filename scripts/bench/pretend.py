@@ -1,4 +1,4 @@
-"""A pretend GPU, on which the CUDA path of the training loop runs and is counted without one.
+"""On this pretend GPU, the CUDA path of the training loop runs and is counted without a real one.
 
 Its tensors hold their values on the CPU and report another device. As on a GPU, mixing them with the host's tensors is
 an error. torch's ``meta`` lends its name, since it is the one other device that every build knows.
@@ -44,7 +44,7 @@ _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "baddbmm_"}
 
 @dataclass
 class Counts:
-    """Calls by name. A view launches nothing, and is no operation."""
+    """This counts the calls to the device by name. A view launches nothing, so it is no operation."""
 
     operations: Counter[str] = field(default_factory=Counter)
     waits: Counter[str] = field(default_factory=Counter)
@@ -108,8 +108,8 @@ class _Operations(TorchDispatchMode):
         masked = name.startswith("index") and any(tensor.dtype == torch.bool for tensor in tensors[1:])
         if name in _READS or masked or (copies and (not to_device or (from_host and blocking))):
             self.counts.waits[name] += 1
-        own_args, own_kwargs = tree_map_only(Pretend, lambda tensor: tensor.values_on_host, (args, kwargs))
-        result = func(*own_args, **own_kwargs | ({"device": torch.device("cpu")} if asked else {}))
+        host_args, host_kwargs = tree_map_only(Pretend, lambda tensor: tensor.values_on_host, (args, kwargs))
+        result = func(*host_args, **host_kwargs | ({"device": torch.device("cpu")} if asked else {}))
         if not to_device or result is None:
             return result
         return return_and_correct_aliasing(func, args, kwargs, tree_map_only(Tensor, Pretend, result))
@@ -194,7 +194,7 @@ def counted_steps(free_memory: int = 2**34) -> Iterator[list[Counts]]:
 
 
 def per_step(model: NeuralModel, train: Split) -> tuple[int, int]:
-    """The most device operations, and the most host waits, in one training step."""
+    """Return the most device operations, and the most host waits, in one training step."""
     with counted_steps() as steps:
         model.fit(train)
     return max(step.operations.total() for step in steps), max(step.waits.total() for step in steps)

@@ -1,4 +1,4 @@
-"""The table reader against the library that it is built on."""
+"""This benchmark times the table reader against the library that it is built on."""
 
 from __future__ import annotations
 

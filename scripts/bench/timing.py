@@ -1,4 +1,4 @@
-"""A benchmark's result, and timing two things fairly."""
+"""A benchmark times two things in turns, and reports their ratio."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Ratio:
-    """``above`` over ``below``, both measured in one run."""
+    """This is ``above`` over ``below``, both measured in one run."""
 
     measure: str
     above: float
@@ -30,7 +30,9 @@ class Ratio:
         bounds = [f"{sign} {at:g}" for sign, at in (("≥", self.at_least), ("≤", self.at_most)) if at is not None]
         goal = "".join(f"{bound}, {'met' if self.is_met else '**missed**'}" for bound in bounds)
         numbers = f"{_short(self.above)} / {_short(self.below)} {self.unit}".rstrip()
-        return [self.measure, numbers + f"; {self.remark}" * bool(self.remark), _short(self.above / self.below), goal]
+        if self.remark:
+            numbers += f"; {self.remark}"
+        return [self.measure, numbers, _short(self.above / self.below), goal]
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -40,9 +42,9 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def in_turn(*works: Callable[[], object], repeats: int = 3) -> list[float]:
-    """The median seconds of each, after one call to warm up. They take turns, so that a busy moment hits all alike."""
-    times = [[seconds(work) for work in works] for _ in range(repeats + 1)]
-    return list(np.median(times[1:], axis=0).tolist())
+    """Return the median seconds of each work, after a warm-up. They take turns, so that a busy moment hits all."""
+    timings = [[seconds(work) for work in works] for _ in range(repeats + 1)]
+    return list(np.median(timings[1:], axis=0).tolist())
 
 
 def _short(value: float) -> str:

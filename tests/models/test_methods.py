@@ -1,5 +1,6 @@
 """DomainBed's methods, each against a plain loop over environments or a value worked by hand."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -68,7 +69,14 @@ def test_mmd_is_the_mean_over_pairs(batch):
         return sum((-gamma * (x[:, None] - y).square().sum(2)).exp().mean() for gamma in 10.0 ** np.arange(-3, 4))
 
     expected = over_pairs(batch, lambda x, y: kernel(x, x) + kernel(y, y) - 2 * kernel(x, y))
-    assert_same(MMD().penalty(batch), expected, batch)
+    assert_same(MMD().penalty(batch), expected, batch)  # a stack's form, whose gradient is written out
+    lone = [
+        replace(
+            batch, target=batch.target[at], environment=batch.environment[at], embed=lambda at=at: batch.features[at]
+        )
+        for at in (slice(0, 1), slice(1, 2))
+    ]
+    assert_same(torch.cat([MMD().penalty(replica) for replica in lone]), expected, batch)
 
 
 def test_fishr_matches_each_rows_own_gradient_and_remembers(batch):

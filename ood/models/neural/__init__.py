@@ -1,1 +1,1 @@
-"""Neural models: a backbone, a response and an objective, trained by one loop."""
+"""A neural model is a backbone, a family and an objective. One loop trains them all."""

@@ -1,4 +1,4 @@
-"""Random changes to training images, with the strengths that DomainBed uses. Each row draws its own."""
+"""Training images are changed at random, with the strengths that DomainBed uses. Each image has its own draw."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _LEAST_AREA, _JITTER, _GREY_SHARE = 0.7, 0.3, 0.1
 
 
 def augmented(images: Tensor, kinds: Sequence[str]) -> Tensor:
-    """Images (rows, channels, height, width) in [0, 1].
+    """Return changed images. They have the shape (rows, channels, height, width), and values in [0, 1].
 
     ``crop`` enlarges a square of 70% to 100% of the area. ``flip`` mirrors half of them. ``colour`` scales brightness,
     contrast and saturation by up to 30%. ``grey`` takes the colour from a tenth.

@@ -1,6 +1,6 @@
-"""SWAD: the mean of the weights after every step in the valley of the validation loss.
+"""SWAD takes the mean of the weights after every step in the valley of the validation loss.
 
-Cha et al. (2021), "SWAD: Domain generalization by seeking flat minima", Algorithm 2, with its default constants.
+It follows Cha et al. (2021), "SWAD: Domain generalization by seeking flat minima", Algorithm 2, and its constants.
 """
 
 from __future__ import annotations
@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ood.models.neural.trainable import TrainingState
+    from ood.models.neural.state import TrainingState
 
 OPTIMUM_PATIENCE, OVERFIT_PATIENCE, TOLERANCE = 3, 6, 1.3
 
 
 def valley(losses: Sequence[float]) -> range:
-    """The epochs to average, counted from 0.
+    """Return the epochs to average, counted from 0.
 
     They start where the loss is the least of ``OPTIMUM_PATIENCE`` epochs, and end before ``OVERFIT_PATIENCE`` in a row
     exceed ``TOLERANCE`` times the mean of those. A loss that is still falling gives the last epoch.
@@ -41,9 +41,10 @@ def add_step(trainer: TrainingState, epoch: int, share: float) -> None:
 def finish(trainer: TrainingState) -> None:
     """Give each replica its mean. Batch normalisation's statistics are averaged like the weights."""
     for index, model in enumerate(trainer.models):
-        epochs, own = valley(model.curves["val_loss"]), index if len(trainer.models) > 1 else ...
+        epochs = valley(model.curves["val_loss"])
+        replica = index if len(trainer.models) > 1 else ...  # a lone network's layers may have no replica axis
         for name, value in _floats(trainer).items():
-            value[own] = sum(trainer.state[f"mean {epoch} {name}"][own] for epoch in epochs) / len(epochs)
+            value[replica] = sum(trainer.state[f"mean {epoch} {name}"][replica] for epoch in epochs) / len(epochs)
         model.summary.update(first_averaged_epoch=epochs.start + 1, selected_epoch=epochs.stop)
 
 

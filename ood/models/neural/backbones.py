@@ -1,4 +1,4 @@
-"""Networks from inputs to outputs, with a leading replica axis."""
+"""A backbone is a network from inputs to outputs, with a leading replica axis."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ood.models.neural.stacked_mlp import StackedPass, Workspace, affine
 
 
 class Backbone(nn.Module):
-    """Maps inputs (replicas, rows, ...) to outputs (replicas, rows, outputs).
+    """This maps inputs (replicas, rows, ...) to outputs (replicas, rows, outputs).
 
     A subclass writes ``embed`` and has a last layer ``head``, or writes ``forward`` too.
     There is one replica per generator, and each draws its initial weights from its own. Graphs come as a
@@ -30,7 +30,7 @@ class Backbone(nn.Module):
 
     input_kinds: ClassVar[tuple[InputKind, ...]] = ("table", "images")
     single_thread: ClassVar[bool] = False
-    """Train on one thread: faster for small products, and the result is the same on any number of cores."""
+    """Whether to train on one thread. That is faster for small products, and the same on any number of cores."""
 
     def __init__(
         self, row_shape: Sequence[int], hidden: Sequence[int], outputs: int, rngs: Sequence[np.random.Generator]
@@ -38,14 +38,14 @@ class Backbone(nn.Module):
         super().__init__()
 
     def embed(self, inputs: Any) -> Tensor:
-        """The representation f(x) that the last linear layer reads."""
+        """Return the representation f(x) that the last linear layer reads."""
         raise NotImplementedError
 
     def forward(self, inputs: Any) -> Tensor:
         return self.head(self.embed(inputs))  # type: ignore[operator]
 
     def with_features(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
-        """The outputs; and ``embed`` of the same pass, unless the class has a ``forward`` of its own."""
+        """Return the outputs, and the features of the same pass. These are None if a subclass writes ``forward``."""
         if type(self).forward is not Backbone.forward:
             return self(inputs), None
         features = self.embed(inputs)
@@ -53,7 +53,7 @@ class Backbone(nn.Module):
 
     @property
     def feature_count(self) -> int:
-        """The width of ``embed``. Without a linear layer called ``head``, a subclass has to say it."""
+        """The width of ``embed``. Without a linear layer called ``head``, a subclass must define it."""
         head = getattr(self, "head", None)
         if not isinstance(head, nn.Linear | StackedLinear):
             raise ConfigError(
@@ -81,7 +81,7 @@ def seeded_weights(rngs: Sequence[np.random.Generator]) -> Iterator[None]:
 
 
 class Wrapped(Backbone):
-    """A copy of a user's module, with the weights that it has, as one replica."""
+    """This runs a copy of a user's module, with the weights that it has, as one replica."""
 
     def __init__(self, module: nn.Module, outputs: int) -> None:
         super().__init__((), (), outputs, ())
@@ -103,7 +103,7 @@ class Wrapped(Backbone):
 
 
 class StackedLinear(nn.Module):
-    """Independent linear layers as one batched product, initialised as ``torch.nn.Linear`` is."""
+    """This computes independent linear layers as one batched product. They start as ``torch.nn.Linear`` does."""
 
     def __init__(self, inputs: int, outputs: int, rngs: Sequence[np.random.Generator]) -> None:
         super().__init__()
@@ -117,11 +117,11 @@ class StackedLinear(nn.Module):
 
 
 class MLP(Backbone):
-    """ReLU layers on the flattened input. With no hidden layer it is a linear model."""
+    """This applies ReLU layers to the flattened input. With no hidden layer it is a linear model."""
 
     single_thread = True
     workspace: Workspace | None = None
-    """While a stack trains on the CPU."""
+    """The tensors that a stack reuses from step to step. It is set only while a stack trains on the CPU."""
 
     def __init__(
         self, row_shape: Sequence[int], hidden: Sequence[int], outputs: int, rngs: Sequence[np.random.Generator]
@@ -147,7 +147,7 @@ class MLP(Backbone):
 
 
 class WithSlopes(Backbone):
-    """Another backbone's outputs, then some linear functions of the inputs.
+    """This gives another backbone's outputs, followed by some linear functions of the inputs.
 
     Through hidden layers a random slope on x would often settle on |x|, which fits nearly as well in training.
     """
@@ -174,9 +174,9 @@ class WithSlopes(Backbone):
 
 
 class CNN(Backbone):
-    """The image network of the environment-modeling paper (Appendix C.4).
+    """This is the image network of the environment-modeling paper (Appendix C.4).
 
-    A 3×3 convolution of stride 2 and a ReLU per entry of ``hidden``, average pooling and a linear layer.
+    It has a 3×3 convolution of stride 2 and a ReLU per entry of ``hidden``, average pooling and a linear layer.
     """
 
     input_kinds = ("images",)
@@ -198,9 +198,9 @@ class CNN(Backbone):
 
 
 class DomainBedCNN(CNN):
-    """DomainBed's network for MNIST, with ``hidden=[64,128,128,128]``.
+    """This is DomainBed's network for MNIST, with ``hidden=[64,128,128,128]``.
 
-    3×3 convolutions, the second of stride 2, each with a ReLU and normalisation in 8 groups; then average pooling.
+    Each 3×3 convolution has a ReLU and normalisation in 8 groups, and the second has stride 2. Average pooling follows.
     """
 
     def __init__(

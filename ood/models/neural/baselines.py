@@ -1,4 +1,4 @@
-"""ERM, the invariance penalties and GroupDRO."""
+"""This module has ERM, the invariance penalties and GroupDRO."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class PointNetwork(NeuralModel):
-    """A network without random effects. In regression its variance is fixed, or that of training residuals."""
+    """This network has no random effects. In regression it predicts ``variance``, or that of its training residuals."""
 
     variance: float | None = Field(None, gt=0)
 
@@ -37,7 +37,7 @@ class PointNetwork(NeuralModel):
 
 
 class ERM(PointNetwork):
-    """Empirical risk minimisation, with equal weight on each row or on each environment in the batch."""
+    """Empirical risk minimisation puts equal weight on each row, or on each environment in the batch."""
 
     weighting: Literal["rows", "environments"] = "rows"
 
@@ -45,12 +45,13 @@ class ERM(PointNetwork):
         return objectives.empirical_risk(batch, self.weighting)
 
 
-class Penalized(ERM):
-    """ERM's risk plus λ times ``penalty``. At λ = 0 and without warm-up it is ERM, step for step."""
+class Penalized(PointNetwork):
+    """This minimises ERM's risk plus λ times ``penalty``. At λ = 0 and without warm-up it is ERM, step for step."""
 
     needs_environments = True
     per_replica: ClassVar[tuple[str, ...]] = ("penalty_weight", "warmup_steps")
 
+    weighting: Literal["rows", "environments"] = "rows"
     penalty_weight: float = Field(1.0, ge=0)
     warmup_steps: int = Field(0, ge=0)
     warmup_weight: float = Field(0.0, ge=0)
@@ -60,7 +61,7 @@ class Penalized(ERM):
 
     @abstractmethod
     def penalty(self, batch: Batch) -> Tensor:
-        """The penalty, one value per replica."""
+        """Return the penalty, one value per replica."""
 
     @property
     def min_rows(self) -> int:
@@ -68,20 +69,23 @@ class Penalized(ERM):
         return 1 if self.single_rows == "keep" else 2
 
     def objective(self, batch: Batch) -> Tensor:
-        total, penalty = super().objective(batch), batch.log("penalty", self.penalty(batch))
-        weight = batch.varied.get("penalty_weight", self.penalty_weight)
-        if "warmup_steps" in batch.varied:
-            weight = batch.setting(self, "penalty_weight").where(
-                batch.varied["warmup_steps"] <= batch.step, self.warmup_weight
-            )
-        elif batch.step < self.warmup_steps:
-            weight = self.warmup_weight
+        risk, penalty = objectives.empirical_risk(batch, self.weighting), batch.log("penalty", self.penalty(batch))
+        weight = self._weight(batch)
         if not isinstance(weight, float | int):
-            total = total + weight * penalty
+            total = risk + weight * penalty
             return total / weight.clamp(min=1.0) if self.rescale else total
-        if weight or batch.helpers:
-            total = total + weight * penalty
+        # Without a weight the penalty is left out, unless a helper has to get a gradient from it.
+        total = risk + weight * penalty if weight or batch.helpers else risk
         return total / max(weight, 1.0) if self.rescale else total
+
+    def _weight(self, batch: Batch) -> Tensor | float:
+        """Return λ at this step: one number, or one per replica if those of a stack differ."""
+        if "warmup_steps" in batch.varied:
+            is_warm = batch.varied["warmup_steps"] <= batch.step
+            return batch.setting(self, "penalty_weight").where(is_warm, self.warmup_weight)
+        if batch.step < self.warmup_steps:
+            return self.warmup_weight
+        return batch.varied.get("penalty_weight", self.penalty_weight)
 
     def phase(self, step: int) -> int:
         return step >= self.warmup_steps
@@ -94,7 +98,7 @@ class Penalized(ERM):
 
 
 class IRM(Penalized):
-    """Invariant risk minimisation (IRMv1)."""
+    """Invariant risk minimisation (IRMv1) penalises the gain from rescaling the outputs in each environment."""
 
     estimator: Literal["squared", "split"] = "squared"
 
@@ -103,7 +107,7 @@ class IRM(Penalized):
 
 
 class VaREx(Penalized):
-    """Variance risk extrapolation."""
+    """Variance risk extrapolation penalises the variance of the environments' risks."""
 
     root: bool = False
 
@@ -112,7 +116,7 @@ class VaREx(Penalized):
 
 
 class CLoVE(Penalized):
-    """Calibration loss over environments."""
+    """CLoVE penalises the calibration error in each environment."""
 
     tasks = ("binary", "multiclass")
 
@@ -124,7 +128,7 @@ class CLoVE(Penalized):
 
 
 class Sufficient(Penalized):
-    """A penalty on what the environment still says about the target, given the prediction."""
+    """This penalises what the environment still says about the target, given the prediction."""
 
     kernel_width: float = Field(0.5, gt=0)
 
@@ -136,7 +140,7 @@ class Sufficient(Penalized):
 
 
 class GroupDRO(PointNetwork):
-    """Group distributionally robust optimisation."""
+    """Group distributionally robust optimisation shifts weight to the environments with the highest risk."""
 
     needs_environments = True
     per_replica = ("step_size",)

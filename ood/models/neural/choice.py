@@ -1,4 +1,4 @@
-"""A neural model's choice of backbone: a class, a pretrained network or a module. Importing this imports no torch."""
+"""A backbone is named by a class, a pretrained network or a module. Importing this module imports no torch."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MLP_PATH, GINE_PATH = "ood.models.neural.backbones.MLP", "ood.models.neural.gine
 
 
 class BackboneChoice(Model):
-    """The settings that name a backbone, their checks, and building it."""
+    """This has the settings that name a backbone. It checks them, and builds the backbone."""
 
     backbone: str = MLP_PATH
     """The dotted path of a ``Backbone``, or a pretrained image network's name on Hugging Face, or its folder."""
@@ -56,8 +56,17 @@ class BackboneChoice(Model):
 
     @property
     def _input_shape(self) -> tuple[int, ...]:
-        """That of a row as the trained layers get it."""
+        """The shape of a row as the trained layers get it."""
         return self.arrays["feature_mean"].shape if self._is_frozen else self._row_shape
+
+    @property
+    def _is_built_in(self) -> bool:
+        """Whether the method and the backbone are this package's own, and so known to be safe to stack and replay."""
+        return self._module is None and all(name.startswith("ood.") for name in (self.target(), self.backbone))
+
+    @property
+    def is_linear(self) -> bool:
+        return self.backbone == MLP_PATH and not self.hidden and self._module is None
 
     def obtain(self, download: bool = True) -> None:
         if self.pretrained:
@@ -68,11 +77,12 @@ class BackboneChoice(Model):
             from ood.models.neural.backbones import Backbone
 
             return {"backbone": " ".join(source_hashes(locate(self.backbone, Backbone), Backbone))}
-        local = self.pretrained if is_folder(self.backbone) else None
-        return {"weights": checksum(local.folder(self.backbone))} if local else {}
+        if self.pretrained and is_folder(self.backbone):
+            return {"weights": checksum(self.pretrained.folder(self.backbone))}
+        return {}
 
     def with_module(self, module: Any) -> Self:
-        """A copy whose backbone is a copy of any torch module from (rows, features) to (rows, outputs)."""
+        """Return a copy whose backbone is a copy of any torch module from (rows, features) to (rows, outputs)."""
         copy = self.model_copy()
         copy._module = module
         return copy
@@ -131,7 +141,7 @@ class BackboneChoice(Model):
         return FineTuned(self._row_shape, outputs, rngs, folder, pretrained)
 
     def _frozen_features(self, images: Any) -> np.ndarray:
-        """A saved model holds only the linear layer, and a checksum of the weights that it was fitted on."""
+        """Return the frozen network's features. A saved model lacks that network, so its checksum is compared."""
         import torch
 
         from ood.models.neural.frozen import Frozen

@@ -1,4 +1,4 @@
-"""Fitting the classical mixed model to convergence: by Newton's method where that works, or else by L-BFGS."""
+"""The classical mixed model is fitted to convergence: by Newton's method where that works, or else by L-BFGS."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SEPARATED = 1e-6  # a loss per row that only a perfect classifier reaches
 
 @torch.no_grad()
 def fit_by_newton(trainer: Trainer, nodes: int) -> bool:
-    """Whether the rows are a narrow table with a clear maximum. If so, the network now holds it."""
+    """Put the maximum of the likelihood into the network. Return False unless a narrow table has a clear one."""
     network, rows = trainer.network, trainer.train
     table = rows.inputs
     if not (type(network.backbone) is MLP and isinstance(table, torch.Tensor) and table.ndim == 2):
@@ -34,26 +34,26 @@ def fit_by_newton(trainer: Trainer, nodes: int) -> bool:
         return False
     design = torch.cat([table.new_ones(len(table), 1).cpu(), table.cpu()[:, varying]], dim=1)
     groups = Segments(rows.environment.cpu()[None], rows.n_environments)
-    found = newton.maximize(design, rows.target.cpu(), groups, trainer.task, log_sigma.exp().item(), nodes)
-    if found is None:
+    maximum = newton.maximize(design, rows.target.cpu(), groups, trainer.task, log_sigma.exp().item(), nodes)
+    if maximum is None:
         return False
-    head, coefficients = network.backbone.head, network.tensor(found.coefficients)
+    head, coefficients = network.backbone.head, network.tensor(maximum.coefficients)
     head.bias.copy_(coefficients[0] - network.offset)
     head.weight[0, varying, 0] = coefficients[1:]
-    log_sigma.fill_(math.log(found.sigma))
-    for loss in found.losses:
+    log_sigma.fill_(math.log(maximum.sigma))
+    for loss in maximum.losses:
         trainer.record("train_objective", loss)
     trainer.model.summary.update(
-        iterations=len(found.losses), largest_gradient=found.largest_gradient, nodes=found.nodes
+        iterations=len(maximum.losses), largest_gradient=maximum.largest_gradient, nodes=maximum.nodes
     )
-    trainer.model.summary["log_likelihood"] = found.log_likelihood
+    trainer.model.summary["log_likelihood"] = maximum.log_likelihood
     trainer.model._fitted_on_host = True
     return True
 
 
 def fit_to_convergence(trainer: Trainer) -> None:
     """Minimise the objective over all training rows at once."""
-    network, rows = trainer.network, trainer.all_rows(trainer.train)
+    network, rows = trainer.network, trainer.train.all()
     weights, scales = list(network.backbone.parameters()), list(network.learned.values())
     parameters = [*weights, *scales]
 

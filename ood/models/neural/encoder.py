@@ -1,4 +1,4 @@
-"""A pretrained image network as a torch module, and the backbone that fine-tunes it."""
+"""This module loads a pretrained image network, and has the backbone that fine-tunes it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _UNPOOLED = ("vit", "deit")  # their classifiers read the class token, and leave
 
 
 class Encoder(nn.Module):
-    """From images (rows, channels, height, width) in [0, 1] to pooled features, with the network's own normalisation.
+    """This maps images (rows, channels, height, width) in [0, 1] to pooled features. It normalises them itself.
 
     It never enters training mode. Batch normalisation keeps its pretrained statistics, as in DomainBed, and there is no
     dropout, so a step in chunks and a resumed fit are exact.
@@ -65,7 +65,7 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def width(self, row_shape: Sequence[int]) -> int:
-        """The number of features, found on a blank image."""
+        """Return the number of features, measured on a blank image."""
         try:
             return int(self(self.pixels.new_zeros(1, *row_shape)).shape[1])
         except (RuntimeError, ValueError, TypeError, AssertionError) as error:
@@ -81,7 +81,7 @@ class Encoder(nn.Module):
 
 
 class FineTuned(Backbone):
-    """A pretrained encoder and a new linear layer."""
+    """This is a pretrained encoder with a new linear layer."""
 
     input_kinds = ("images",)
 
@@ -132,7 +132,7 @@ def _load(folder: Path, config: dict[str, Any]) -> Any:
 
 
 def _timm_resnet(folder: Path, block: str, depths: list[int]) -> Any:
-    """timm's weights in transformers' ResNet, which is the same network. timm itself cannot run without torchvision."""
+    """Return transformers' ResNet with timm's weights. It is the same network, and needs no torchvision."""
     from safetensors.torch import load_file
     from transformers import ResNetConfig, ResNetModel
 
@@ -145,7 +145,7 @@ def _timm_resnet(folder: Path, block: str, depths: list[int]) -> Any:
 
 
 def _resnet_key(key: str) -> str:
-    """From ``layer2.0.bn1.bias`` to ``encoder.stages.1.layers.0.layer.0.normalization.bias``."""
+    """Translate ``layer2.0.bn1.bias`` to ``encoder.stages.1.layers.0.layer.0.normalization.bias``."""
     parts = re.fullmatch(r"(?:layer(\d)\.(\d+)\.)?(conv|bn|downsample\.)(\d)\.(\w+)", key)
     if parts is None:
         return key

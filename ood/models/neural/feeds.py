@@ -1,4 +1,4 @@
-"""A split's inputs as the training loop reads them: a batch of rows at a time."""
+"""The training loop reads a split's inputs from a feed, a batch of rows at a time."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _BYTES_PER_COPY = 2**26
 
 @dataclass(frozen=True)
 class GraphBatch:
-    """``size`` graphs as one, under torch-geometric's names."""
+    """This holds ``size`` graphs as one, under torch-geometric's names."""
 
     x: Tensor
     edge_index: Tensor
@@ -33,7 +33,7 @@ class GraphBatch:
 
 @dataclass(frozen=True)
 class Stream:
-    """Stands in for a tensor of inputs that is never built whole. It serves one replica."""
+    """This stands in for a tensor of inputs that is never built whole. It serves one replica."""
 
     inputs: Images | Graphs
     device: torch.device
@@ -42,11 +42,11 @@ class Stream:
         return len(self.inputs)
 
     def __getitem__(self, rows: Tensor) -> Tensor | GraphBatch:
-        """The inputs of ``rows`` (1, rows). Unless those lie on the host, this waits for the device."""
+        """Return the inputs of ``rows`` (1, rows). Row numbers that lie on the device make the host wait."""
         return self._sent(self._read(rows[0].cpu().numpy()), rows.shape[1])
 
     def ahead(self, batches: Iterable[Tensor]) -> Iterator[Tensor | GraphBatch]:
-        """The inputs of each batch of rows. A thread reads the next ones while the caller works on this one."""
+        """Yield the inputs of each batch of rows. A thread reads the next ones while the caller works on this one."""
         waiting: deque[tuple[Future[dict[str, Tensor]], int]] = deque()
         with ThreadPoolExecutor(1, "prefetch") as reader:
             for rows in batches:
@@ -87,14 +87,14 @@ Feed = Tensor | Stream
 
 
 def take(feed: Feed, rows: Tensor) -> Tensor | GraphBatch:
-    """The inputs of ``rows`` (replicas, rows)."""
+    """Return the inputs of ``rows`` (replicas, rows)."""
     if isinstance(feed, Stream):
         return feed[rows]
     return feed.index_select(0, rows.reshape(-1)).view(*rows.shape, *feed.shape[1:])
 
 
 def take_each(feed: Feed, batches: Iterable[Tensor]) -> Iterator[Tensor | GraphBatch]:
-    """``take`` for one batch after another. A stream's are read ahead, and their rows should lie on the host."""
+    """Yield the inputs of each batch of rows. A stream reads ahead, and wants the row numbers on the host."""
     return feed.ahead(batches) if isinstance(feed, Stream) else (take(feed, rows) for rows in batches)
 
 

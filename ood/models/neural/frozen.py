@@ -1,4 +1,4 @@
-"""The features that a frozen pretrained network gives to images, computed once for each file of decoded images."""
+"""A frozen pretrained network's features are computed once for each file of decoded images, and cached."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 FEATURES_FORMAT = 2
 """Format 1 did not name the device, and may hold features that a GPU rounded to TF32."""
-_BLOCK, _BATCH = 1024, 64  # images per file, which is the most work that a kill loses, and per pass
+_BLOCK, _BATCH = 1024, 64  # images per file and per pass; a kill loses at most one file's work
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Frozen:
         return Encoder(self.folder, self.size).to(self.device)
 
     def features(self, images: Images | np.ndarray) -> np.ndarray:
-        """(rows, features), in float32."""
+        """Return the images' features (rows, features), in float32."""
         if not isinstance(images, Images) or images.cache is None:
             return self._computed(images)
         cache = images.cache / self._cache_name()
@@ -52,7 +52,7 @@ class Frozen:
         parts = []
         for block, rows in zip(progress(blocks, "features"), np.split(images.rows[order], starts[1:]), strict=True):
             members = replace(whole, rows=whole.rows[block * _BLOCK : (block + 1) * _BLOCK])
-            parts.append(self._kept(cache / f"{block}.npy", members)[rows % _BLOCK])
+            parts.append(self._cached(cache / f"{block}.npy", members)[rows % _BLOCK])
         return np.concatenate(parts)[order.argsort()]
 
     def _cache_name(self) -> str:
@@ -60,7 +60,8 @@ class Frozen:
         device = "-".join(re.findall(r"[a-z0-9]+", describe(self.device.type).lower()))
         return f"features{FEATURES_FORMAT}-{checksum(self.folder)[:16]}-{self.size or 'as-decoded'}-{device}"
 
-    def _kept(self, path: Path, images: Images) -> np.ndarray:
+    def _cached(self, path: Path, images: Images) -> np.ndarray:
+        """Return the features of one block of images from its file, which is written first if need be."""
         with suppress(OSError, EOFError, ValueError):  # a file appears whole, so reading needs no lock
             return np.asarray(np.load(path, mmap_mode="r"))
         with file_lock(path.with_suffix(".lock")):

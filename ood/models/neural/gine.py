@@ -1,4 +1,4 @@
-"""The graph network of the environment-modeling paper (Appendix C.3)."""
+"""This is the graph network of the environment-modeling paper (Appendix C.3)."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _FEW_VALUES = 32
 
 
 class GINE(Backbone):
-    """ogb's atom and bond encoders, a GINE layer per entry of ``hidden``, add pooling and a linear layer.
+    """This has ogb's atom and bond encoders, a GINE layer per entry of ``hidden``, add pooling and a linear layer.
 
     Each layer updates an atom by a two-layer perceptron, then applies batch normalisation and a ReLU.
     """
@@ -47,7 +47,7 @@ class GINE(Backbone):
             self.register_buffer(name, sizes.cumsum(0) - sizes, persistent=False)
 
     def embed(self, inputs: GraphBatch) -> Tensor:
-        """What the encoders' and layers' own ``forward`` would give, in far fewer operations."""
+        """Return what the encoders' and layers' own ``forward`` would give, in far fewer operations."""
         atoms, bonds = (
             _encode(self.atoms, inputs.x + self.atom_starts),
             _encode(self.bonds, inputs.edge_attr + self.bond_starts),
@@ -60,7 +60,7 @@ class GINE(Backbone):
 
 
 def _encode(encoder: nn.Module, rows: Tensor) -> Tensor:
-    """The sum of these rows of the encoder's tables, laid end to end, as one product with their indicators."""
+    """Return the sum of these rows of the encoder's concatenated tables, as one product with their indicators."""
     table = torch.cat(list(encoder.parameters()))
     if table.is_cpu and len(table) > _FEW_VALUES:  # a batch has few of the 119 elements; a GPU must not stop to look
         present = rows.flatten().bincount(minlength=len(table)) > 0

@@ -1,48 +1,35 @@
-"""What all neural methods share: settings, preprocessing, prediction and storage."""
+"""A neural model prepares its rows, builds its network, has it trained, and predicts with it."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from ood.core import ConfigError, DataInfo, Graphs, Images, Prediction, Split
+from ood.core import ConfigError, DataInfo, DivergenceError, Graphs, Images, Prediction, Split
 from ood.core.device import Build
 from ood.core.progress import say
 from ood.core.seeds import stream
 from ood.models.neural import cuda
-from ood.models.neural.choice import MLP_PATH
 from ood.models.neural.recipe import Recipe
 from ood.models.preprocessing import fit_pixel_scaling, fit_scaling, standardize
-from ood.models.selection import TRIAL_ROWS
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from ood.models.neural.feeds import Feed
     from ood.models.neural.network import Network
-    from ood.models.neural.objectives import Batch
-    from ood.models.neural.rows import Rows
+    from ood.models.neural.rows import SplitTensors
     from ood.models.neural.training import Trainer
-
-_TRIAL_BATCHES, _TRIAL_STEPS_PER_EPOCH = (64, 384), 40
-_TRIAL_STEPS, _MOST_TRIAL_EPOCHS = 300, 60
 
 
 class NeuralModel(Recipe):
-    """A backbone trained by a recipe. A method writes ``objective``."""
+    """This is a backbone that is trained by a ``Recipe``. A method writes ``objective``."""
 
     package = "torch"
     input_kinds = ("table", "images", "graphs")
-    per_replica: ClassVar[tuple[str, ...]] = ()
-    """The settings in which the replicas of a stack may differ; ``objective`` finds them in ``batch.varied``."""
-    stackable: ClassVar[bool] = False
-    """For a class of your own: its objective keeps the replicas apart, so that it may train in a stack."""
 
     standardize_target: bool = True
     clip_features: float | None = Field(None, gt=0)
@@ -50,150 +37,63 @@ class NeuralModel(Recipe):
     precision: Literal["float32", "float64", "tf32", "mixed"] = "float32"
     repeatable: bool = True
     """Whether a GPU keeps to kernels that give the same numbers every time. The CPU's always do."""
-    chunk_size: int = Field(8192, ge=1)
 
     _network: Any = None
-    _fitted_on_host: bool = False
-    """Whether Newton's method made the fit, which it does on the CPU wherever the network is."""
-
-    @abstractmethod
-    def objective(self, batch: Batch) -> Tensor:
-        """The value to minimise, one per replica."""
-
-    def watched_losses(self, batch: Batch) -> Tensor:
-        """Each row's loss without any penalty, for the learning curves and ``best_val``."""
-        return batch.losses
 
     @property
     def width(self) -> int:
         """How many numbers the backbone computes per row."""
         return self.task.outputs
 
-    def for_trial(self, rows: int) -> Self:
-        """``epochs`` and ``batch_size`` stay as they are if they were given."""
-        if not self.takes_small_steps:
-            return self
-        own = self.model_fields_set
-        usual = int(np.clip(rows // _TRIAL_STEPS_PER_EPOCH, *_TRIAL_BATCHES))
-        batch = self.batch_size if "batch_size" in own else usual
-        if "epochs" in own:
-            return self.changed(batch_size=batch)
-        epochs = max(1, round(_TRIAL_STEPS / -(-min(rows, TRIAL_ROWS) // batch)))
-        return self.changed(batch_size=batch, epochs=min(epochs, _MOST_TRIAL_EPOCHS), selection="best_val")
-
-    def settled(self, growth: float = 1.0) -> Self:
-        if self.selection == "last":
-            return self.changed()
-        epochs = self.summary.get("selected_epoch", self.epochs) / growth**0.5
-        return self.changed(epochs=max(1, round(epochs)), selection="last")
-
-    def learned(self) -> dict[str, float]:
-        """Scalars to train beside the backbone, with their starting values."""
-        return {}
-
-    def helpers(self, features: Callable[[], int], rngs: list[np.random.Generator]) -> dict[str, Any]:
-        """Torch modules to train beside the backbone, such as an adversary, with a replica per generator.
-
-        ``features`` gives the width of the backbone's features. The objective finds them in ``batch.helpers``.
-        """
-        return {}
-
-    def optimizer_settings(self, helper: str | None) -> dict[str, float]:
-        """Those of the optimiser of a helper, or of the network itself. Each keeps its own moments."""
-        return {"lr": self.learning_rate, "weight_decay": self.weight_decay, "momentum": self.momentum}
-
-    def draws(self, steps: int, rng: np.random.Generator) -> np.ndarray | None:
-        """Random numbers for an epoch, (steps, numbers). The objective finds its step's in ``batch.draws``."""
-        return None
-
-    @property
-    def alters_inputs(self) -> bool:
-        return False
-
-    def altered(self, inputs: Tensor, batch: Batch) -> Tensor:
-        """With ``alters_inputs``, what the backbone gets in training. The batch has no outputs yet.
-
-        Such a step is never cut into chunks.
-        """
-        return inputs
-
-    def phase(self, step: int) -> int:
-        """Steps of one phase compute the same function of their rows."""
-        return 0
-
-    @property
-    def _is_built_in(self) -> bool:
-        """A user's objective or backbone has promised nothing about replicas, nor about being replayed."""
-        return self._module is None and all(name.startswith("ood.") for name in (self.target(), self.backbone))
-
-    @property
-    def _draws_in_torch(self) -> bool:
-        """No built-in layer does."""
-        return bool(self.augment) or not self._is_built_in
-
-    @property
-    def is_replayable(self) -> bool:
-        """Whether a GPU may record a step and replay it."""
-        return not (self._draws_in_torch or self.is_scheduled or self.optimizer == "sgd")
-
-    @property
-    def takes_small_steps(self) -> bool:
-        """False for a fit on all rows at once, which gains from threads whatever its backbone."""
-        return True
-
-    def why_alone(self) -> str | None:
-        if self._module is not None or not (self.backbone == MLP_PATH or self._is_frozen):
-            return "only the MLP and a frozen backbone can be stacked"
-        if not (self.stackable or self.target().startswith("ood.")):
-            return "its class does not set stackable = True"
-        return "its images are augmented" if self.augment else None
-
-    def stack_key(self) -> Hashable | None:
-        if self.why_alone():
-            return None
-        return self.target(), self.model_dump_json(exclude={"learning_rate", "weight_decay", *self.per_replica})
-
     @classmethod
     def fit_together(
         cls, models: Sequence[Self], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None = None
     ) -> list[Self | Exception | None]:
-        from ood.models.neural.stacking import shape_of, train_stack
+        from ood.models.neural.stacking import form_stacks
 
         results: list[Self | Exception | None] = [None] * len(models)
-        stacks: dict[Hashable, list[int]] = {}
-        for index, (model, pair) in enumerate(zip(models, splits, strict=True)):
-            key = (model.stack_key(), model.device, shape_of(model, *pair))
-            if None not in key:
-                stacks.setdefault(key, []).append(index)
-        for number, members in enumerate(members for members in stacks.values() if len(members) > 1):
-            fitted: dict[int, dict[str, np.ndarray]] = {}  # like settings prepare the same rows alike
-            for index in members:
-                model, train = models[index], splits[index][0]
-                model._begin(*splits[index])
-                model._prepare(train, fitted.get(id(train)))
-                fitted[id(train)] = dict(model.arrays)
+        for number, members in enumerate(form_stacks(models, splits)):
             path = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{number}")
-            errors = train_stack([models[index] for index in members], [splits[index] for index in members], path)
+            errors = cls._fit_stack([models[index] for index in members], [splits[index] for index in members], path)
             for replica, index in enumerate(members):
-                model = models[index]
-                results[index] = errors.get(replica, model)
-                if replica in errors:
-                    model._task = None
-                else:
-                    model._finish(splits[index][0])
-                    model.summary["stack_size"] = len(members)
+                results[index] = errors.get(replica, models[index])
         return results
 
+    @classmethod
+    def _fit_stack(
+        cls, models: Sequence[Self], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None
+    ) -> dict[int, DivergenceError]:
+        """Fit the models as the replicas of one network, and return the errors of those that diverged."""
+        from ood.models.neural.rows import SplitTensors
+        from ood.models.neural.stacking import train_stack
+        from ood.models.neural.training import Trainer
+
+        # The models have like settings, so those that get the same rows share their preprocessing and tensors.
+        preprocessing: dict[int, dict[str, np.ndarray]] = {}
+        tensors: dict[tuple[int, int], list[SplitTensors]] = {}
+        for model, (train, val) in zip(models, splits, strict=True):
+            model._begin(train, val)
+            model._prepare(train, preprocessing.get(id(train)))
+            preprocessing[id(train)] = dict(model.arrays)
+            if (id(train), id(val)) not in tensors:
+                tensors[id(train), id(val)] = [model._rows(split) for split in (train, val) if split is not None]
+        by_role = zip(*(tensors[id(train), id(val)] for train, val in splits), strict=True)
+        stacked = dict(zip(("train", "val"), map(SplitTensors.stacked, by_role), strict=False))
+        del tensors, by_role  # the stack has copies
+        lead, network = models[0], models[0]._build(replicas=len(models))
+        trainer = Trainer(lead, network, stacked["train"], stacked.get("val"), checkpoint=checkpoint, others=models[1:])
+        errors = train_stack(trainer, [model._network for model in models], lead.optimize)
+        for replica, (model, (train, _)) in enumerate(zip(models, splits, strict=True)):
+            if replica in errors:
+                model._task = None
+            else:
+                model._finish(train)
+                model.summary["stack_size"] = len(models)
+        return errors
+
     def optimize(self, trainer: Trainer) -> None:
+        """Move the network to its fit. By default that takes epochs of minibatches."""
         trainer.adam()
-
-    def restarts_optimizer(self, step: int) -> bool:
-        """Whether Adam forgets its moments before this step."""
-        return False
-
-    @property
-    def is_linear(self) -> bool:
-        return self.backbone == MLP_PATH and not self.hidden and self._module is None
 
     def unused_on(self, data: DataInfo) -> dict[str, str]:
         unused = super().unused_on(data)
@@ -230,7 +130,7 @@ class NeuralModel(Recipe):
                     rows.inputs = rows.inputs.whole()
             val_rows = None if val is None else splits[1]
             with own_randomness(self.seed) if self._draws_in_torch else nullcontext():
-                Trainer(self, self._network, splits[0], val_rows, checkpoint=self._checkpoint).run()
+                Trainer(self, self._network, splits[0], val_rows, checkpoint=self._checkpoint).run(self.optimize)
         except torch.OutOfMemoryError:
             if not holds_images:
                 raise
@@ -271,6 +171,7 @@ class NeuralModel(Recipe):
         )
 
     def _build(self, replicas: int = 1) -> Network:
+        """Return the untrained network on its device. Every replica starts from this model's weights."""
         import torch
 
         from ood.models.neural.network import Network
@@ -288,6 +189,7 @@ class NeuralModel(Recipe):
         return self.precision
 
     def _features(self, inputs: np.ndarray | Images | Graphs) -> Feed:
+        """Return the preprocessed inputs: a tensor on the device, or a stream of images or graphs."""
         from ood.models.neural.feeds import Stream
 
         if self._is_frozen:
@@ -303,25 +205,29 @@ class NeuralModel(Recipe):
                 inputs = inputs.clip(-self.clip_features, self.clip_features)
         return self._network.tensor(inputs)
 
-    def _rows(self, split: Split) -> Rows:
-        from ood.models.neural.rows import Rows
+    def _rows(self, split: Split) -> SplitTensors:
+        """Return a split as the training loop reads it."""
+        from ood.models.neural.rows import SplitTensors
 
         target = split.target
         if self.task.outputs == 1:
             target = (target - self.arrays["target_mean"]) / self.arrays["target_scale"]
         tensor, environment = self._network.tensor, split.environment_index()
-        return Rows(self._features(split.inputs), tensor(target), tensor(environment), len(split.environments()))
+        return SplitTensors(
+            self._features(split.inputs), tensor(target), tensor(environment), len(split.environments())
+        )
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        """The linear predictor (rows, outputs): logits, log rates, or means in the units of the target."""
+        """Return the linear predictor (rows, outputs): logits, log rates, or means in the units of the target."""
         return self._scaled_outputs(inputs)[:, : self.task.outputs] + self.arrays["target_mean"]
 
     def _scaled_outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """Return all the network's outputs in the target's unit, without the target's mean."""
         raw = self._network.infer(self._features(inputs), self.chunk_size)[0].double().cpu().numpy()
         return raw * self.arrays["target_scale"]
 
     def coefficients(self) -> tuple[np.ndarray, Any]:
-        """The slopes and the intercept of a model without hidden layers, in the units of the data.
+        """Return the slopes and the intercept of a model without hidden layers, in the units of the data.
 
         With more than two classes each has a row per class.
         """
@@ -333,7 +239,7 @@ class NeuralModel(Recipe):
         return (slopes, intercepts) if outputs > 1 else (slopes[0], float(intercepts[0]))
 
     def _linear_map(self, layer: Any, columns: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The weights (columns, features) and the bias of those ``_scaled_outputs`` that a layer makes from a table."""
+        """Return the slopes (columns, features) and intercepts of the ``_scaled_outputs`` that one layer computes."""
         weights = layer.weight.detach().double().cpu().numpy()[0].T
         slopes = weights * self.arrays["target_scale"] / self.arrays["feature_scale"]
         centre = self.arrays["feature_mean"]
@@ -346,28 +252,18 @@ class NeuralModel(Recipe):
         return self._network.infer(self._features(inputs), self.chunk_size, self._network.embed)[0].cpu().numpy()
 
     def _save(self, folder: Path) -> None:
+        from ood.models.neural.weights import save_weights
+
         if self._module is not None:
             raise ConfigError("A torch module cannot be saved without its code. Make it a Backbone, or use pickle.")
-        weights = {name: value.cpu().numpy() for name, value in self._network.state_dict().items()}
-        for prefix, encoder in self._encoders():
-            encoder.save(folder / "backbone")
-            weights = {name: value for name, value in weights.items() if not name.startswith(prefix)}
-        np.savez(folder / "network.npz", **weights)
+        save_weights(self._network, folder)
 
     def _load(self, folder: Path) -> None:
-        self._saved_encoder = folder / "backbone"
+        from ood.models.neural.weights import ENCODER_FOLDER, load_weights
+
+        self._saved_encoder = folder / ENCODER_FOLDER
         self._network, self._saved_encoder = self._build(), None
-        own = {name: value for at, each in self._encoders() for name, value in each.state_dict(prefix=at).items()}
-        with np.load(folder / "network.npz") as saved:
-            self._network.load_state_dict(own | {name: self._network.tensor(saved[name]) for name in saved})
-
-    def _encoders(self) -> list[tuple[str, Any]]:
-        """A fine-tuned encoder, with the prefix of its weights. Its library stores it, under stable names."""
-        if self.pretrained is None or self._is_frozen:
-            return []
-        from ood.models.neural.encoder import Encoder
-
-        return [(f"{name}.", each) for name, each in self._network.named_modules() if isinstance(each, Encoder)]
+        load_weights(self._network, folder)
 
     def check_device(self) -> str:
         device = super().check_device()

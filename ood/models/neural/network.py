@@ -1,4 +1,4 @@
-"""A backbone together with the other tensors that its objective learns."""
+"""A network is a backbone together with the other tensors that its objective learns."""
 
 from __future__ import annotations
 
@@ -60,24 +60,24 @@ class Network(nn.Module):
         return dict(getattr(self, "helpers", {}))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """For an optimiser: the model's own parameters, each helper's, and those of each module with its own rate."""
-        own: list[dict[str, Any]] = [
+        """Return the optimiser's groups: the main one, each helper's, and each module's that has a rate of its own."""
+        separate: list[dict[str, Any]] = [
             {"params": list(module.parameters()), "helper": name} for name, module in self.helper_modules.items()
         ]
-        own += [
+        separate += [
             {"params": list(module.parameters()), "lr": module.own_learning_rate}
             for module in self.modules()
             if hasattr(module, "own_learning_rate")
         ]
-        taken = {id(parameter) for group in own for parameter in group["params"]}
-        return [{"params": [parameter for parameter in self.parameters() if id(parameter) not in taken]}, *own]
+        taken = {id(parameter) for group in separate for parameter in group["params"]}
+        return [{"params": [parameter for parameter in self.parameters() if id(parameter) not in taken]}, *separate]
 
     def arithmetic(self) -> AbstractContextManager[None]:
         """Return the context in which this network computes: on a GPU, it sets the precision and the kernels."""
         return cuda.arithmetic(self.offset.device, self.repeatable, self.tf32)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """An array on this network's device; floats take its precision, and pixels stay bytes."""
+        """Return an array on this network's device. Floats take its precision, and pixels stay bytes."""
         tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         return tensor.to(self.offset.device, self.offset.dtype if tensor.is_floating_point() else None)
 
@@ -85,9 +85,9 @@ class Network(nn.Module):
         return self.with_features(inputs)[0]
 
     def with_features(self, inputs: Tensor | GraphBatch) -> tuple[Tensor, Callable[[], Tensor]]:
-        """The outputs, and a function that gives the features: for nothing if the backbone has them at hand."""
+        """Return the outputs, and a function that gives the features. It makes a second pass only if it has to."""
         inputs = self.numbers(inputs)
-        # A replay needs no cache.
+        # A CUDA graph cannot record autocast's cache of weights.
         cast = torch.autocast(self.offset.device.type, torch.bfloat16, cache_enabled=False) if self.mixed else None
         with cast or nullcontext():
             outputs, features = self.backbone.with_features(inputs)
@@ -101,7 +101,7 @@ class Network(nn.Module):
     def infer(
         self, inputs: Feed, chunk: int, function: Callable[[Any], Tensor] | None = None, rows: Tensor | None = None
     ) -> Tensor:
-        """The outputs (or ``function``) for ``rows`` (replicas, rows), by default all of one replica, in chunks."""
+        """Return the outputs, or ``function``, for ``rows`` (replicas, rows) in chunks. By default take every row."""
         self.eval()
         rows = torch.arange(len(inputs))[None] if rows is None else rows
         rows = rows.to("cpu" if isinstance(inputs, Stream) else self.offset.device)
@@ -114,7 +114,7 @@ class Network(nn.Module):
             return torch.cat([(function or self)(part) for part in read], dim=1)
 
     def numbers(self, inputs: Tensor | GraphBatch) -> Tensor | GraphBatch:
-        """Pixels as the backbone reads them, augmented in training. Other inputs stay as they are."""
+        """Return pixels as the backbone reads them, augmented in training. Other inputs stay as they are."""
         if isinstance(inputs, GraphBatch) or inputs.dtype != torch.uint8:
             return inputs
         values = inputs.to(self.offset.dtype).div_(255)

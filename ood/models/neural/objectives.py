@@ -1,4 +1,4 @@
-"""Training objectives: functions of features, outputs, targets and environment ids, with one value per replica.
+"""A training objective is a function of features, outputs, targets and environment ids, with one value per replica.
 
 R_e is environment e's mean loss in the batch. Means over environments skip those absent from it.
 Only tensor methods are used, so importing this module does not import torch.
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from ood.mixed.segments import Segments
 
 LOGGED = "sum "
-"""Begins the names under which a batch's ``state`` sums what is logged."""
+"""The prefix of the keys under which a batch's ``state`` sums the logged values."""
 
 
 @dataclass
 class Batch:
-    """What an objective sees of one step.
+    """A batch is what an objective sees of one step.
 
     Attributes
     ----------
@@ -42,21 +42,21 @@ class Batch:
     environment: Tensor
     n_environments: int
     learned: Mapping[str, Tensor]
-    """The scalars of ``NeuralModel.learned``, each (replicas, 1)."""
+    """The scalars of ``Recipe.learned``, each (replicas, 1)."""
     state: dict[str, Tensor]
-    """Kept from step to step, for an objective with a memory."""
+    """Tensors that last from step to step, for an objective with a memory."""
     step: int = 0
     mean_rows: float = 0.0
     """The mean number of rows per step in this epoch."""
     varied: Mapping[str, Tensor] = field(default_factory=dict)
     """The settings in which the replicas of a stack differ, each (replicas,)."""
     context: Tensor | None = None
-    """Each row's entry of ``Rows.context``."""
+    """Each row's entry of ``SplitTensors.context``."""
     embed: Callable[[], Tensor] | None = None
     helpers: Mapping[str, Any] = field(default_factory=dict)
-    """The modules of ``NeuralModel.helpers``."""
+    """The modules of ``Recipe.helpers``."""
     draws: Tensor | None = None
-    """This step's row of ``NeuralModel.draws``, (replicas, numbers)."""
+    """This step's row of ``Recipe.draws``, (replicas, numbers)."""
     in_blocks: bool = False
     """Whether the rows are equal blocks of every environment, in their order."""
 
@@ -85,29 +85,40 @@ class Batch:
         return self.groups.mean(self.losses)
 
     def average(self, per_environment: Tensor, min_rows: int = 1) -> Tensor:
-        """The mean over environments with at least ``min_rows`` rows here; zero if there are none."""
+        """Return the mean over the environments that have at least ``min_rows`` rows here, or zero if none has."""
         return (per_environment * self._shares(min_rows, per_environment)).sum(dim=1)
 
     def _shares(self, min_rows: int, like: Tensor) -> Tensor:
+        """Return each slot's weight in a mean over the environments with at least ``min_rows`` rows."""
         counted = (self.groups.counts >= min_rows).to(like.dtype if like.is_floating_point() else self.outputs.dtype)
         return counted.div_(counted.sum(dim=1, keepdim=True).clamp_(min=1))
 
     def variance(self, per_environment: Tensor, min_rows: int = 1) -> Tensor:
-        """The variance between the environments of ``average``, as a mean over any further axes, (replicas,)."""
+        """Return the variance between those environments, as a mean over any further axes, (replicas,)."""
         values = per_environment.reshape(*per_environment.shape[:2], -1)
         shares = self._shares(min_rows, values)[:, None]
         return (shares @ (values - shares @ values).square()).mean(dim=(1, 2))
 
+    def pair_distance(self, per_environment: Tensor, min_rows: int = 1) -> Tensor:
+        """Return the mean squared difference between two environments' values, over all pairs, (replicas,)."""
+        count = (self.groups.counts >= min_rows).sum(dim=1)
+        return self.variance(per_environment, min_rows) * (2 * count) / (count - 1).clamp(min=1)
+
+    def average_over_pairs(self, per_pair: Tensor, min_rows: int = 1) -> Tensor:
+        """Return the mean of values (replicas, slots, slots) over the pairs of distinct environments, (replicas,)."""
+        counted = self.groups.counts >= min_rows
+        values, count = per_pair * (counted[:, :, None] & counted[:, None, :]), counted.sum(dim=1)
+        total = values.sum(dim=(1, 2)) - values.diagonal(dim1=1, dim2=2).sum(dim=1)
+        return total / (count * (count - 1)).clamp(min=1)
+
     def setting(self, model: Any, name: str) -> Tensor:
-        """A setting in which the replicas of a stack may differ, (replicas,)."""
-        return (
-            self.varied[name]
-            if name in self.varied
-            else self.outputs.new_full((len(self.target),), getattr(model, name))
-        )
+        """Return a setting in which the replicas of a stack may differ, (replicas,)."""
+        if name in self.varied:
+            return self.varied[name]
+        return self.outputs.new_full((len(self.target),), getattr(model, name))
 
     def log(self, curve: str, values: Tensor) -> Tensor:
-        """Add one value per replica to a curve, which gets their mean over each epoch. It returns the values."""
+        """Add one value per replica to a curve, which gets their mean over each epoch, and return the values."""
         if (key := LOGGED + curve) not in self.state:
             self.state[key] = self.outputs.new_zeros(len(self.target))
         self.state[key].add_(values if isinstance(values, float | int) else values.detach())
@@ -115,12 +126,12 @@ class Batch:
 
 
 def empirical_risk(batch: Batch, weighting: str = "rows") -> Tensor:
-    """The mean loss over rows, or the mean of R_e."""
+    """Return the mean loss over rows, or the mean of R_e."""
     return batch.losses.mean(dim=1) if weighting == "rows" else batch.average(batch.risks)
 
 
 def irm_penalty(batch: Batch, estimator: str = "squared", min_rows: int = 1) -> Tensor:
-    """The IRMv1 penalty of Arjovsky et al. (2019): mean g_e², with g_e = ∂R_e(w·z)/∂w at w = 1.
+    """Return the IRMv1 penalty of Arjovsky et al. (2019): mean g_e², with g_e = ∂R_e(w·z)/∂w at w = 1.
 
     ``split`` multiplies the g_e of an environment's even and odd rows, which is unbiased. A lone row has no
     halves, and is squared.
@@ -135,19 +146,19 @@ def irm_penalty(batch: Batch, estimator: str = "squared", min_rows: int = 1) -> 
 
 
 def _scale_derivative(batch: Batch) -> Tensor:
-    """∂loss(w·z)/∂w at w = 1, per row and in closed form, which spares a second backward pass."""
+    """Return ∂loss(w·z)/∂w at w = 1 for each row. The closed form spares a second backward pass."""
     slopes = batch.task.family.loss_gradient(batch.outputs, batch.target[..., None]) * batch.outputs
     return slopes.squeeze(-1) if slopes.shape[-1] == 1 else slopes.sum(dim=-1)
 
 
 def varex_penalty(batch: Batch, root: bool = False, min_rows: int = 1) -> Tensor:
-    """The V-REx penalty of Krueger et al. (2021): the variance of R_e, or its root."""
+    """Return the V-REx penalty of Krueger et al. (2021): the variance of R_e, or its root."""
     variance = batch.variance(batch.risks, min_rows)
     return _root(variance) if root else variance
 
 
 def clove_penalty(batch: Batch, width: float = 0.4, root: bool = False, min_rows: int = 1) -> Tensor:
-    """The CLoVE penalty of Wald et al. (2021): the mean over environments of the kernel calibration error
+    """Return the CLoVE penalty of Wald et al. (2021): the mean over environments of the kernel calibration error.
 
     M_e = n_e⁻² Σᵢⱼ (cᵢ − rᵢ)(cⱼ − rⱼ) exp(−|rᵢ − rⱼ| / width), with confidence r and correctness c.
     """
@@ -164,8 +175,10 @@ def clove_penalty(batch: Batch, width: float = 0.4, root: bool = False, min_rows
 
 
 def sufficiency_penalty(batch: Batch, width: float = 0.5) -> Tensor:
-    """I(y; e | ŷ) of the boosting paper's Definition 4.3, to second order: half the correlation between the residuals
-    of two rows with a like prediction and one environment, beyond that of any two such rows.
+    """Return I(y; e | ŷ) of the boosting paper's Definition 4.3, to second order.
+
+    That is half the correlation between the residuals of two rows that have a like prediction and one environment,
+    less that of any two rows with a like prediction.
 
     Rows are alike by a normal kernel of ``width`` standard deviations of the outputs. No row is paired with itself,
     so the estimate is unbiased and may be negative; it is zero if no two rows share an environment.
@@ -185,7 +198,7 @@ def sufficiency_penalty(batch: Batch, width: float = 0.5) -> Tensor:
 
 
 def group_dro(batch: Batch, step_size: float | Tensor) -> Tensor:
-    """Online GroupDRO of Sagawa et al. (2019): q_e ← q_e·exp(step_size·R_e), normalised, then Σ q_e·R_e.
+    """Return Σ q_e·R_e after the update q_e ∝ q_e·exp(step_size·R_e), as in GroupDRO of Sagawa et al. (2019).
 
     q starts uniform and is kept in log space. An absent environment gets no update and adds no loss.
     """
@@ -197,5 +210,5 @@ def group_dro(batch: Batch, step_size: float | Tensor) -> Tensor:
 
 
 def _root(values: Tensor) -> Tensor:
-    """The square root, with a zero gradient at zero."""
+    """Return the square root, with a zero gradient at zero."""
     return values.clamp(min=1e-20).sqrt() * (values > 0)

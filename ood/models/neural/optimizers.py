@@ -1,4 +1,4 @@
-"""The optimisers: torch's own for a lone network, and the same rules with settings per replica for a stack."""
+"""A lone network uses torch's optimisers. A stack uses the same rules, with settings for each replica."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _CACHED = 2**17  # the passes of a step over so many parameters stay in the proc
 
 
 def lone_optimizer(kind: str, groups: list[dict[str, Any]], capturable: bool) -> torch.optim.Optimizer:
-    """Each group has ``params``, ``lr``, ``weight_decay`` and ``momentum``."""
+    """Return torch's optimiser. Each group has ``params``, ``lr``, ``weight_decay`` and ``momentum``."""
     groups = [group | {"initial_lr": group["lr"]} for group in groups]
     if kind == "sgd":
         return torch.optim.SGD(groups)
@@ -30,7 +30,7 @@ class StackOptimizer:
 
     def __init__(self, kind: str, groups: Sequence[list[dict[str, Any]]]) -> None:
         self.kind, self.share = kind, 1.0
-        self.groups = [_Flat(own) for own in zip(*groups, strict=True)]
+        self.groups = [_FlatGroup(replicas) for replicas in zip(*groups, strict=True)]
 
     def zero_grad(self) -> None:
         for group in self.groups:
@@ -49,7 +49,7 @@ class StackOptimizer:
             group.counts_agree = len(replicas) == len(group.count)
 
     def state_dict(self) -> dict[str, Any]:
-        """In the layout of torch's Adam, but with a count of steps per replica."""
+        """Return the state in the layout of torch's Adam, but with a count of steps per replica."""
         states = (
             {"step": group.count, "exp_avg": first, "exp_avg_sq": second}
             for group in self.groups
@@ -65,8 +65,8 @@ class StackOptimizer:
             group.counts_agree = bool((group.count == group.count[0]).all())
 
 
-class _Flat:
-    """One parameter group of all replicas."""
+class _FlatGroup:
+    """This holds one parameter group of all replicas, as a matrix with a row for each."""
 
     def __init__(self, replicas: Sequence[dict[str, Any]]) -> None:
         self.parameters, self.momentum = replicas[0]["params"], replicas[0]["momentum"]
@@ -75,26 +75,27 @@ class _Flat:
             parameter.data = view
         like: dict[str, Any] = {"dtype": self.values.dtype, "device": self.values.device}
         self.rate, self.decay = (
-            torch.tensor([[own[key]] for own in replicas], **like) for key in ("lr", "weight_decay")
+            torch.tensor([[group[key]] for group in replicas], **like) for key in ("lr", "weight_decay")
         )
-        self.decays = any(own["weight_decay"] for own in replicas)
+        self.decays = any(group["weight_decay"] for group in replicas)
         self.gradient, self.first, self.second = (torch.zeros_like(self.values) for _ in range(3))
         self.count, self.counts_agree = torch.zeros_like(self.rate, dtype=torch.float32), True
         size = max(_CACHED // self.values.shape[1], 1) if self.values.is_cpu else len(replicas)
         move = torch.empty_like(self.values[:size])
         whole = self.values, self.gradient, self.first, self.second, self.rate, self.decay, self.count
-        self.parts = [
+        self.parts = [  # each has as many replicas as fit in the cache
             [*(each[at : at + size] for each in whole), move[: len(replicas) - at]]
             for at in range(0, len(replicas), size)
         ]
 
     def views(self, flat: Tensor) -> list[Tensor]:
+        """Return the columns of such a matrix that belong to each parameter, in its shape."""
         edges = pairwise(accumulate((parameter[0].numel() for parameter in self.parameters), initial=0))
         return [flat[:, a:b].view_as(parameter) for (a, b), parameter in zip(edges, self.parameters, strict=True)]
 
     def update(self, kind: str, share: float) -> None:
-        found = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
-        torch.cat([each.flatten(1) for each in found], dim=1, out=self.gradient)
+        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
+        torch.cat([each.flatten(1) for each in gradients], dim=1, out=self.gradient)
         self.count += 1
         for values, gradient, first, second, rate, decay, count, move in self.parts:
             if self.decays and kind == "adamw":

@@ -1,4 +1,4 @@
-"""A pretrained image network, named as on Hugging Face or by its folder: its settings and its files."""
+"""A pretrained image network is named as on Hugging Face, or by its folder. This module finds its files."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ CONFIG, WEIGHTS, PREPROCESSOR = "config.json", "model.safetensors", "preprocesso
 
 
 def is_pretrained(backbone: str) -> bool:
-    """Whether this is ``publisher/model`` or a folder. A class's dotted path has no slash."""
+    """Return whether this is ``publisher/model`` or a folder. A class's dotted path has no slash."""
     return "/" in backbone
 
 
@@ -29,14 +29,14 @@ def is_folder(backbone: str) -> bool:
 
 
 class Pretrained(Component):
-    """The ``backbone_settings`` of a pretrained network."""
+    """These are the ``backbone_settings`` of a pretrained network."""
 
     frozen: bool = False
     """Train only a linear layer, on features that are computed once."""
     hidden: tuple[PositiveInt, ...] = ()
     """ReLU layers between frozen features and that layer, on which a penalty on features can act."""
     learning_rate: float = Field(5e-5, gt=0)
-    """That of the pretrained weights. The linear layer has the model's."""
+    """The learning rate of the pretrained weights. The linear layer has the model's."""
     size: PositiveInt | None = None
     """Resize the images to this square inside the network."""
     revision: str = "main"
@@ -51,7 +51,7 @@ class Pretrained(Component):
         return self
 
     def folder(self, name: str, download: bool = True) -> Path:
-        """The folder that holds the network's files. Those that Hugging Face's cache lacks are downloaded."""
+        """Return the folder of the network's files, after downloading any that Hugging Face's cache lacks."""
         folder = Path(name).expanduser() if is_folder(name) else self._fetch(name, CONFIG, download).parent
         for file in (WEIGHTS,) if is_timm(read_json(folder / CONFIG)) else (WEIGHTS, PREPROCESSOR):
             if not (folder / file).is_file():
@@ -101,7 +101,7 @@ def _lacks(path: Path) -> MissingDataError:
 
 
 def checksum(folder: Path) -> str:
-    """A hash of the weights and of the files that say how to use them."""
+    """Return a hash of the weights and of the files that say how to use them."""
     files = [path for name in (CONFIG, PREPROCESSOR, WEIGHTS) if (path := folder / name).is_file()]
     return hashlib.sha256(
         "".join(_hash(path.resolve(), path.stat().st_mtime_ns) for path in files).encode()

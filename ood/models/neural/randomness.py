@@ -1,4 +1,4 @@
-"""torch's global generators, from which a user's layers draw their initial weights and their dropout."""
+"""A user's layers draw their initial weights and dropout from torch's global generators, which are managed here."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from ood.core.seeds import Stream, stream_seed
 
 
 def random_state() -> dict[str, Tensor]:
-    return {"cpu": torch.get_rng_state()} | (
-        {"cuda": torch.cuda.get_rng_state()} if torch.cuda.is_initialized() else {}
-    )
+    state = {"cpu": torch.get_rng_state()}
+    if torch.cuda.is_initialized():
+        state["cuda"] = torch.cuda.get_rng_state()
+    return state
 
 
 def set_random_state(state: Mapping[str, Tensor]) -> None:
@@ -25,7 +26,7 @@ def set_random_state(state: Mapping[str, Tensor]) -> None:
 
 @contextmanager
 def repeating(state: Mapping[str, Tensor]) -> Iterator[None]:
-    """Draw what was drawn from this state, and leave the generators as they were."""
+    """Put the generators into this state for the block, and restore them afterwards."""
     before = random_state()
     set_random_state(state)
     try:
@@ -36,7 +37,7 @@ def repeating(state: Mapping[str, Tensor]) -> Iterator[None]:
 
 @contextmanager
 def own_randomness(seed: int, purpose: Stream = "batches") -> Iterator[None]:
-    """Draw what the seed decides, and leave the generators as they were."""
+    """Seed the generators for the block, and restore them afterwards."""
     with repeating(random_state()):
         torch.default_generator.manual_seed(number := stream_seed(seed, purpose, 1))
         if torch.cuda.is_initialized():

@@ -1,4 +1,4 @@
-"""A training step as a CUDA graph. A small network's step is mostly the launching of its kernels."""
+"""A small network's step mostly waits for kernels to be launched, which replaying it as a CUDA graph avoids."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ def is_wanted(device: torch.device) -> bool:
 
 @dataclass
 class Replay:
-    """Calls ``step`` a few times, then records it and replays the record. Its arguments must keep their shapes."""
+    """This calls ``step`` a few times, then records it and replays the record. Its arguments must keep their shapes."""
 
     step: Callable[..., Tensor]
     calls: int = 0
 
     def __call__(self, *arguments: Tensor) -> Tensor:
-        """The step's result, which the next call overwrites."""
+        """Return the step's result, which the next call overwrites."""
         self.calls += 1
         if self.calls <= _EAGER_STEPS:
             main, side = torch.cuda.current_stream(), torch.cuda.Stream()  # recording needs a warm-up off the main one

@@ -1,4 +1,4 @@
-"""What a checkpoint keeps of a trainer, and going on from it."""
+"""This module writes a trainer's state to a checkpoint, and restores it."""
 
 from __future__ import annotations
 
@@ -10,24 +10,28 @@ import torch
 
 from ood.core import DivergenceError
 from ood.core.progress import say
+from ood.migrations.checkpoints import with_later_values
 from ood.models.checkpoint import Checkpoint
 from ood.models.neural.optimizers import Optimizer
 from ood.models.neural.randomness import random_state, set_random_state
-from ood.models.neural.trainable import TrainingState
+from ood.models.neural.state import TrainingState
 
 
 def checkpoint_of(trainer: TrainingState, path: Path) -> Checkpoint:
-    first, *others = ({"target": m.target(), "settings": m.settings(), "seed": m.seed} for m in trainer.models)
+    """Return the checkpoint at this path, which belongs to the trainer's models and training targets."""
+    first, *others = (
+        {"target": model.target(), "settings": model.settings(), "seed": model.seed} for model in trainer.models
+    )
     owner = {**first, "rows": zlib.crc32(trainer.train.target.cpu().numpy().tobytes())}
-    defaults = type(trainer.model).model_construct().settings()  # type: ignore[attr-defined]
+    defaults = type(trainer.model).model_construct().settings()
     return Checkpoint(path, owner | ({"others": others} if others else {}), defaults)
 
 
-def save(checkpoint: Checkpoint, trainer: TrainingState, optimizer: Optimizer, batches: list[Any]) -> None:
-    """``batches`` is the state of each replica's generator before it drew the epoch that is not complete yet."""
+def save(checkpoint: Checkpoint, trainer: TrainingState, optimizer: Optimizer, rng_states: list[Any]) -> None:
+    """Write the checkpoint. ``rng_states`` are those of the replicas' generators before they drew the current epoch."""
     first, *others = (
         {"batches": state, "curves": model.curves, "summary": model.summary}
-        for model, state in zip(trainer.models, batches, strict=True)
+        for model, state in zip(trainer.models, rng_states, strict=True)
     )
     errors = [[index, str(error)] for index, error in trainer.errors.items()]
     tensors = {"network": trainer.network.state_dict(), "best": trainer.best_weights, "state": trainer.state}
@@ -43,24 +47,24 @@ def resume(checkpoint: Checkpoint, trainer: TrainingState, optimizer: Optimizer,
     """Restore what ``save`` wrote, if anything, and return the number of whole epochs done."""
     if (saved := checkpoint.read()) is None:
         return 0
-    values, arrays = saved
+    values, arrays = with_later_values(saved[0]), saved[1]
     tensors = {group: {name: torch.from_numpy(a) for name, a in named.items()} for group, named in arrays.items()}
-    trainer.step, trainer.epoch_steps = values["step"], values.get("epoch_steps", 0)
+    trainer.step, trainer.epoch_steps = values["step"], values["epoch_steps"]
     if "epoch" in tensors:
         trainer.epoch_total.copy_(tensors.pop("epoch")["total"])
     if (state := tensors.pop("random", None)) and trainer.model._draws_in_torch:
         set_random_state(state)
-    trainer.errors.update({index: DivergenceError(message) for index, message in values.get("errors", [])})
-    for model, rng, own in zip(trainer.models, rngs, [values, *values.get("others", [])], strict=True):
-        rng.bit_generator.state = own["batches"]
-        model.curves.update(own["curves"])
-        model.summary.update(own["summary"])
+    trainer.errors.update({index: DivergenceError(message) for index, message in values["errors"]})
+    for model, rng, replica in zip(trainer.models, rngs, [values, *values["others"]], strict=True):
+        rng.bit_generator.state = replica["batches"]
+        model.curves.update(replica["curves"])
+        model.summary.update(replica["summary"])
     trainer.network.load_state_dict(tensors.pop("network"))
     for group, kept in (("best", trainer.best_weights), ("state", trainer.state)):
         kept.update({name: tensor.to(trainer.device) for name, tensor in tensors.pop(group, {}).items()})
     moments = {int(group.removeprefix("adam")): named for group, named in tensors.items()}
     optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
     done = len(trainer.model.curves.get("train_objective", []))
-    further = f" and {trainer.epoch_steps:,} more steps" * bool(trainer.epoch_steps)
+    further = f" and {trainer.epoch_steps:,} more steps" if trainer.epoch_steps else ""
     say(f"Resuming after epoch {done} of {trainer.model.epochs}{further}.")
     return done

@@ -1,4 +1,4 @@
-"""A split as the network reads it."""
+"""The training loop reads a split as tensors on the network's device."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from torch import Tensor
 from ood.models.neural.feeds import Feed, Stream
 
 _NARROW = 16  # features
-Read = tuple[Tensor, ...]
-"""The inputs, targets and environments of some rows."""
 
 
 @dataclass
-class Rows:
-    """Environments are numbered from 0. In a stack, a replica's rows run from its entry of ``starts`` to the next."""
+class SplitTensors:
+    """This holds a split's inputs, targets and environments, which are numbered from 0.
+
+    In a stack, a replica's rows run from its entry of ``starts`` to the next larger entry.
+    """
 
     inputs: Feed
     target: Tensor
@@ -31,8 +32,8 @@ class Rows:
     _arranged: list[Tensor] = field(default_factory=list, repr=False)
 
     @classmethod
-    def stacked(cls, replicas: Sequence[Rows]) -> Rows:
-        """Splits end to end. One that several replicas share is held once."""
+    def stacked(cls, replicas: Sequence[SplitTensors]) -> SplitTensors:
+        """Return the replicas' splits end to end. One that several replicas share is held once."""
         distinct = list({id(rows): rows for rows in replicas}.values())
         places = dict(zip(map(id, distinct), accumulate((rows.size for rows in distinct), initial=0), strict=False))
         joined = (torch.cat([getattr(rows, name) for rows in distinct]) for name in ("inputs", "target", "environment"))
@@ -51,27 +52,21 @@ class Rows:
         return max(self.sizes)
 
     def all(self) -> Tensor:
-        """Every row number, (replicas, rows). A replica with fewer rows than another starts over."""
+        """Return every row number, (replicas, rows). A replica with fewer rows than another starts over."""
         places, sizes = torch.arange(self.size), self.sizes
         places = places if len(set(sizes)) == 1 else places % torch.tensor(sizes)[:, None]
         return (torch.tensor(self.starts)[:, None] + places).to(self.target.device)
 
-    def labels(self, rows: Tensor) -> Read:
-        """The targets and environments of these rows."""
+    def labels(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the targets and environments of these rows."""
         return self.target.take(rows), self.environment.take(rows)
 
-    def arranged(self, order: Tensor) -> tuple[Rows, Tensor]:
-        """The rows of a stack's epoch in their ``order`` (replicas, rows), and their numbers there."""
-        if (read := self.steps(order, [order.shape[1]])) is None:
-            return self, order
-        inputs, target, environment = (each.flatten(0, 1).clone() for each in read[0])
-        return Rows(inputs, target, environment, self.n_environments), torch.arange(order.numel()).view_as(order)
+    def steps(self, order: Tensor, sizes: list[int]) -> list[tuple[Tensor, ...]] | None:
+        """Return the inputs, targets and environments of each step in a stack's epoch, gathered all at once.
 
-    def steps(self, order: Tensor, sizes: list[int]) -> list[Read] | None:
-        """What each step of a stack's epoch reads, given the epoch's rows (replicas, rows) and how many each takes.
-
-        One replica's narrow table fits in the cache and a stack's do not, so this beats gathering at every step. It is
-        None where that does not hold. The next call overwrites the result.
+        ``order`` has the epoch's rows (replicas, rows), and ``sizes`` how many each step takes. One replica's narrow
+        table fits in the processor's cache, so gathering replica by replica is faster than step by step. Where that
+        does not hold, the result is None. The next call overwrites it.
         """
         if (
             len(order) == 1
@@ -88,7 +83,7 @@ class Rows:
             np.take(column.numpy(), order.numpy(), axis=0, out=arranged.numpy(), mode="wrap")  # "raise" would copy
         return list(zip(*(each.split(sizes, dim=1) for each in self._arranged), strict=True))
 
-    def thinned(self, most: int) -> Rows:
+    def thinned(self, most: int) -> SplitTensors:
         """Return at most so many evenly spaced rows of a lone model's images or graphs, and all rows otherwise."""
         rows, inputs = slice(None, None, -(-len(self.target) // most)), self.inputs
         if isinstance(inputs, Stream):

@@ -1,4 +1,4 @@
-"""Which rows make each step of an epoch."""
+"""A sampler decides which rows make each step of an epoch."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import numpy as np
 
 
 def shuffled(rows: int, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Every row once, in random order."""
+    """Return batches that have every row once, in random order."""
     order = rng.permutation(rows)
     return [order[start : start + batch_size] for start in range(0, rows, batch_size)]
 
 
 def balanced(environment: np.ndarray, batch_size: int, per_batch: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Batches of ``per_batch`` distinct environments with equal shares of rows, drawn with replacement."""
+    """Return batches of ``per_batch`` distinct environments with equal shares of rows, drawn with replacement."""
     order, sizes = np.argsort(environment, kind="stable"), np.bincount(environment)
     starts, slot = np.cumsum(sizes) - sizes, np.arange(batch_size) % per_batch
     steps = -(-len(environment) // batch_size)
@@ -21,7 +21,7 @@ def balanced(environment: np.ndarray, batch_size: int, per_batch: int, rng: np.r
 
 
 def whole_environments(environment: np.ndarray, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Every environment once and never divided; a step takes as many as fill a batch on average."""
+    """Return batches of undivided environments, each once. A step takes as many as fill a batch on average."""
     sizes = np.bincount(environment)
     per_step = max(1, round(batch_size / sizes.mean()))
     step = (rng.permutation(len(sizes)) // per_step)[environment]
@@ -29,7 +29,7 @@ def whole_environments(environment: np.ndarray, batch_size: int, rng: np.random.
 
 
 def from_each(environment: np.ndarray, rows: int, steps: int | None, rng: np.random.Generator) -> np.ndarray:
-    """(steps, environments × rows): a block from each environment in turn, drawn with replacement."""
+    """Return (steps, environments × rows) rows: a block from each environment in turn, drawn with replacement."""
     order, sizes = np.argsort(environment, kind="stable"), np.bincount(environment)
     starts, steps = np.cumsum(sizes) - sizes, steps or -(-len(environment) // (rows * len(sizes)))
     blocks = [start + rng.integers(size, size=(steps, rows)) for start, size in zip(starts, sizes, strict=True)]

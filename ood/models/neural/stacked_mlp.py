@@ -1,4 +1,4 @@
-"""A stack's pass through its MLP on the CPU, with the gradient written out.
+"""This is a stack's pass through its MLP on the CPU, with the gradient written out.
 
 Autograd would allocate about ten activations per step, which together do not fit in the cache. This uses a few, and
 the same ones at every step. It can be differentiated once, and overwrites the features while doing so.
@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 
 
 class Workspace:
-    """Tensors that a finished step has no more use for."""
+    """This keeps the tensors that a finished step no longer needs, for the next step."""
 
     def __init__(self) -> None:
         self._free: dict[tuple[int, ...], list[Tensor]] = {}
@@ -28,14 +28,14 @@ class Workspace:
 
 
 def affine(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """``inputs @ weight + bias`` for each replica. A batched product with one column is slow, and with one row not."""
+    """Return ``inputs @ weight + bias`` for each replica. A product with one column is slow, so it is transposed."""
     if len(weight) > 1 and weight.shape[2] == 1:
         return torch.baddbmm(bias, weight.view(len(weight), 1, -1), inputs.mT).view(len(weight), -1, 1)
     return torch.baddbmm(bias, inputs, weight)
 
 
 class StackedPass(torch.autograd.Function):
-    """From inputs (replicas, rows, columns) and each layer's weight and bias to the outputs and the features."""
+    """This maps inputs (replicas, rows, columns) and each layer's weight and bias to the outputs and the features."""
 
     @staticmethod
     def forward(ctx: Any, workspace: Workspace, inputs: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,7 +49,7 @@ class StackedPass(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor, of_features: Tensor | None) -> tuple[Tensor | None, ...]:
-        found: list[Tensor] = []
+        of_parameters: list[Tensor] = []
         gradient, last = gradient.contiguous(), len(ctx.weights) - 1
         for layer in range(last, -1, -1):
             weight, read = ctx.weights[layer], ctx.values[layer]
@@ -57,7 +57,7 @@ class StackedPass(torch.autograd.Function):
                 of_weight = torch.bmm(gradient.view(len(read), 1, -1), read).view_as(weight)
             else:
                 of_weight = torch.bmm(read.mT, gradient)
-            found += [gradient.sum(dim=1, keepdim=True), of_weight]
+            of_parameters += [gradient.sum(dim=1, keepdim=True), of_weight]
             earlier = None
             if layer or ctx.needs_input_grad[1]:
                 out = ctx.workspace.take(read, read.shape[2]) if layer else None
@@ -70,4 +70,4 @@ class StackedPass(torch.autograd.Function):
                     earlier.add_(of_features)
                 gradient = torch.ops.aten.threshold_backward.grad_input(earlier, read, 0, grad_input=earlier)
                 ctx.workspace.give(read)
-        return None, earlier, *reversed(found)
+        return None, earlier, *reversed(of_parameters)

@@ -1,23 +1,32 @@
-"""Training the replicas of a sweep as one network with batched matrix products."""
+"""The replicas of a sweep are trained as one network, with batched matrix products."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import torch
 
 from ood.core import DivergenceError, Split
 from ood.models.neural.backbones import MLP
-from ood.models.neural.rows import Rows
+from ood.models.neural.network import Network
+from ood.models.neural.recipe import Recipe
 from ood.models.neural.stacked_mlp import Workspace
-from ood.models.neural.trainable import Trainable
 from ood.models.neural.training import Trainer
 
 
-def shape_of(model: Trainable, train: Split, val: Split | None) -> Hashable | None:
-    """What the data of a stack's replicas must share; None if such data cannot be stacked."""
+def form_stacks(models: Sequence[Recipe], splits: Sequence[tuple[Split, Split | None]]) -> list[list[int]]:
+    """Return the positions of the models in each stack. A model that suits no other is in none."""
+    stacks: dict[Hashable, list[int]] = {}
+    for index, (model, (train, val)) in enumerate(zip(models, splits, strict=True)):
+        key = (model.stack_key(), model.device, _shape_of_data(model, train, val))
+        if None not in key:
+            stacks.setdefault(key, []).append(index)
+    return [members for members in stacks.values() if len(members) > 1]
+
+
+def _shape_of_data(model: Recipe, train: Split, val: Split | None) -> Hashable | None:
+    """Return what the data of a stack's replicas must share, or None if such data cannot be stacked."""
     if not (isinstance(train.inputs, np.ndarray) or model._is_frozen):
         return None
     steps = model.step_sizes(np.unique(train.environment, return_counts=True)[1])
@@ -27,28 +36,21 @@ def shape_of(model: Trainable, train: Split, val: Split | None) -> Hashable | No
 
 
 def train_stack(
-    models: Sequence[Trainable], splits: Sequence[tuple[Split, Split | None]], checkpoint: Path | None
+    trainer: Trainer, networks: Sequence[Network], optimize: Callable[[Trainer], None]
 ) -> dict[int, DivergenceError]:
-    """Train prepared models, each on its own pair of splits, and return the errors of those that diverged."""
-    lead, known = models[0], {}
-    for model, (train, val) in zip(models, splits, strict=True):
-        if (key := (id(train), id(val))) not in known:  # like settings prepare the same rows alike
-            known[key] = [model._rows(split) for split in (train, val) if split is not None]
-    train_rows, *val_rows = map(Rows.stacked, zip(*(known[id(t), id(v)] for t, v in splits), strict=True))
-    known.clear()
-    network, states = lead._build(replicas=len(models)), [model._network.state_dict() for model in models]
-    network.load_state_dict({name: torch.cat([state[name] for state in states]) for name in states[0]})
-    if network.offset.device.type == "cpu" and not network.mixed and lead._is_built_in:
-        for module in network.modules():
+    """Train these lone networks as the replicas of the trainer's, and return the errors of those that diverged."""
+    stack, states = trainer.network, [network.state_dict() for network in networks]
+    stack.load_state_dict({name: torch.cat([state[name] for state in states]) for name in states[0]})
+    if trainer.device.type == "cpu" and not stack.mixed and trainer.model._is_built_in:
+        for module in stack.modules():
             if type(module) is MLP:
                 module.workspace = Workspace()
-    trainer = Trainer(lead, network, train_rows, next(iter(val_rows), None), checkpoint=checkpoint, others=models[1:])
     try:
-        trainer.run()
+        trainer.run(optimize)
     except DivergenceError:
-        if len(trainer.errors) < len(models):
+        if len(trainer.errors) < len(networks):
             raise
-    trained = network.state_dict()
-    for index, model in enumerate(models):
-        model._network.load_state_dict({name: value[[index]] for name, value in trained.items()})
+    trained = stack.state_dict()
+    for index, network in enumerate(networks):
+        network.load_state_dict({name: value[[index]] for name, value in trained.items()})
     return trainer.errors

@@ -1,4 +1,4 @@
-"""The one training loop, for one model or a stack of replicas."""
+"""This is the one training loop. It trains a lone model, or a stack of replicas."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -19,15 +18,15 @@ from ood.core import DivergenceError
 from ood.core.progress import progress
 from ood.core.seeds import stream
 from ood.models.neural import averaging
+from ood.models.neural.chunks import backward_in_chunks
 from ood.models.neural.feeds import GraphBatch, Stream, send, take, take_each
 from ood.models.neural.objectives import LOGGED, Batch
 from ood.models.neural.optimizers import Optimizer, StackOptimizer, lone_optimizer, restart, scale_rates
-from ood.models.neural.randomness import random_state, repeating
+from ood.models.neural.recipe import Recipe
 from ood.models.neural.replay import Replay, is_wanted
 from ood.models.neural.resuming import checkpoint_of, resume, save
-from ood.models.neural.rows import Read
-from ood.models.neural.rows import Rows as Rows
-from ood.models.neural.trainable import Trainable, TrainingState
+from ood.models.neural.rows import SplitTensors
+from ood.models.neural.state import TrainingState
 
 # So many rows are enough to tell that a fit has diverged. A pass over all of Camelyon17 takes minutes.
 _WATCHED_ROWS, _WATCHED_IMAGES = 8192, 512
@@ -35,7 +34,7 @@ _CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing woul
 
 
 class Trainer(TrainingState):
-    """Fits ``network`` to the objective of ``model``, and its further replicas, if any, to those of ``others``.
+    """This fits ``network`` to the objective of ``model``, and its further replicas, if any, to those of ``others``.
 
     A replica that diverges enters ``errors``, and the others go on. When none is left, the first error is raised.
     """
@@ -44,7 +43,9 @@ class Trainer(TrainingState):
         super().__post_init__()
         self.task, self.learned = self.model.task, dict(self.network.learned)
         settings = {name: [getattr(model, name) for model in self.models] for name in self.model.per_replica}
-        self.varied = {name: self.network.tensor(np.array(v)) for name, v in settings.items() if len(set(v)) > 1}
+        self.varied = {
+            name: self.network.tensor(np.array(values)) for name, values in settings.items() if len(set(values)) > 1
+        }
         self.step_chunk = sys.maxsize if self.model.alters_inputs else self.model.chunk_size
         self.helpers = self.network.helper_modules
         self.draws: Tensor | None = None
@@ -52,44 +53,44 @@ class Trainer(TrainingState):
         self.replaying = is_wanted(self.device) and self.model.is_replayable and "warmup_steps" not in self.varied
         self.replays: dict[Hashable, Replay] = {}
 
-    def run(self) -> None:
+    def run(self, optimize: Callable[[Trainer], None]) -> None:
+        """Have ``optimize`` fit the network, and fail each replica whose loss has grown too much."""
         watched = self.train.thinned(_WATCHED_IMAGES)
         with self.threads(), self.network.arithmetic():
             if (factor := self.model.divergence_factor) is None:
-                return self.model.optimize(self)
+                return optimize(self)
             untrained = self.mean_losses(watched, _WATCHED_ROWS)
-            self.model.optimize(self)
+            optimize(self)
             trained = self.mean_losses(watched, _WATCHED_ROWS)
             for index, (before, after) in enumerate(zip(untrained, trained, strict=True)):
                 if not after <= factor * max(before, 1.0):
                     self._fail(index, f"the mean loss rose from {before:.3g} to {after:.3g}")
 
     def threads(self) -> AbstractContextManager[None]:
-        return _threads(
-            1 if self.network.backbone.single_thread and self.model.takes_small_steps else torch.get_num_threads()
-        )
+        """Return the context in which the CPU trains, on one thread if the network's products are small."""
+        is_small = self.network.backbone.single_thread and self.model.takes_small_steps
+        return _threads(1 if is_small else torch.get_num_threads())
 
     def optimizer(self) -> Optimizer:
         groups = self.network.parameter_groups()
-        each = [[model.optimizer_settings(group.get("helper")) | group for group in groups] for model in self.models]
+        by_replica = [
+            [model.optimizer_settings(group.get("helper")) | group for group in groups] for model in self.models
+        ]
         if len(self.models) > 1:
-            return StackOptimizer(self.model.optimizer, each)
-        return lone_optimizer(self.model.optimizer, each[0], self.replaying)
+            return StackOptimizer(self.model.optimizer, by_replica)
+        return lone_optimizer(self.model.optimizer, by_replica[0], self.replaying)
 
     def adam(self) -> None:
-        """Minibatch epochs, ending on the last one, the one with the best validation loss, or an average."""
+        """Train for epochs of minibatches. Keep the last weights, those of the best epoch, or an average."""
         lead, rngs = self.model, [stream(model.seed, "batches") for model in self.models]
-        everyone = self.train.environment.cpu().numpy()
-        own = (everyone[start : start + n] for start, n in zip(self.train.starts, self.train.sizes, strict=True))
-        distinct: dict[bytes, np.ndarray] = {}
-        environments = [distinct.setdefault(each.tobytes(), each) for each in own]
-        optimizer, file = self.optimizer(), self.checkpoint and checkpoint_of(self, self.checkpoint)
+        environments, optimizer = self._environments_of_replicas(), self.optimizer()
+        file = self.checkpoint and checkpoint_of(self, self.checkpoint)
         done = resume(file, self, optimizer, rngs) if file else 0
-        batches = [rng.bit_generator.state for rng in rngs]
+        rng_states = [rng.bit_generator.state for rng in rngs]  # as they were before the current epoch was drawn
 
         def save_if_due(seconds: float | None = None) -> None:
             if file and file.is_due(seconds):
-                save(file, self, optimizer, batches)
+                save(file, self, optimizer, rng_states)
 
         for epoch in progress(range(done + 1, lead.epochs + 1), "epochs", initial=done, total=lead.epochs):
             order, sizes = self._draw(environments, rngs, first=epoch == 1)
@@ -99,7 +100,7 @@ class Trainer(TrainingState):
                 self._record_each("val_loss", self.mean_losses(self.val))
                 if lead.selection == "best_val":
                     self._keep_best(epoch)
-            batches = [rng.bit_generator.state for rng in rngs]
+            rng_states = [rng.bit_generator.state for rng in rngs]
             save_if_due(_CHECKPOINT_SECONDS)
         if self.best_weights:
             self.network.load_state_dict(self.best_weights)
@@ -108,25 +109,33 @@ class Trainer(TrainingState):
         if lead.selection == "swad":
             averaging.finish(self)
 
-    def _draw(self, environments: list[np.ndarray], rngs: list[Any], first: bool) -> tuple[Tensor, list[int]]:
-        """An epoch's rows (replicas, rows), and how many each step takes.
+    def _environments_of_replicas(self) -> list[np.ndarray]:
+        """Return the environment of each replica's training rows. Replicas with equal arrays get the same object."""
+        all_rows, distinct, environments = self.train.environment.cpu().numpy(), {}, []
+        for start, size in zip(self.train.starts, self.train.sizes, strict=True):
+            environment = all_rows[start : start + size]
+            environments.append(distinct.setdefault(environment.tobytes(), environment))
+        return environments
 
-        Replicas with like environments and generators, as those of one seed often have, share the work of a draw.
+    def _draw(self, environments: list[np.ndarray], rngs: list[Any], first: bool) -> tuple[Tensor, list[int]]:
+        """Return an epoch's rows (replicas, rows), and how many each step takes.
+
+        Replicas with the same environments and generators, as those of one seed often have, share one draw.
         """
-        order, draws, known = [], [], {}
+        order, draws, drawn = [], [], {}
         for index, (model, environment, rng) in enumerate(zip(self.models, environments, rngs, strict=True)):
             key = (id(environment), str(rng.bit_generator.state)) if model._is_built_in else index
-            if key not in known:
+            if key not in drawn:
                 rows, sizes = model.epoch_order(environment, rng)
-                seen = sizes[:1] if model.in_blocks else sizes
-                share = _single_row_share(environment[rows[: sum(seen)]], seen) if first else None
-                known[key] = rows, sizes, share, rng.bit_generator.state
-            rows, sizes, share, rng.bit_generator.state = known[key]
+                sampled = sizes[:1] if model.in_blocks else sizes  # in blocks, all steps are alike
+                share = _single_row_share(environment[rows[: sum(sampled)]], sampled) if first else None
+                drawn[key] = rows, sizes, share, rng.bit_generator.state
+            rows, sizes, share, rng.bit_generator.state = drawn[key]
             if share is not None:
                 model.summary["single_row_share"] = share
             order.append(rows)
-            if (own := model.draws(len(sizes), rng)) is not None:
-                draws.append(own)
+            if (numbers := model.draws(len(sizes), rng)) is not None:
+                draws.append(numbers)
         self.draws = self.network.tensor(np.stack(draws, axis=1)) if draws else None
         return torch.from_numpy(np.stack(order)).add_(torch.tensor(self.train.starts)[:, None]), sizes
 
@@ -137,19 +146,24 @@ class Trainer(TrainingState):
         optimizer: Optimizer,
         after_step: Callable[[], None] = lambda: None,
     ) -> list[float]:
-        """Each replica's mean objective. On a GPU, the host waits only to read those, and for a checkpoint."""
-        split, arranged = self.train, self.train.steps(order, sizes) if max(sizes) <= self.step_chunk else None
-        mean_rows, left = sum(sizes) / len(sizes), slice(self.epoch_steps, None)
-        on_host, steps = order.split(sizes, dim=1)[left], send(order, self.device).split(sizes, dim=1)[left]
-        with closing(self._read_ahead(split, on_host)) as chunks:
+        """Take an epoch's remaining steps, and return each replica's mean objective.
+
+        On a GPU, the host waits only to read those means, and to write a checkpoint.
+        """
+        gathered = self.train.steps(order, sizes) if max(sizes) <= self.step_chunk else None
+        mean_rows, remaining = sum(sizes) / len(sizes), slice(self.epoch_steps, None)
+        steps = send(order, self.device).split(sizes, dim=1)[remaining]
+        with closing(self._read_ahead(order.split(sizes, dim=1)[remaining])) as chunks:
             for rows in progress(steps, "steps", initial=self.epoch_steps, total=len(sizes)):
-                if restarting := [at for at, model in enumerate(self.models) if model.restarts_optimizer(self.step)]:
+                if restarting := [
+                    index for index, model in enumerate(self.models) if model.restarts_optimizer(self.step)
+                ]:
                     restart(optimizer, restarting)
                 if self.model.is_scheduled:
                     scale_rates(optimizer, self.model.rate_share(self.step, self.model.epochs * len(sizes)))
                 step: Callable[..., Tensor] = partial(self._step, optimizer, mean_rows)
-                read: list[Any] = [each.contiguous() for each in arranged[self.epoch_steps]] if arranged else []
-                if isinstance(split.inputs, Stream):
+                read: list[Any] = [part.contiguous() for part in gathered[self.epoch_steps]] if gathered else []
+                if isinstance(self.train.inputs, Stream):
                     read = [next(chunks) if rows.shape[1] <= self.step_chunk else chunks]
                 if self._can_replay(rows.shape[1], read):
                     step = self.replays.setdefault((rows.shape, mean_rows, self.model.phase(self.step)), Replay(step))
@@ -163,10 +177,17 @@ class Trainer(TrainingState):
         self.epoch_total.zero_()
         return means
 
-    def _read_ahead(self, split: Rows, steps: Iterable[Tensor]) -> Generator[Any, None, None]:
-        """The inputs of each pass through the network that ``backward`` makes in these steps."""
-        chunks = (rows.split(min(self.step_chunk, rows.shape[1]), dim=1) for rows in steps)
-        yield from take_each(split.inputs, chain.from_iterable(parts * min(len(parts), 2) for parts in chunks))
+    def _read_ahead(self, steps: Iterable[Tensor]) -> Generator[Any, None, None]:
+        """Yield the inputs of each pass through the network that ``backward`` makes in these steps."""
+
+        def rows_of_passes() -> Iterator[Tensor]:
+            for rows in steps:
+                if rows.shape[1] <= self.step_chunk:
+                    yield rows
+                else:
+                    yield from 2 * rows.split(self.step_chunk, dim=1)
+
+        yield from take_each(self.train.inputs, rows_of_passes())
 
     def _can_replay(self, rows: int, read: list[Any]) -> bool:
         if not self.replaying:
@@ -182,77 +203,35 @@ class Trainer(TrainingState):
         optimizer.step()
         return losses
 
-    def backward(
-        self, rows: Tensor, mean_rows: float, inputs: Any = None, split: Rows | None = None, labels: Read = ()
-    ) -> Tensor:
-        """Add the objective's gradient on ``rows`` (replicas, rows) to the parameters, and return its values.
+    def backward(self, rows: Tensor, mean_rows: float, inputs: Any = None, labels: tuple[Tensor, ...] = ()) -> Tensor:
+        """Add the objective's gradient on training ``rows`` (replicas, rows) to the parameters, and return its values.
 
-        The rows are those of ``split``, by default ``train``. ``inputs`` are theirs, and ``labels`` their targets and
-        environments, if they have been read.
-
-        Beyond ``chunk_size`` rows, a first pass finds the gradient with respect to the outputs, and to the features if
-        the objective reads them. A second carries it through the network a chunk at a time. That is exact, in bounded
-        memory. Batch normalisation takes its statistics from each chunk, and counts them in the second pass only.
-        Dropout draws the same in both.
-        ``inputs`` is then an iterator that gives the chunks of both passes.
+        ``inputs`` and ``labels`` are the rows' inputs, and their targets and environments, if those have been read. For
+        a step in chunks, ``inputs`` is an iterator over the chunks of both passes.
         """
         if not self.network.training:
             self.network.train()
-        split = split or self.train
-        feed, size, rows = split.inputs, self.step_chunk, rows if labels else rows.contiguous()
-        labels = labels or split.labels(rows)
-        batch = self._batch(split, labels, self.network.offset, mean_rows)  # its outputs come after the pass
-        batch.in_blocks, batch.draws = (
-            self.model.in_blocks,
-            None if self.draws is None else self.draws[self.epoch_steps],
-        )
-        if rows.shape[1] <= size:
-            inputs = take(feed, rows) if inputs is None else inputs
-            if self.model.alters_inputs and isinstance(numbers := self.network.numbers(inputs), Tensor):
-                inputs = self.model.altered(numbers, batch)
-            batch.outputs, batch.embed = self.network.with_features(inputs)
-            losses = self.model.objective(batch)
-            losses.sum().backward()
-            return losses.detach()
-        parts, leaves, states = rows.split(size, dim=1), list[Tensor](), list[dict[str, Tensor]]()
-        chunks = (take(feed, part) for part in parts * 2) if inputs is None else inputs
-
-        def drawing(chunk: Any, index: int) -> Tensor:
-            states.append(random_state())
-            return self.network(chunk)
-
-        def features(chunk: Any, index: int) -> Tensor:
-            with repeating(states[index]):
-                return self.network.embed(chunk)
-
-        def first_pass(function: Callable[[Any, int], Tensor], read: Iterable[Any]) -> Tensor:
-            with torch.no_grad():
-                buffers = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
-                leaves.append(torch.cat([function(chunk, index) for index, chunk in enumerate(read)], dim=1))
-                for buffer, before in buffers:
-                    buffer.copy_(before)
-            return leaves[-1].requires_grad_()
-
-        batch.outputs = first_pass(drawing, islice(chunks, len(parts)))
-        batch.embed = partial(first_pass, features, (take(feed, part) for part in parts))
-        losses = self.model.objective(batch)
-        gradients = [torch.zeros_like(leaf) for leaf in leaves]
-        for leaf, gradient in zip(leaves, gradients, strict=True):
-            leaf.grad = gradient
-        losses.sum().backward()
-        for state, *own in zip(states, *(gradient.split(size, dim=1) for gradient in gradients), strict=True):
-            with repeating(state):
-                outputs, embed = self.network.with_features(next(chunks))
-            with repeating(state):
-                torch.autograd.backward([outputs, embed()] if len(own) > 1 else [outputs], own)
-        return losses.detach()
-
-    def all_rows(self, split: Rows) -> Tensor:
-        return split.all()
+        if not labels:
+            rows = rows.contiguous()
+            labels = self.train.labels(rows)
+        batch = self._batch(self.train, labels, self.network.offset, mean_rows)  # its outputs come after the pass
+        batch.in_blocks = self.model.in_blocks
+        batch.draws = None if self.draws is None else self.draws[self.epoch_steps]
+        if rows.shape[1] > self.step_chunk:
+            chunk_rows = rows.split(self.step_chunk, dim=1)
+            return backward_in_chunks(self.network, self.model.objective, batch, self.train.inputs, chunk_rows, inputs)
+        if inputs is None:
+            inputs = take(self.train.inputs, rows)
+        if self.model.alters_inputs and isinstance(numbers := self.network.numbers(inputs), Tensor):
+            inputs = self.model.altered(numbers, batch)
+        batch.outputs, batch.embed = self.network.with_features(inputs)
+        values = self.model.objective(batch)
+        values.sum().backward()
+        return values.detach()
 
     @torch.no_grad()
-    def mean_losses(self, split: Rows, most: int | None = None) -> list[float]:
-        """Each replica's mean row loss, without any penalty: the same measure for every objective."""
+    def mean_losses(self, split: SplitTensors, most: int | None = None) -> list[float]:
+        """Return each replica's mean loss without any penalty. In a stack, ``most`` limits the rows that count."""
         rows, chunk, sizes = split.all(), self.model.chunk_size, split.sizes
         if most and len(self.models) > 1:
             rows = rows[:, :: -(-split.size // most)].contiguous()
@@ -262,18 +241,14 @@ class Trainer(TrainingState):
         if most or len(set(sizes)) == 1:
             return list(self.model.watched_losses(batch).mean(dim=1).tolist())
         # The rows with which a shorter replica starts over form an environment apart, and do not count.
-        own = torch.arange(split.size, device=self.device) < torch.tensor(sizes, device=self.device)[:, None]
-        apart = batch.environment.where(own, split.n_environments)
+        is_first_use = torch.arange(split.size, device=self.device) < torch.tensor(sizes, device=self.device)[:, None]
+        apart = batch.environment.where(is_first_use, split.n_environments)
         losses = self.model.watched_losses(replace(batch, environment=apart, n_environments=split.n_environments + 1))
-        return list((losses.where(own, 0).sum(dim=1) / own.sum(dim=1)).tolist())
+        return list((losses.where(is_first_use, 0).sum(dim=1) / is_first_use.sum(dim=1)).tolist())
 
-    def mean_loss(self, split: Rows) -> float:
-        return self.mean_losses(split)[0]
-
-    def record(self, curve: str, value: float) -> float:
+    def record(self, curve: str, value: float) -> None:
         """Add a point to a lone model's learning curve."""
         self._record_each(curve, [value])
-        return value
 
     def _record_each(self, curve: str, values: list[float]) -> None:
         for index, (model, value) in enumerate(zip(self.models, values, strict=True)):
@@ -290,15 +265,12 @@ class Trainer(TrainingState):
                 total.zero_()
 
     def _fail(self, index: int, symptom: str) -> None:
-        self.errors.setdefault(index, self.diverged(symptom, index))
+        """Note that a replica has diverged, and raise if it was the last."""
+        rate = self.models[index].learning_rate
+        fix = f"Lower model.learning_rate (now {rate:g}) or the penalty weight, if there is one."
+        self.errors.setdefault(index, DivergenceError(f"Training diverged: {symptom}. {fix}"))
         if len(self.errors) == len(self.models):
             raise self.errors[0]
-
-    def diverged(self, symptom: str, replica: int = 0) -> DivergenceError:
-        return DivergenceError(
-            f"Training diverged: {symptom}. Lower model.learning_rate (now {self.models[replica].learning_rate:g}) "
-            "or the penalty weight, if there is one."
-        )
 
     def _keep_best(self, epoch: int) -> None:
         improved = [index for index, model in enumerate(self.models) if _best_epoch(model) == epoch]
@@ -308,7 +280,9 @@ class Trainer(TrainingState):
             elif improved:
                 self.best_weights[name][improved] = value[improved]
 
-    def _batch(self, split: Rows, labels: Read, outputs: Tensor, mean_rows: float, embed: Any = None) -> Batch:
+    def _batch(
+        self, split: SplitTensors, labels: tuple[Tensor, ...], outputs: Tensor, mean_rows: float, embed: Any = None
+    ) -> Batch:
         target, environment = labels
         shared = (self.learned, self.state, self.step, mean_rows, self.varied)
         context = None if split.context is None else split.context[environment]
@@ -317,19 +291,22 @@ class Trainer(TrainingState):
         )
 
 
-def _best_epoch(model: Trainable) -> int:
+def _best_epoch(model: Recipe) -> int:
     return int(np.argmin(model.curves["val_loss"])) + 1
 
 
 def _single_row_share(environment: np.ndarray, sizes: list[int]) -> float:
-    """Of the environments present in a batch, the share with one row: there a penalty sees only row noise."""
+    """Return the share of a batch's environments that have one row there, where a penalty sees only row noise."""
     step = np.repeat(np.arange(len(sizes)), sizes)
     return float(np.mean(np.unique(step * (environment.max() + 1) + environment, return_counts=True)[1] == 1))
 
 
 @contextmanager
 def _threads(count: int) -> Iterator[None]:
-    """Adam's moments of a dead unit decay into subnormal numbers, which are many times slower, so those become zero."""
+    """Compute on so many threads, and with subnormal numbers flushed to zero.
+
+    Adam's moments of a dead unit decay into such numbers, which are many times slower.
+    """
     before, was_flushing = torch.get_num_threads(), sys.float_info.min / 2 == 0
     torch.set_num_threads(count)
     torch.set_flush_denormal(True)

@@ -1,4 +1,4 @@
-"""What XGBoost and CatBoost share: settings, the random search and the predictive distribution."""
+"""XGBoost and CatBoost share their settings, the random search and the predictive distribution."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ _STOPS = 20  # the rounds at which sufficiency is judged
 
 
 class Booster(Model):
-    """Gradient-boosted trees. ``embed`` gives each row's leaf in every tree.
+    """This fits gradient-boosted trees. ``embed`` gives each row's leaf in every tree.
 
     With ``search_trials`` above zero, that many settings are drawn from ``search_space`` and the one with the
     best cross-validated loss on the training rows is fitted. Without ``search_shuffle`` the folds are consecutive
     rows, as in the boosting paper's scripts. ``search_seed`` gives every seed the same search on the same rows.
 
     ``stopping`` chooses the number of rounds, up to ``n_estimators``, on environments that the trees have not seen:
-    those of ``val`` if they are such, and otherwise some of training's, after which all rows are fitted again.
+    those of ``val`` if they are new. Otherwise it holds out some training environments, and then fits all rows again.
 
     ``shuffle_labels`` makes a control: the same trees, fitted to labels that say nothing about their rows.
     """
@@ -95,11 +95,11 @@ class Booster(Model):
         return int(self.summary.get("chosen_n_estimators", self.n_estimators))
 
     def tree_settings(self) -> dict[str, Any]:
-        """The settings of one fit."""
+        """Return the settings that the library gets for one fit."""
         return self.model_dump(exclude=_SEARCH_KEYS | {"shuffle_labels", "stopping", "patience"})
 
     def for_trial(self, rows: int) -> Self:
-        """On many rows it takes fewer and larger steps."""
+        """Return a model that stops early, and on many rows takes fewer and larger steps."""
         factor = float(np.clip(rows / _ROWS_AT_FULL_LENGTH, 1, _LARGEST_STEP_FACTOR))
         steps = {
             "n_estimators": round(self.n_estimators / factor),
@@ -113,7 +113,7 @@ class Booster(Model):
         return self.changed(**chosen, stopping=None, search_trials=0)
 
     def regime(self, rounds: int) -> int:
-        """Fits whose numbers of rounds have one regime begin with the same trees."""
+        """Return a number that two counts of rounds share if their fits begin with the same trees."""
         return 0
 
     def _fit(self, train: Split, val: Split | None) -> None:
@@ -132,12 +132,13 @@ class Booster(Model):
         elif val is not None and are_unseen(val, train):
             self._cut(self._stop(self.stopping, settings, train, val))
         else:
-            parts = hold_out(train, self.seed, 1 + self.needs_environments, 1 + (self.stopping != "loss"))
+            keep, least = 2 if self.needs_environments else 1, 1 if self.stopping == "loss" else 2
+            parts = hold_out(train, self.seed, keep=keep, least=least)
             self._boost(settings | {"n_estimators": self._stop(self.stopping, settings, *parts)}, train, val)
         self._finish(train, val)
 
     def _search(self, train: Split) -> tuple[dict[str, Any], float]:
-        """The best of the settings drawn, and its loss. Those that differ only in their rounds share a fit."""
+        """Return the best of the drawn settings, and its loss. Those that differ only in their rounds share a fit."""
         from sklearn.model_selection import ParameterSampler
 
         seed, family = self.seed if self.search_seed is None else self.search_seed, self.task.family
@@ -243,7 +244,7 @@ class Booster(Model):
 
     @property
     def _unit(self) -> float:
-        """The trees are fitted to the target less ``_origin``, in this unit."""
+        """The unit of the target for the trees, which are fitted to (target − ``_origin``) / ``_unit``."""
         return float(self.arrays.get("working_unit", (0, 1))[1])
 
     def _labels(self, split: Split) -> np.ndarray:
@@ -257,7 +258,7 @@ class Booster(Model):
         }
 
     def _snapshot(self, parameters: Any, train: Split, val: Split | None) -> Path | None:
-        """Where one call of ``_boost`` keeps its progress. A fit with ``stopping`` makes two, on different rows."""
+        """Return where this call of ``_boost`` keeps its progress. A fit with ``stopping`` may make two calls."""
         if self._checkpoint is None:
             return None
         key = (import_module(str(self.package)).__version__, parameters, digest_of(train), val and digest_of(val))
@@ -266,18 +267,18 @@ class Booster(Model):
 
     @abstractmethod
     def _boost(self, settings: dict[str, Any], train: Split, val: Split | None, stop_early: bool = False) -> None:
-        """Fit ``_booster`` and keep its learning curves. ``stop_early``: end ``patience`` rounds after the best."""
+        """Fit ``_booster`` and keep its curves. With ``stop_early``, end ``patience`` rounds after the best."""
 
     def _cut(self, rounds: int) -> None:
         """Drop the later trees."""
 
     @abstractmethod
     def _margins(self, rows: np.ndarray, rounds: int) -> np.ndarray:
-        """The intercept and the trees of the first rounds, summed, before any link function."""
+        """Return the sum of the intercept and the first rounds' trees, before any link function."""
 
 
 def digest_of(rows: Split) -> str:
-    """A hash of the inputs and targets."""
+    """Return a hash of the inputs and targets."""
     total = hashlib.sha256(repr((rows.task, rows.inputs.shape, *rows.task.unit_mark(rows.target))).encode())
     for array in (rows.inputs, rows.target, *rows.extras().values()):
         total.update(np.ascontiguousarray(array).data)

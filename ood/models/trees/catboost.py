@@ -1,4 +1,4 @@
-"""CatBoost."""
+"""This module fits CatBoost, and lets a signal stop it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _FEWEST_SAMPLED_ROWS = 100  # of fewer, the CPU takes all for each tree
 
 
 class CatBoost(Booster):
-    """CatBoost's symmetric trees.
+    """This fits CatBoost's symmetric trees.
 
     Its GPU code grows other trees than its CPU code, even with the same parameters. So only ``device=cuda`` takes the
     GPU, and such a run has a name of its own.
@@ -43,7 +43,7 @@ class CatBoost(Booster):
         return {"device": "cuda"} if self.device == "cuda" else {}
 
     def gpu_settings(self, rows: int) -> dict[str, Any]:
-        """The CPU's defaults where the GPU has others. It takes the first visible GPU, and half of its free memory."""
+        """Return the CPU's defaults where the GPU has others, and ask for half the first GPU's free memory."""
         sampling = {"bootstrap_type": "MVS", "subsample": 0.8 if rows >= _FEWEST_SAMPLED_ROWS else 1.0}
         return {
             "task_type": "GPU",
@@ -74,7 +74,7 @@ class CatBoost(Booster):
         watched = None if val is None else catboost.Pool(self._table(val.inputs), self._labels(val), weight=val.weights)
         ticking = _ticking(settings["n_estimators"], lambda history: self._keep_curves(history, _SPLITS))
         try:
-            with nullcontext() if on_gpu else ticking as callbacks:  # a GPU takes none
+            with nullcontext() if on_gpu else ticking as callbacks:  # its GPU code takes no callbacks
                 self._booster.fit(
                     self._table(train.inputs),
                     self._labels(train),
@@ -123,7 +123,7 @@ def try_catboost() -> Build:
 
 
 def _snapshot_settings(path: Path | None) -> dict[str, Any]:
-    """CatBoost saves its progress at intervals and when it is stopped, in a folder, and goes on from there exactly."""
+    """Return the settings by which CatBoost saves its progress, at intervals and when stopped, and resumes exactly."""
     if path is None:
         return {"allow_writing_files": False}
     (folder := path.with_suffix("")).mkdir(parents=True, exist_ok=True)
@@ -135,7 +135,7 @@ def _snapshot_settings(path: Path | None) -> dict[str, Any]:
 
 @contextmanager
 def _ticking(trees: int, show: Callable[[Any], None]) -> Iterator[list[Any]]:
-    """Callbacks that show progress and, each second, the curves. They end training if a signal's handler raises.
+    """Yield callbacks that show progress and, each second, the curves. They end training if a signal's handler raises.
 
     CatBoost swallows an exception raised inside a callback, and returns the trees so far as a finished model.
     """

@@ -1,4 +1,4 @@
-"""A control for the boosters: trees whose splits never see a label."""
+"""Trees whose splits never see a label are a control for the boosters."""
 
 from __future__ import annotations
 
@@ -34,9 +34,9 @@ class RandomTrees(Model):
             self.arrays[name] = np.stack([np.pad(getattr(t, name), (0, nodes - t.node_count)) for t in trees])
         targets = self.task.family.encode(train.target)
         means = np.zeros((len(trees), nodes, targets.shape[1]))
-        for own, leaves in zip(means, self._embed(train.inputs).T, strict=True):
-            own[:] = np.column_stack([np.bincount(leaves, column, nodes) for column in targets.T])
-            own /= np.bincount(leaves, minlength=nodes).clip(min=1)[:, None]
+        for leaf_means, leaves in zip(means, self._embed(train.inputs).T, strict=True):
+            leaf_means[:] = np.column_stack([np.bincount(leaves, column, nodes) for column in targets.T])
+            leaf_means /= np.bincount(leaves, minlength=nodes).clip(min=1)[:, None]
         self.arrays["means"] = means
         if self.task.family.is_gaussian:
             self.arrays["variance"] = residual_variance(train.target, self._mean(train.inputs))
@@ -47,7 +47,8 @@ class RandomTrees(Model):
 
     def _predict(self, inputs: np.ndarray) -> Prediction:
         family = self.task.family
-        return self._distribution(family.link(self._mean(inputs) + 1e-9 * (not family.is_gaussian)))
+        floor = 0.0 if family.is_gaussian else 1e-9  # keeps the logarithm of a zero mean finite
+        return self._distribution(family.link(self._mean(inputs) + floor))
 
     def _embed(self, inputs: np.ndarray) -> np.ndarray:
         features, rows = standardize(inputs, self.arrays).astype(np.float32), np.arange(len(inputs))

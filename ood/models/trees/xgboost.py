@@ -1,4 +1,4 @@
-"""XGBoost."""
+"""This module fits XGBoost, and finds out whether it can use the GPU."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ood.models.trees.boosting import Booster
 
 
 class XGBoost(Booster):
-    """XGBoost's histogram trees. A multiclass model has one tree per class and round.
+    """This fits XGBoost's histogram trees. A multiclass model has one tree per class and round.
 
     ``lean`` saves time on wide tables of indicators. It keeps no training curve, and gives XGBoost the commoner value
     of each column of zeros and ones as missing: the same splits can be made, and those cells are not visited.
@@ -46,7 +46,8 @@ class XGBoost(Booster):
         import xgboost
 
         rounds, settings, matrices = self._matrices(settings, train, val)
-        watched = list(zip(matrices, ("train", "val"), strict=False))[self.lean :]
+        named = zip(matrices, ("train", "val"), strict=False)
+        watched = [(matrix, name) for matrix, name in named if name == "val" or not self.lean]
         # A saved booster lacks the state of the generator that samples rows and columns, and would go on differently.
         # So would one on a GPU, where the saved trees' predictions are added in another order than they were grown in.
         resumable = settings["subsample"] == settings["colsample_bytree"] == 1 and settings["device"] == "cpu"
@@ -80,17 +81,17 @@ class XGBoost(Booster):
     def _matrices(
         self, settings: dict[str, Any], train: Split, val: Split | None
     ) -> tuple[int, dict[str, Any], list[Any]]:
-        """The rounds, XGBoost's own parameters, and the binned rows of each split, at a byte per cell."""
+        """Return the rounds, XGBoost's parameters, and the binned rows of each split, at a byte per cell."""
         import xgboost
 
-        own: dict[str, Any] = settings | {
+        parameters: dict[str, Any] = settings | {
             "objective": self.task.family.objectives["xgboost"],
             "seed": stream_seed(self.seed, "weights"),
             "device": self.resolve_device(),
         }
         if self.task.outputs > 1:
-            own["num_class"] = self.task.classes
-        bins = own["max_bin"] = own.pop("max_bins") or 256
+            parameters["num_class"] = self.task.classes
+        bins = parameters["max_bin"] = parameters.pop("max_bins") or 256
         rows = self._table(train.inputs)
         if self.lean:
             ones = (rows == 1).sum(axis=0)
@@ -106,7 +107,7 @@ class XGBoost(Booster):
         for matrix, split in zip(matrices, (train, val), strict=False):
             if split and split.weights is not None:
                 matrix.set_weight(split.weights)
-        return own.pop("n_estimators"), own, matrices
+        return parameters.pop("n_estimators"), parameters, matrices
 
     def _cut(self, rounds: int) -> None:
         self._booster = self._booster[:rounds]

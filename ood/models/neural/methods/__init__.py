@@ -1,1 +1,1 @@
-"""The further methods of DomainBed, one per file. Importing one imports no torch."""
+"""Each file has one of DomainBed's further methods. Importing one imports no torch."""

@@ -1,4 +1,4 @@
-"""DANN: Ganin et al. (2016), Eq 10 and 13 to 15, with one class of the adversary per training environment."""
+"""DANN follows Ganin et al. (2016), Eq 10 and 13 to 15, with one class of the adversary per training environment."""
 
 from __future__ import annotations
 
@@ -48,6 +48,11 @@ class DANN(Penalized):
         return rates | {"momentum": self.adversary_momentum}
 
     def penalty(self, batch: Batch) -> Tensor:
-        z = batch.features
-        logits = batch.helpers["adversary"].with_features(z.lerp(z.detach(), 2.0))[0]  # z, with the gradient reversed
-        return -logits.mT.log_softmax(dim=1).gather(1, batch.environment[:, None]).mean(dim=(1, 2))
+        logits, _ = batch.helpers["adversary"].with_features(reverse_gradient(batch.features))
+        log_probabilities = logits.mT.log_softmax(dim=1)  # (replicas, environments, rows)
+        return -log_probabilities.gather(1, batch.environment[:, None]).mean(dim=(1, 2))
+
+
+def reverse_gradient(z: Tensor) -> Tensor:
+    """Return z with the sign of its gradient reversed, as 2·z − z in which the first z is a constant."""
+    return z.lerp(z.detach(), 2.0)

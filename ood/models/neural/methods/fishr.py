@@ -1,4 +1,4 @@
-"""Fishr: Rame, Dancette and Cord (2022), Eq 4, on the last layer and with its moving average, as in DomainBed."""
+"""Fishr follows Rame, Dancette and Cord (2022), Eq 4, on the last layer and with DomainBed's moving average."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 
 class Fishr(Penalized):
-    """How much the variance of the rows' gradients differs between environments, as a mean over the weights.
+    """This penalises how much the variance of the rows' gradients differs between environments.
 
-    Each environment's variances are smoothed by ``ema``. That needs a batch of no fewer rows than there are
-    environments; in a smaller one they seldom come back, and only the batch counts.
+    Each environment's variances are smoothed by ``ema``. If a batch has fewer rows than there are environments, an
+    environment seldom comes back, so the variances are those of the batch alone.
     """
 
     per_replica = (*Penalized.per_replica, "ema")
@@ -36,14 +36,17 @@ class Fishr(Penalized):
 
 
 def gradient_variances(batch: Batch) -> Tensor:
-    """(replicas, environments, weights and biases). A row's gradient is ∂loss/∂output times the features."""
+    """Return the variance of the rows' gradients, (replicas, environments, the last layer's weights and biases).
+
+    A row's gradient g is ∂loss/∂output times its features, and the variance is E[g²] − E[g]².
+    """
     import torch
 
     slopes = batch.task.family.loss_gradient(batch.outputs, batch.target[..., None])
     slopes, features = batch.groups.padded(slopes).mT, batch.groups.padded(batch.features)
     rows = batch.groups.counts.clamp(min=1)[..., None, None]
 
-    def means(first: Tensor, second: Tensor) -> Tensor:
-        return torch.cat([first @ second, first.sum(dim=3, keepdim=True)], dim=3) / rows
+    def mean_product(slope: Tensor, feature: Tensor) -> Tensor:
+        return torch.cat([slope @ feature, slope.sum(dim=3, keepdim=True)], dim=3) / rows  # a bias has the feature 1
 
-    return (means(slopes * slopes, features * features) - means(slopes, features).square()).flatten(2)
+    return (mean_product(slopes * slopes, features * features) - mean_product(slopes, features).square()).flatten(2)

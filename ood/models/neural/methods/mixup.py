@@ -1,4 +1,4 @@
-"""Inter-domain Mixup: Zhang et al. (2018), §2, between rows of different environments as in Yan et al. (2020)."""
+"""Mixup follows Zhang et al. (2018), §2, between rows of different environments as in Yan et al. (2020)."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 
 class Mixup(PointNetwork):
-    """Trains on λ·x + (1 − λ)·x' with the loss λ·loss(y) + (1 − λ)·loss(y'), where each step draws λ from Beta(α, α).
+    """This trains on λ·x + (1 − λ)·x' with the loss λ·loss(y) + (1 − λ)·loss(y'). Each step draws λ from Beta(α, α).
 
-    x' is of another environment, unless one fills over half the batch. Graphs cannot be added, so their features are.
+    x' is of another environment, unless one environment fills over half the batch. Graphs cannot be added, so for them
+    the features are mixed.
     """
 
     needs_environments = True
@@ -43,14 +44,16 @@ class Mixup(PointNetwork):
     def objective(self, batch: Batch) -> Tensor:
         partner, share = _pairing(batch)
         outputs = batch.outputs if self.alters_inputs else _mixed(batch.outputs, partner, share)  # the head is linear
-        own, other = (replace(batch, outputs=outputs, target=y) for y in (batch.target, batch.target.take(partner)))
-        return other.losses.mean(dim=1).lerp(own.losses.mean(dim=1), share)
+        loss = replace(batch, outputs=outputs).losses.mean(dim=1)
+        partner_loss = replace(batch, outputs=outputs, target=batch.target.take(partner)).losses.mean(dim=1)
+        return partner_loss.lerp(loss, share)
 
 
 def _pairing(batch: Batch) -> tuple[Tensor, Tensor]:
-    """Each row's partner among the rows of all replicas, and λ.
+    """Return each row's partner, as a position among the rows of all replicas, and λ.
 
-    With the rows in a ring, sorted by environment, the partner lies a random distance on, beyond the largest of them.
+    The rows are sorted by environment and put in a ring. Each partner lies the same random distance further on, and
+    that distance is at least the size of the largest environment.
     """
     import torch
 
@@ -66,5 +69,6 @@ def _pairing(batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 def _mixed(values: Tensor, partner: Tensor, share: Tensor) -> Tensor:
+    """Return λ times each row plus 1 − λ times its partner."""
     others = values.flatten(0, 1).index_select(0, partner.flatten()).view_as(values)
     return others.lerp(values, share.view(-1, *[1] * (values.ndim - 1)))
