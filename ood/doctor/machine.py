@@ -38,7 +38,11 @@ def check_driver(wants_gpu: bool) -> Iterator[Finding]:
 
 def check_builds(wants_gpu: bool) -> Iterator[Finding]:
     """Yield each library's build, and whether it can use the GPU."""
-    attempts = {"torch": cuda.try_torch, "xgboost": xgboost.try_xgboost, "catboost": catboost.try_catboost}
+    attempts: dict[str, Callable[[], devices.Build]] = {
+        "torch": cuda.try_torch,
+        "xgboost": xgboost.try_xgboost,
+        "catboost": catboost.try_catboost,
+    }
     for package, attempt in attempts.items():
         yield _check_build(package, attempt, wants_gpu and bool(devices.driver().gpus))
     installed = {distribution.name for distribution in metadata.distributions() if distribution.name}

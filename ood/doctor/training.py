@@ -23,6 +23,7 @@ from ood.models.trees.catboost import CatBoost
 from ood.models.trees.xgboost import XGBoost
 
 _CNN, _DOMAINBED_CNN = "ood.models.neural.backbones.CNN", "ood.models.neural.backbones.DomainBedCNN"
+_TREES = {"n_estimators": 20, "max_depth": 2, "learning_rate": 0.3}
 _FAULTY_GPU = "Try another GPU, or use device=cpu. If every GPU fails alike: " + REINSTALL.lower()
 _FIXES = {
     "out of memory": "See with nvidia-smi what else holds the GPU's memory, and stop that or take another GPU.",
@@ -48,7 +49,7 @@ class TrialFit:
 def _network(**settings: Any) -> Model:
     # Without weight decay, Adam would follow the rounding noise in a bias that batch normalisation cancels.
     usual = {"epochs": 4, "batch_size": 16, "learning_rate": 0.02, "weight_decay": 1e-3, "hidden": (16, 16)}
-    return NGMM(**usual | settings)
+    return NGMM.model_validate(usual | settings)
 
 
 def _pretrained(folder: Path, **settings: Any) -> tuple[Model, Split]:
@@ -64,12 +65,12 @@ TRIAL_FITS = (
     ),
     TrialFit("fine-tuned ResNet", ("torch", "transformers"), _pretrained),
     TrialFit("frozen ResNet", ("torch", "transformers"), lambda folder: _pretrained(folder, frozen=True)),
-    TrialFit("XGBoost", ("xgboost",), lambda folder: (XGBoost(n_estimators=20, max_depth=2), samples.table())),
+    TrialFit("XGBoost", ("xgboost",), lambda folder: (XGBoost.model_validate(_TREES), samples.table())),
     # CatBoost's GPU code grows other trees than its CPU code, and adds in no fixed order.
     TrialFit(
         "CatBoost",
         ("catboost",),
-        lambda folder: (CatBoost(n_estimators=20, max_depth=2, learning_rate=0.3), samples.table()),
+        lambda folder: (CatBoost.model_validate(_TREES), samples.table()),
         tolerance=0.05,
         repeats_on_gpu=False,
     ),

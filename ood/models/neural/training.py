@@ -111,7 +111,8 @@ class Trainer(TrainingState):
 
     def _environments_of_replicas(self) -> list[np.ndarray]:
         """Return the environment of each replica's training rows. Replicas with equal arrays get the same object."""
-        all_rows, distinct, environments = self.train.environment.cpu().numpy(), {}, []
+        all_rows, environments = self.train.environment.cpu().numpy(), []
+        distinct: dict[bytes, np.ndarray] = {}
         for start, size in zip(self.train.starts, self.train.sizes, strict=True):
             environment = all_rows[start : start + size]
             environments.append(distinct.setdefault(environment.tobytes(), environment))
