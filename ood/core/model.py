@@ -20,8 +20,6 @@ from ood.core.model_files import read_model_record, reading_model, writing_model
 from ood.core.model_spec import ModelSpec
 from ood.core.prediction import Prediction
 
-MODEL_FILES = r"(chosen/)?(model\.json|(arrays|network)\.npz|booster\.(ubj|cbm)|backbone/\w+\.(json|safetensors))"
-
 
 class Model(ModelSpec):
     """A model is a method with its preprocessing. A subclass writes ``_fit`` and ``_predict``.

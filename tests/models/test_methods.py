@@ -154,7 +154,9 @@ def test_arm_reads_a_shift_from_the_unlabelled_rows():
     arm, erm = (kind(**recipe).fit(train) for kind in (ARM, ERM))
     errors = [np.mean((model.predict_split(test).point() - test.target) ** 2) for model in (arm, erm)]
     assert errors[0] < 0.2 < 0.5 < errors[1]
-    assert arm.predict(test.inputs[:60]).point() == pytest.approx(arm.predict_split(test).point()[:60], abs=1e-5)
+    assert arm.predict_split(test[np.arange(60)]).point() == pytest.approx(
+        arm.predict_split(test).point()[:60], abs=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def assert_trains_as_on_the_cpu(model, train):
         assert model._network.offset.device == DEVICE and len(model.embed(train.inputs)) == len(train)
         model.save("model")
     assert steps and [step.waits for step in steps if step.waits] == []
-    assert not (steps[0].unrepeatable or steps[0].rounded or steps[0].compiled) or isinstance(model, ARM)
+    assert not (steps[0].unrepeatable or steps[0].rounded or steps[0].compiled)
     assert found == pytest.approx(expected, abs=1e-4)
     assert Model.load("model", "cpu").predict_split(train).log_prob(train.target) == pytest.approx(found, abs=1e-5)
 
