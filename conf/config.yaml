@@ -5,6 +5,7 @@ defaults:
   - model: erm
   - eval: standard
   - experiment: null
+  - override hydra/sweeper: planned
 
 seed: 0
 device: auto                             # auto, cpu or cuda
@@ -16,6 +17,7 @@ force: false                             # repeat finished runs
 report_only: false                       # draw an experiment from stored runs, and train nothing
 download: ${oc.env:OOD_DOWNLOAD,true}    # false: missing data is an error at once
 mirror: ${oc.env:OOD_MIRROR,null}        # a URL laid out like data_dir, in place of the publishers
+log_rows: false                          # true: an MLflow server also gets each row's prediction
 
 tuning:                                  # choosing the model's settings on held-out training environments
   method: null                           # a name in compare.yaml, whose keys may be overridden here
@@ -23,3 +25,16 @@ tuning:                                  # choosing the model's settings on held
   loss: null                             # null: nll for classes, else mse
 
 protocol: {}                             # for ood protocol: settings, trials, rules, metric, held_out, fixed, drawn
+
+hydra:
+  mode: ${if_set:${oc.select:experiment,null},MULTIRUN,null}  # an experiment with a report is a sweep
+  job: {name: ood}
+  run: {dir: "${output_folder:${store}}"}
+  sweep: {dir: "${output_folder:${store}}"}
+  hydra_logging:
+    root: {level: WARNING}               # hydra.verbose=true shows what the launcher does
+  job_logging:
+    handlers:
+      file: {delay: true}                # a job that logs nothing leaves no empty file
+    loggers:
+      httpx: {level: WARNING}            # it would log every request of a download

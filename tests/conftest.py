@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -11,10 +12,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import ConfigRepository
 
 from ood.cli.parser import main
 from ood.data.vision.domains import CLASSES, DOMAINS
-from ood.harness.config.compose import Composer
 from ood.harness.tracking.database import open_database
 from scripts import official_layouts, survey_layouts
 from tests import samples
@@ -40,18 +42,29 @@ def isolated(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session", autouse=True)
 def composed_once():
-    """Hydra takes longer over a choice of groups than most fits here, so tests share those of the committed files.
+    """Hydra takes longer to read and merge the config files than most fits here, so tests share that work.
 
-    What is shared is unresolved, and holds nothing of a test's environment or values.
+    Only the committed files are shared, unresolved and before any override is applied.
     """
-    bases, start = {None: {}, Path(samples.USER[-1]).resolve(): {}}, Composer.__init__
+    load, merge, shared = ConfigRepository.load_config, ConfigLoaderImpl._compose_config_from_defaults_list, {}
 
-    def start_with_bases(self, config_dir):
-        start(self, config_dir)
-        self._bases = bases.get(config_dir, {})
+    def once(repository, what, make):
+        folders = tuple(source.path for source in repository.get_sources() if source.scheme() == "file")
+        if not all(Path(folder).is_relative_to(samples.ROOT) for folder in folders):
+            return make()
+        if (folders, what) not in shared:
+            shared[folders, what] = make()
+        return shared[folders, what]
+
+    def load_once(self, config_path):
+        return once(self, config_path, lambda: load(self, config_path))
+
+    def merge_once(self, defaults, repo):
+        return pickle.loads(once(repo, repr(defaults), lambda: pickle.dumps(merge(self, defaults, repo))))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Composer, "__init__", start_with_bases)
+        patch.setattr(ConfigRepository, "load_config", load_once)
+        patch.setattr(ConfigLoaderImpl, "_compose_config_from_defaults_list", merge_once)
         yield
 
 

@@ -74,7 +74,7 @@ def slurm(folder, monkeypatch):
         SlurmUser={getpass.getuser()} SlurmdUser={getpass.getuser()} StateSaveLocation={folder} SlurmdSpoolDir={folder}
         SlurmctldPidFile={folder}/ctld.pid SlurmdPidFile={folder}/d.pid SlurmdParameters=config_overrides
         SlurmctldLogFile={folder}/ctld.log SlurmdLogFile={folder}/d.log ProctrackType=proctrack/linuxproc
-        SelectType=select/cons_tres KillWait=1 SchedulerParameters=sched_interval=1,batch_sched_delay=0
+        SelectType=select/cons_tres MaxArraySize=3 KillWait=1 SchedulerParameters=sched_interval=1,batch_sched_delay=0
     """.split()
     nodes = [
         f"NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=20000",

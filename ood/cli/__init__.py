@@ -1,1 +1,1 @@
-"""The command line."""
+"""This package parses the command line."""

@@ -1,4 +1,4 @@
-"""The one parser, with a subcommand per verb. A flag that is left out takes the default of the function behind it."""
+"""The parser has a subcommand per verb. A flag that is left out takes the default of the function behind it."""
 
 from __future__ import annotations
 
@@ -20,32 +20,35 @@ _VERBS = {
     "claims": "judge the papers' claims on the stored runs",
     "status": "count each experiment's done, running, failed and missing runs",
     "sync": "give MLflow the finished runs that it lacks",
+    "doctor": "check the builds, the GPU and the store, before a long run",
     "ui": "start MLflow's viewer, on loopback",
 }
 
 
 def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    """The parser, and that of each subcommand."""
+    """Return the parser, and the parser of each verb."""
     shared = argparse.ArgumentParser(add_help=False)
     shared.add_argument("-m", "--multirun", action="store_true", help="run every combination of listed values")
     shared.add_argument("-cd", "--config-dir", type=user_path, metavar="DIR", help="your own configs and modules")
     shared.add_argument("--version", action="version", version=ood.__version__)
     hydra = argparse.ArgumentParser(add_help=False)
-    hydra.add_argument("-c", "--cfg", choices=["job"], help="print the resolved config and run nothing")
+    add = hydra.add_argument
+    add("-cn", "--config-name", metavar="NAME", help="your own primary config")
+    add("-cp", "--config-path", type=user_path, metavar="DIR", help="its folder, in place of the built-in one")
+    add("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config and run nothing")
+    add("-p", "--package", metavar="KEY", help="with --cfg: only this part")
+    add("--resolve", action="store_true", help="with --cfg hydra or all: resolve the interpolations")
     topics = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
-    hydra.add_argument(
-        "-i", "--info", nargs="?", const="all", choices=topics, metavar="TOPIC", help="Hydra's account of the config"
-    )
-    hydra.add_argument(
-        "-sc", "--shell-completion", action="store_true", help='eval "$(ood -sc install=bash)" turns it on'
-    )
-    hydra.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; --cfg always does
+    add("-i", "--info", nargs="?", const="all", choices=topics, metavar="TOPIC", help="Hydra's account of the config")
+    add("-sc", "--shell-completion", action="store_true", help='eval "$(ood -sc install=bash)" turns it on')
+    add("--hydra-help", action="store_true", help="Hydra's own help")
+    add("-r", "--run", action="store_true", help=argparse.SUPPRESS)
     top = argparse.ArgumentParser(
         "ood", "ood [COMMAND] [options] [key=value ...]", ood.__doc__, parents=[shared, hydra]
     )
     commands, verbs = top.add_subparsers(title="commands, each with a --help", metavar="", prog="ood"), {}
     for name, about in _VERBS.items():
-        own = {
+        add_flags = {
             "compare": add_compare,
             "validate": add_validate,
             "predict": add_predict,
@@ -56,12 +59,12 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
             name,
             help=about,
             description=f"{about[0].upper()}{about[1:]}.",
-            parents=[shared] if own else [shared, hydra],
+            parents=[shared] if add_flags else [shared, hydra],
             allow_abbrev=False,
-            argument_default=argparse.SUPPRESS if own else None,
+            argument_default=argparse.SUPPRESS if add_flags else None,
         )
-        if own:
-            own(parser)
+        if add_flags:
+            add_flags(parser)
         else:
             parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
     verbs["ui"].add_argument("--port", type=between(0, 65536, int), default=5000, help="(5000)")

@@ -1,4 +1,4 @@
-"""The command line: each subcommand is a few lines around a function. Signals and errors end here."""
+"""Each verb of the command line is a few lines around a function. Signals and errors end here."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ood.cli import flags
 
-_BEFORE_A_VALUE = ("-cd", "--config-dir", "-c", "--cfg", "--port", "-i", "--info")
+if TYPE_CHECKING:
+    from ood.harness.config.compose import ConfigFiles
+
+_BEFORE_A_VALUE = "-cd --config-dir -cn --config-name -cp --config-path -c --cfg -p --package --port -i --info".split()
 _EXAMPLES = """\
 examples:
   ood compare FILE --target COLUMN --environment COLUMN --out DIR
@@ -26,7 +29,7 @@ examples:
   ood experiment=all profile=quick      every experiment whose data is at hand
   ood model=ngmm --cfg job              every key and its value
 
-other keys: seed, device, data_dir, store, out, stack, force, report_only, download, mirror, tuning
+other keys: seed, device, data_dir, store, out, stack, force, report_only, download, mirror, log_rows, tuning
 """
 
 
@@ -44,34 +47,51 @@ def _dispatch(words: list[str]) -> int:
             arguments["columns"] = flags.listed(columns[0])
         return _board(verb, **arguments) if verb not in _FRONTS else _FRONTS[verb](**arguments)
 
-    from ood.harness.commands import Command
-    from ood.harness.config.compose import GROUPS, Composer
+    from ood.harness.config.compose import GROUPS, Composer, ConfigFiles
 
-    with Composer.open(arguments["config_dir"]) as composer:
-        if asks_for_help:
+    files = ConfigFiles.checked(arguments["config_dir"], arguments["config_path"], arguments["config_name"])
+    if asks_for_help:
+        with Composer.open(files) as composer:
             names = "".join(f"  {group:<11} {', '.join(composer.options(group))}\n" for group in GROUPS)
-            print(f"{top.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
-            return 0
-        if arguments["shell_completion"]:
-            # Hydra reads the line that is being typed, and knows no verbs.
-            os.environ["COMP_LINE"] = re.sub(rf" ({'|'.join(verbs)})(?= )", "", os.getenv("COMP_LINE", ""), count=1)
-            composer.complete(arguments["overrides"])
-            return 0
+        print(f"{top.format_help()}\nnames:\n{names}\n{_EXAMPLES}", end="")
+        return 0
+    if arguments["shell_completion"]:
+        # Hydra reads the line that is being typed, and knows no verbs.
+        os.environ["COMP_LINE"] = re.sub(rf" ({'|'.join(verbs)})(?= )", "", os.getenv("COMP_LINE", ""), count=1)
+    return _with_overrides(verb or "run", files, arguments)
+
+
+def _with_overrides(verb: str, files: ConfigFiles, arguments: dict[str, Any]) -> int:
+    """Hand a run, a sweep and Hydra's own flags to Hydra's command line. The other verbs only compose configs."""
+    from ood.harness.application import run_hydra
+    from ood.harness.commands import Command
+    from ood.harness.config.compose import Composer
+
+    words, shows_jobs = arguments["overrides"], arguments["cfg"] == "job" and not arguments["package"]
+    asks_hydra = any(arguments[name] for name in ("cfg", "info", "shell_completion", "hydra_help"))
+    if not shows_jobs and (asks_hydra or verb in ("run", "protocol")):
+        return run_hydra(files, _hydra_flags(arguments), words, is_protocol=verb == "protocol")
+    with Composer.open(files) as composer:
         if verb == "data":
             from ood.harness.datasets import data_command
 
-            names = [word for word in arguments["overrides"] if "=" not in word]
-            return data_command(composer, names, [word for word in arguments["overrides"] if word not in names])
-        command = Command(composer, arguments["overrides"], arguments["multirun"] or verb == "protocol")
-        if arguments["info"]:
-            return command.show_info(arguments["info"])
-        if arguments["cfg"] and verb == "protocol":
-            return command.show_config(protocol=True)
-        if verb == "ui":
-            return command.ui(arguments["port"])
-        if verb in (None, "run"):
-            return command.show_config() if arguments["cfg"] else command.run()
-        return int(getattr(command, verb)())
+            names = [word for word in words if "=" not in word]
+            return data_command(composer, names, [word for word in words if word not in names])
+        command = Command.without_running(composer, words, arguments["multirun"] or verb == "protocol")
+        if shows_jobs:
+            return command.show_config(protocol=verb == "protocol")
+        return command.ui(arguments["port"]) if verb == "ui" else int(getattr(command, verb)())
+
+
+def _hydra_flags(arguments: dict[str, Any]) -> list[str]:
+    """Return Hydra's flags as words. The config of a job is always shown with its values."""
+    arguments = arguments | {"resolve": bool(arguments["cfg"]) and (arguments["resolve"] or arguments["cfg"] == "job")}
+    switches = ("multirun", "run", "resolve", "shell_completion", "hydra_help")
+    words = [f"--{name.replace('_', '-')}" for name in switches if arguments[name]]
+    for name in ("cfg", "package", "info"):
+        if arguments[name]:
+            words += [f"--{name}", arguments[name]]
+    return words
 
 
 def _compare(data: list[str], out: Path, log_rows: bool = False, **arguments: Any) -> int:

@@ -1,4 +1,4 @@
-"""Which jobs a comparison runs: each method on each fold. The harness runs, stores and mirrors them."""
+"""A comparison runs each method on each fold. The harness runs, stores and mirrors those jobs."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +16,12 @@ from ood.core.benchmark import Provenance
 from ood.core.device import Device
 from ood.core.errors import MissingPackageError, choices
 from ood.core.progress import say
-from ood.core.quoting import quoted
 from ood.core.threads import available_threads
-from ood.harness.config.compose import Composer
-from ood.harness.config.overrides import key_of
-from ood.harness.config.schema import checked_store
-from ood.harness.execution.launch import Launcher
+from ood.harness.config.compose import Composed, Composer
+from ood.harness.config.overrides import as_value, key_of
+from ood.harness.config.schema import check_writable, checked_store
+from ood.harness.execution.launch import InProcess, Launcher, PluginLauncher
 from ood.harness.execution.sweep import Runner, check_devices
-from ood.harness.output import check_writable
 from ood.harness.runs.jobs import Job, plan, plan_model, prepare_data
 from ood.harness.runs.store import RunFolder
 from ood.harness.tracking.tracker import Tracker
@@ -34,7 +33,7 @@ _FEWEST_FOR_SUFFICIENCY = 4  # training sites: two to fit, and two to judge by
 
 @dataclass
 class Effort:
-    """What to compare, and where to run it. ``ood.compare`` describes the fields."""
+    """The effort says what to compare, and where to run it. ``ood.compare`` describes the fields."""
 
     methods: Sequence[str] | None = None
     trials: int = 3
@@ -58,11 +57,12 @@ class Effort:
                 raise ConfigError(f"A comparison sets {key} itself. It takes its flags, model.KEY and hydra/launcher.")
 
     def typed(self, *prefixes: str) -> list[str]:
+        """Return the user's overrides whose keys begin so."""
         return [text for text in self.overrides if key_of(text).startswith(prefixes)]
 
 
 class CrossValidation:
-    """The methods of ``effort``, or else the default ones, that can run on every fold of these rows."""
+    """A cross-validation takes those methods of ``effort``, or else the default ones, that can run on every fold."""
 
     def __init__(
         self,
@@ -74,22 +74,22 @@ class CrossValidation:
         folds: int | np.ndarray | None = None,
         late: np.ndarray | None = None,
     ) -> None:
-        """``folds`` is their number, or each row's. ``late`` is that of ``Folds``."""
+        """Build the methods. ``folds`` is the number of folds, or each row's fold; ``late`` marks the latest rows."""
         count, given = (None, folds) if isinstance(folds, np.ndarray) else (folds, None)
         self.composer, self.effort, self.folds = composer, effort, Folds.of(rows, effort.seed, count, given, late)
-        self.launcher = Launcher.of(composer, effort.typed("hydra"))
+        self.launcher: Launcher = InProcess()
+        if effort.typed("hydra"):
+            self.launcher = PluginLauncher.of(composer, effort.typed("hydra"), effort.store)
         self.models, self.left_out, self._overrides = dict[str, Tuned](), dict[str, str](), dict[str, list[str]]()
-        self._shared = [
-            *(
-                "data=fold",
-                "eval=fold",
-                f"data.rows={Fold.keep(rows, provenance, effort.store, given=given, late=late)}",
-            ),
-            *(f"{name}={getattr(effort, name)}" for name in ("seed", "device", "force")),
-            *(f"tuning.trials={effort.trials}", f"tuning.loss={loss or 'null'}", "data_dir=null"),
-            f"store={quoted(str(effort.store))}",
-            *effort.typed("tuning."),
-        ]
+        self._values: dict[str, Any] = {
+            "data.rows": Fold.keep(rows, provenance, effort.store, given=given, late=late),
+            **{name: getattr(effort, name) for name in ("seed", "device", "force", "store")},
+            "data_dir": None,
+            "tuning.trials": effort.trials,
+            "tuning.loss": loss,
+        }
+        for text in effort.typed("tuning."):
+            self._values.pop(key_of(text), None)
         fewest = min(len(np.unique(rows.environment[self.folds.split(fold)[0]])) for fold in range(len(self.folds)))
         if not fewest:
             raise DataError(
@@ -99,7 +99,7 @@ class CrossValidation:
         lone = "" if fewest > 1 else f"holding out one of the {len(rows.environments())} sites leaves one"
         known = composer.methods
         every = [name for name, method in known.items() if not method.optional]
-        named = [own for name in effort.methods or () for own in (every if name == "all" else [name])]
+        named = [method for name in effort.methods or () for method in (every if name == "all" else [name])]
         for name in dict.fromkeys(named or (name for name in every if known[name].by_default)):
             model = self._model(name, rows)
             reason = model.why_unsupported(DataInfo(rows.task, no_environments=lone, extras=tuple(rows.extras())))
@@ -125,60 +125,71 @@ class CrossValidation:
                 )
 
     def _model(self, name: str, rows: Split) -> Tuned:
-        """A ``model.KEY`` that the user typed goes to the methods that have the key."""
+        """Build a method. A ``model.KEY`` that the user typed goes to the methods that have the key."""
         if name not in self.composer.methods:
             raise ConfigError(f"Unknown method {name}. {choices(name, self.composer.methods)}")
-        own = [*self._shared, f"model={self.composer.methods[name].model or name}", f"tuning.method={quoted(name)}"]
-        if typed := self.effort.typed("model."):
-            keys = self.composer.resolve(own).config.model
-            own += [text for text in typed if key_of(text).split(".")[1] in keys]
-        model, self._overrides[name] = plan_model(self.composer, own, rows.task), own
+        groups = ["data=fold", "eval=fold", f"model={self.composer.methods[name].model or name}"]
+        self._overrides[name] = [*groups, *self.effort.typed("tuning.")]
+        keys = self._config(name, {}).config.model
+        self._overrides[name] += [text for text in self.effort.typed("model.") if key_of(text).split(".")[1] in keys]
+        model = plan_model(self.composer, self._overrides[name], self._config(name, {}), rows.task)
         assert isinstance(model, Tuned)
         return model
 
-    def run(self, *overrides: str) -> tuple[dict[str, list[Scored]], dict[str, str]]:
-        """Each method's folds, and the error of each method that failed on one."""
-        count = len(self.folds)
-        jobs = [
-            self._job(name, f"fold {fold}", *overrides, f"data.folds={count}", f"data.fold={fold}")
-            for fold in range(count)
+    def run(
+        self, *words: str, random_split: bool = True, trials: bool = False
+    ) -> tuple[dict[str, list[Scored]], dict[str, str]]:
+        """Return each method's folds, and the error of each method that failed on one.
+
+        The arguments are the settings of ``FoldScores``.
+        """
+        random_split, trials = random_split and "eval.random_split=false" not in words, trials or len(words) > 1
+        values = {"eval.random_split": random_split, "eval.trials": trials, "data.folds": len(self.folds)}
+        self._jobs = [
+            self._job(name, f"fold {fold}", values | {"data.fold": fold})
+            for fold in range(len(self.folds))
             for name in self.models
         ]
-        prepare_data(jobs)
-        self._jobs = jobs
-        failed = self._run(jobs)
+        failed = self._run(self._jobs)
         parts: dict[str, list[Scored]] = {name: [] for name in self.models if name not in failed}
-        for job in (job for job in jobs if job.method in parts):
-            parts[job.method].append(Scored.stored(RunFolder.of(job)))
+        for job in self._jobs:
+            if job.method in parts:
+                parts[job.method].append(Scored.stored(RunFolder.of(job)))
         return parts, failed
 
     def fold_models(self, name: str) -> list[Tuned]:
-        """The method's fit for each fold, after ``run``."""
-        folders = [RunFolder.of(job).path / "model" for job in self._jobs if job.method == name]
-        return [Tuned.load(folder, "cpu") for folder in folders]
+        """Return the method's fit for each fold, after ``run``."""
+        return [Tuned.load(RunFolder.of(job).path / "model", "cpu") for job in self._jobs if job.method == name]
 
     def fit(self, name: str) -> Tuned:
-        """The method, tuned and fitted on all rows."""
-        prepare_data([job := self._job(name, "all sites")])
-        for error in self._run([job]).values():
-            raise OodError(f"{name} cannot be fitted to all sites: {error}")
+        """Return the method, tuned and fitted on all rows."""
+        job = self._job(name, "all sites", {})
+        if failed := self._run([job]):
+            raise OodError(f"{name} cannot be fitted to all sites: {failed[name]}")
         return Tuned.load(RunFolder.of(job).path / "model", "cpu")
 
-    def _job(self, name: str, label: str, *overrides: str) -> Job:
-        job = plan(self.composer, [*self._overrides[name], *overrides])
+    def _config(self, name: str, values: dict[str, Any]) -> Composed:
+        return self.composer.resolve(self._overrides[name], self._values | {"tuning.method": name} | values)
+
+    def _job(self, name: str, label: str, values: dict[str, Any]) -> Job:
+        job = plan(self.composer, self._overrides[name], self._config(name, values))
         job.method, job.label = name, f"{name}, {label}"
+        # These are never parsed here. They complete the command that the run records.
+        recorded = self._values | {"tuning.method": name} | values
+        job.overrides += [f"{key}={as_value(value)}" for key, value in recorded.items()]
         return job
 
     def _run(self, jobs: Sequence[Job]) -> dict[str, str]:
         launcher, processes = self.launcher, self.effort.jobs or min(available_threads(), _MOST_PROCESSES)
         check_devices(launcher, jobs)
+        prepare_data(jobs)
         # Starting a worker takes longer than all the fits of a method that needs no heavy package.
         heavy = [
             job for job in jobs if job.model.package and (job.config.force or not RunFolder.of(job).is_finished(job))
         ]
         if not self.effort.typed("hydra") and min(processes, len(heavy)) > 1:
-            pool = (f"hydra.launcher.{each}" for each in (f"n_jobs={processes}", "batch_size=1"))
-            launcher = Launcher(self.composer, ["hydra/launcher=joblib", *pool])
+            pool = ["hydra/launcher=joblib", f"hydra.launcher.n_jobs={processes}", "hydra.launcher.batch_size=1"]
+            launcher = PluginLauncher.of(self.composer, pool, self.effort.store)
         runner = Runner(launcher, Tracker(self.effort.store, "compare-folds"), brief=True)
         runner.run(jobs)
         if runner.tracking_error:

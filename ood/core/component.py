@@ -1,4 +1,4 @@
-"""The base of everything that a YAML file can name with ``_target_``."""
+"""A component is anything that a YAML file can name with ``_target_``."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from ood.core.errors import ConfigError, choices
 from ood.core.sources import source_hashes
 from ood.migrations.names import present_name, stored_name
+from ood.migrations.pickles import add_later_attributes
 
 T = TypeVar("T")
 
 
 class Component(BaseModel):
-    """A class whose annotated fields are its typed config: unknown keys and bad values are refused."""
+    """A component's annotated fields are its typed config. Unknown keys and bad values are refused."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=(), defer_build=True)
 
@@ -29,44 +30,38 @@ class Component(BaseModel):
             raise SettingsError(type(self), error) from None
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle of an earlier release lacks the settings that came later."""
         super().__setstate__(state)
-        for name, field in type(self).model_fields.items():
-            if name not in self.__dict__:
-                self.__dict__[name] = field.get_default(call_default_factory=True)
-        for name, private in self.__private_attributes__.items():
-            if self.__pydantic_private__ is not None and name not in self.__pydantic_private__:
-                self.__pydantic_private__[name] = private.default
+        add_later_attributes(self)
 
     @field_validator("*", mode="before")
     @classmethod
     def _no_switch_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
-        """Pydantic would read ``epochs=true`` as 1."""
+        """Refuse ``epochs=true``, which pydantic would read as 1."""
         if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
             raise ValueError("it should be a number")
         return value
 
     @classmethod
     def target(cls) -> str:
-        """The dotted path that names this class in stored files, wherever its module is now."""
+        """Return the dotted path that names this class in stored files, wherever its module is now."""
         return stored_name(f"{cls.__module__}.{cls.__qualname__}")
 
     @classmethod
     def code(cls) -> dict[str, Any]:
-        """What stands for the class's code in a run's id: its version, and a hash of each module from outside ood."""
+        """Return what stands for the class's code in a run's id: its version, and a hash of each user's module."""
         return {"version": cls.results_version, "source": source_hashes(cls, Component)}
 
     def settings(self) -> dict[str, Any]:
-        """The validated settings as plain JSON values."""
+        """Return the validated settings as plain JSON values."""
         return self.model_dump(mode="json", by_alias=True)
 
     def unused_settings(self) -> dict[str, str]:
-        """The settings that have no effect given the others, each with the reason."""
+        """Return the settings that have no effect given the others, each with the reason."""
         return {}
 
 
 class SettingsError(ConfigError):
-    """The first thing wrong with a component's settings."""
+    """This error names the first thing wrong with a component's settings."""
 
     def __init__(self, owner: type[BaseModel], error: ValidationError) -> None:
         self.known = [field.alias or name for name, field in owner.model_fields.items() if not field.exclude]
@@ -74,7 +69,7 @@ class SettingsError(ConfigError):
         super().__init__(self.explain(f"{owner.__name__}."))
 
     def explain(self, prefix: str) -> str:
-        """The message, with ``prefix`` before the key as the user would type it."""
+        """Return the message, with ``prefix`` before the key as the user would type it."""
         key = ".".join(part for part in self.first["loc"] if isinstance(part, str))
         reason = self.first["msg"].removeprefix("Value error, ")
         if self.first["type"] == "extra_forbidden":
@@ -94,12 +89,12 @@ def locate(target: str, base: type[T]) -> type[T]:
     """Import the subclass of ``base`` that a dotted path names."""
     module, _, name = present_name(target).rpartition(".")
     try:
-        found = getattr(import_module(module), name)
+        located = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigError(
             f"Cannot import {target}: {error}. Check the spelling, and keep your own module in the "
             "--config-dir folder or on PYTHONPATH."
         ) from error
-    if not (isinstance(found, type) and issubclass(found, base)):
+    if not (isinstance(located, type) and issubclass(located, base)):
         raise ConfigError(f"{target} must be a subclass of {base.__module__}.{base.__name__}.")
-    return found
+    return located

@@ -1,4 +1,4 @@
-"""Errors meant for the user. Each message names the cause and the fix."""
+"""These errors are meant for the user. Each message names the cause and the fix."""
 
 import re
 from collections.abc import Iterable
@@ -8,23 +8,23 @@ from importlib.util import find_spec
 
 
 class OodError(Exception):
-    """A failure that the command line shows as a message, without a traceback."""
+    """The command line shows this failure as a message, without a traceback."""
 
 
 class ConfigError(OodError, ValueError):
-    """A name, key, value or combination that cannot be run."""
+    """A name, key, value or combination cannot be run."""
 
 
 class DataError(OodError, ValueError):
-    """Data that is corrupt or does not suit the method."""
+    """The data is corrupt or does not suit the method."""
 
 
 class MissingDataError(DataError):
-    """Data that is not on this machine and could not be downloaded."""
+    """The data is not on this machine and could not be downloaded."""
 
 
 class MissingPackageError(OodError):
-    """An optional package that is not installed."""
+    """An optional package is not installed."""
 
 
 class DivergenceError(OodError, ArithmeticError):
@@ -32,7 +32,7 @@ class DivergenceError(OodError, ArithmeticError):
 
 
 def choices(wrong: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, then all of them."""
+    """Return the end of a message about an unknown name: the nearest known one, then all of them."""
     names = sorted(known)
     nearest = get_close_matches(wrong, names, n=1)
     guess = f"Did you mean {nearest[0]}? " if nearest else ""
@@ -40,7 +40,7 @@ def choices(wrong: str, known: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's message, cut to fit inside ours."""
+    """Return another library's message, cut to fit inside ours."""
     return str(error).partition("\n")[0]
 
 
@@ -51,12 +51,13 @@ def require(package: str, extra: str | None = None) -> None:
 
 
 def how_to_install(extra: str) -> str:
-    """A command that works without the project's folder too: the name ood on the package index is not ours."""
+    """Return how to install an extra, also without the project's folder. The name ood on PyPI is not ours."""
     from importlib import metadata
 
     fix = f"In the project's folder, run: pip install '.[{extra}]'"
     with suppress(metadata.PackageNotFoundError):
         needs = (line.partition(";") for line in metadata.requires("ood") or ())
-        if own := [f"'{need.strip()}'" for need, _, marker in needs if re.fullmatch(rf" ?extra == .{extra}.", marker)]:
-            return f"{fix}; anywhere else: pip install {' '.join(own)}"
+        packages = [f"'{need.strip()}'" for need, _, marker in needs if re.fullmatch(rf" ?extra == .{extra}.", marker)]
+        if packages:
+            return f"{fix}; anywhere else: pip install {' '.join(packages)}"
     return fix

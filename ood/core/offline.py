@@ -1,4 +1,4 @@
-"""Importing ogb and wilds without their version check."""
+"""This module imports ogb and wilds without their version check."""
 
 import sys
 from importlib import import_module

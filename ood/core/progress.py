@@ -1,4 +1,4 @@
-"""Progress on long work: a bar on a terminal, an occasional line in a log."""
+"""Long work shows a bar on a terminal, and an occasional line in a log."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ _quiet = ContextVar("quiet", default=False)
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """No bars: the work is one step of something that has its own."""
+    """Show no bars in the block, whose work is one step of something that has a bar."""
     token = _quiet.set(True)
     try:
         yield
@@ -20,12 +20,12 @@ def quiet() -> Iterator[None]:
 
 
 def progress(items: Iterable[Any] | None, label: str, **options: Any) -> Any:
-    """A tqdm bar on standard error that stays silent if the work is quick."""
+    """Return a tqdm bar on standard error that stays silent if the work is quick."""
     from tqdm import tqdm
 
-    live = sys.stderr.isatty()
-    delay, interval = (1, 0.1) if live else (10, 10)
-    options |= {"disable": True} if _quiet.get() else {}
+    delay, interval = (1, 0.1) if sys.stderr.isatty() else (10, 10)
+    if _quiet.get():
+        options["disable"] = True
     return tqdm(items, desc=label, leave=False, delay=delay, mininterval=interval, **options)
 
 
@@ -34,3 +34,8 @@ def say(message: str) -> None:
     from tqdm import tqdm
 
     tqdm.write(message, file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as ``1 run`` or ``1,200 runs``."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a scheduler's warning: stopping on them, and holding them back where a stop would do harm."""
+"""A command stops on Ctrl-C, SIGTERM and a scheduler's warning, but holds them back where a stop would do harm."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ class Stopped(KeyboardInterrupt):
 
 
 def _warnings() -> list[int]:
-    """The signals by which a scheduler announces a time limit or a preemption, if a launcher listens for them."""
+    """Return the signals by which a scheduler announces a time limit or a preemption, if a launcher listens."""
     numbers = (getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))
     return [number for number in numbers if callable(signal.getsignal(number))]
 
 
 @contextmanager
 def _handling(numbers: Iterable[int], handler: Callable[[int, Any], None]) -> Iterator[dict[int, Any]]:
-    """Yields the handlers that it replaces."""
+    """Install a handler for the block, and yield the handlers that it replaces."""
     numbers = numbers if threading.current_thread() is threading.main_thread() else ()
     previous = {n: signal.signal(n, handler) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}
     try:
@@ -53,23 +53,23 @@ def stop_on_signals() -> Iterator[None]:
 def stop_on_requeue() -> Iterator[None]:
     """Let the launcher's handler of a scheduler's warning end the block, whatever runs in it.
 
-    submitit's queues the task again and raises ``SystemExit``, which would pass for a failure of the fit that it
-    interrupts. Inside the block it travels as ``Stopped``, and it is raised as itself at the end.
+    The handler of submitit queues the task again and raises ``SystemExit``, which would pass for a failure of the fit
+    that it interrupts. Inside the block that exit travels as ``Stopped``, and it is raised as itself at the end.
     """
     endings: list[BaseException] = []
 
     def stop(number: int, frame: object) -> None:
         if not endings:
             try:
-                return launchers[number](number, frame)
+                return launcher_handlers[number](number, frame)
             except (Exception, SystemExit) as ending:
                 endings.append(ending)
         _received.append(number)
         raise Stopped(number)
 
-    launchers: dict[int, Any] = {number: signal.getsignal(number) for number in _warnings()}
+    launcher_handlers: dict[int, Any] = {number: signal.getsignal(number) for number in _warnings()}
     try:
-        with _handling(launchers, stop):
+        with _handling(launcher_handlers, stop):
             yield
     finally:
         if endings:
@@ -85,7 +85,7 @@ def raise_if_stopped() -> None:
 
 @contextmanager
 def uninterrupted() -> Iterator[Callable[[], bool]]:
-    """Hold those signals back until the block ends.
+    """Hold Ctrl-C, SIGTERM and a scheduler's warning back until the block ends.
 
     This yields a function for the callbacks of a library that would swallow an exception. It runs the handlers of the
     waiting signals, and returns whether the work may go on. What a handler raises is raised when the block ends.

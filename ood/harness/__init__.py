@@ -1,1 +1,1 @@
-"""Config, run identity, sweeps and tracking: the only importer of Hydra and MLflow."""
+"""The harness plans, runs, stores and tracks jobs. It is the only package that imports Hydra and MLflow."""

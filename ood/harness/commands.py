@@ -1,23 +1,26 @@
-"""What the command line can do: a run, a sweep, experiments, the viewer. Each returns its exit status."""
+"""These are the commands behind the verbs that take Hydra's overrides. Each returns its exit status."""
 
 from __future__ import annotations
 
 import os
-import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
+import yaml
+from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from ood.core import ConfigError, MissingDataError
 from ood.core.errors import MissingPackageError, choices, require
 from ood.core.progress import say
 from ood.harness import output
-from ood.harness.config.compose import Composer
-from ood.harness.config.overrides import Sweep, key_of, parse, protect_path, without_glob
-from ood.harness.config.schema import Config
-from ood.harness.execution.launch import Launcher
-from ood.harness.execution.optuna_sweep import PREFIX, OptunaSweep
+from ood.harness.config.compose import Composed, Composer, ConfigFiles, several_values
+from ood.harness.config.overrides import Sweep, key_of, parse, section_of, tidied, without_glob
+from ood.harness.config.schema import Config, check_writable
+from ood.harness.execution.launch import InProcess, Launcher
+from ood.harness.execution.optuna_sweep import OptunaSweep
 from ood.harness.execution.sweep import Runner, check_devices
 from ood.harness.experiments.planned import PlannedExperiment
 from ood.harness.experiments.results import results_folder
@@ -26,41 +29,74 @@ from ood.harness.tracking.database import serve
 from ood.harness.tracking.tracker import Tracker
 
 _LARGEST_UNASKED_DOWNLOAD = 10**9  # bytes; experiment=all takes what is at hand, which Camelyon17 is not
+_MOST_LISTED_ALIKE = 5  # failed runs with one cause
+BOARD_NAMES = ("benchmark", "leaderboard")  # redraw takes these as it takes experiments
 
 
 class Command:
-    """One command line, with its overrides sorted into Hydra's own, the experiments named, and the rest."""
+    """A command holds its overrides, sorted into the experiments with a report and the rest.
 
-    def __init__(self, composer: Composer, arguments: Sequence[str], multirun: bool) -> None:
-        texts = [protect_path(re.sub(r"^hydra\.(run|sweep)\.dir=", "out=", text)) for text in arguments]
-        given, texts = texts, [without_glob(text, composer.options) for text in texts]
-        self.composer, self.multirun = composer, multirun
-        self.models_matched = any(key_of(text) == "model" and text not in given for text in texts)
-        sweeper = [text for text in texts if key_of(text) == "hydra/sweeper" or key_of(text).startswith(PREFIX)]
-        texts = [text for text in texts if text not in sweeper]
-        self.hydra = [text for text in texts if key_of(text).startswith(("hydra.", "hydra/"))]
-        named = [text for text in texts if key_of(text) == "experiment"]
-        self.overrides = [text for text in texts if text not in self.hydra + named]
-        values = [parse(text).value() for text in Sweep.of(named).axes.get("experiment", [])]
-        self.experiments = [str(value) for value in values if value is not None]
-        self.launcher, self.sweeper = Launcher.of(composer, self.hydra), OptunaSweep.of(sweeper, self.overrides)
-        if self.sweeper and (self.experiments or not multirun):
-            raise ConfigError("hydra/sweeper=optuna needs -m, and no experiment.")
-        if self.hydra and not (multirun or self.experiments):
-            raise ConfigError(f"{self.hydra[0]} needs -m or an experiment; a single run would ignore the launcher.")
+    ``sweeper`` is the node ``hydra.sweeper`` of a running sweep. Without it, the command composes that node if needed.
+    """
 
-    def run(self) -> int:
+    def __init__(
+        self,
+        composer: Composer,
+        arguments: Sequence[str],
+        multirun: bool,
+        launcher: Launcher | None = None,
+        sweeper: Any = None,
+    ) -> None:
+        self.composer, self.multirun, self.launcher = composer, multirun, launcher or InProcess()
+        self.hydra_overrides = [text for text in arguments if section_of(text) == "hydra"]
+        self.sweeper = sweeper or {}
+        params = [f"{key}={values}" for key, values in (self.sweeper.get("params") or {}).items()]
+        given = tidied([*params, *(text for text in arguments if text not in self.hydra_overrides)])
+        self.overrides = [without_glob(text, composer.options) for text in given]
+        self.models_matched = any(key_of(text) == "model" and text not in given for text in self.overrides)
+        self.experiments = self._experiments_with_reports()
+        if self.experiments:
+            self.overrides = [text for text in self.overrides if key_of(text) != "experiment"]
+
+    @classmethod
+    def without_running(cls, composer: Composer, arguments: Sequence[str], multirun: bool) -> Command:
+        """Return the command of a verb that launches nothing, with any sweep that the config files describe."""
+        command = cls(composer, arguments := tidied(arguments), multirun)
+        presets = [text for text in command.overrides if key_of(text) == "experiment"]
+        if not (presets or command.hydra_overrides or composer.files != ConfigFiles(composer.config_dir)):
+            return command
+        node: Any = composer.hydra_config([*Sweep.of(presets).points()[0], *command.hydra_overrides]).hydra
+        multirun = multirun or node.mode == RunMode.MULTIRUN
+        return cls(composer, arguments, multirun, sweeper=OmegaConf.to_container(node.sweeper) if multirun else None)
+
+    def _experiments_with_reports(self) -> list[str]:
+        named = Sweep.of(text for text in self.overrides if key_of(text) == "experiment").axes.get("experiment", [])
+        names = [str(name) for name in (parse(text).value() for text in named) if name is not None]
+        known = [*self.composer.options("experiment"), "all", *BOARD_NAMES]
+        if unknown := [name for name in names if name not in known]:
+            raise ConfigError(f"Unknown experiment {unknown[0]!r}. {choices(unknown[0], known[: -len(BOARD_NAMES)])}")
+        reported = [name for name in names if name in ("all", *BOARD_NAMES) or self.composer.has_report(name)]
+        if reported and len(reported) < len(names):
+            raise ConfigError(f"experiment={reported[0]} has a report, and not all the others have. Run it alone.")
+        return reported
+
+    def run(self, composed: Composed | None = None) -> int:
+        """Run what the overrides describe. ``composed`` is the config that Hydra has made for a single run."""
+        search = OptunaSweep.of(self.sweeper, self.overrides)
+        if search and self.experiments:
+            raise ConfigError("hydra/sweeper=optuna needs -m, and no experiment with a report.")
         if self.experiments:
             return self._run_experiments()
-        if self.sweeper:
-            return self._search(self.sweeper)
-        jobs = self._plan()
+        if search:
+            return self._search(search)
+        jobs = self._plan(composed=composed)
         if jobs[0].config.report_only:
             raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
-        check_devices(self.launcher, jobs)
+        devices = check_devices(self.launcher, jobs)
         output.check_out(jobs)
         prepare_data(jobs)
         runner = self._runner([job.config for job in jobs], _default_experiment())
+        _say_devices(devices)
         finished = runner.run(jobs)
         if finished and len(jobs) == 1:
             output.show_run(finished[0])
@@ -70,7 +106,7 @@ class Command:
         return _conclude(runner, len(jobs))
 
     def _search(self, sweeper: OptunaSweep) -> int:
-        """Only the best trial's test scores are shown."""
+        """Run Optuna's trials, and show the test scores of the best alone."""
         config = self.composer.resolve(Sweep.of(sweeper.others).points()[0]).config
         runner, planned = self._runner([config], _default_experiment()), list[Job]()
 
@@ -88,37 +124,40 @@ class Command:
 
     def protocol(self) -> int:
         """Run DomainBed's protocol on the data and the models that the overrides name."""
-        if self.experiments or self.sweeper:
+        if self.experiments or "n_trials" in self.sweeper:
             raise ConfigError("ood protocol has a search of its own. Leave out experiment= and hydra/sweeper=.")
         experiment = PlannedExperiment.of_protocol(self.composer, self.overrides, self.models_matched)
-        check_devices(self.launcher, experiment.jobs)
+        _say_devices(check_devices(self.launcher, experiment.jobs))
         prepare_data(experiment.jobs)
         return self._run_experiment(experiment, among_others=False)
 
     def show_config(self, protocol: bool = False) -> int:
         """Print the resolved config of each job, and run nothing."""
-        jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs]
         if protocol:
             jobs = PlannedExperiment.of_protocol(self.composer, self.overrides, self.models_matched).jobs
-        jobs = jobs if self.experiments or protocol else self._plan()
-        for index, job in enumerate(jobs):
-            rest = job.config.model_dump(mode="json", exclude={"experiment"})
-            print("---\n" * bool(index) + OmegaConf.to_yaml(rest | job.resolved()), end="")
-        return 0
-
-    def show_info(self, topic: str) -> int:
-        """Hydra's own account of the config, for the first job."""
-        named = [f"experiment={name}" for name in self.experiments[:1]]
-        self.composer.show_info(topic, [*Sweep.of(self.overrides).points()[0], *named, *self.hydra])
+        elif self.experiments:
+            jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs]
+        else:
+            jobs = self._plan()
+        yaml.safe_dump_all((job.full_config() for job in jobs), sys.stdout, sort_keys=False, allow_unicode=True)
         return 0
 
     def ui(self, port: int) -> int:
+        """Start MLflow's viewer."""
         for package in ("flask", "uvicorn"):
             require(package, extra="ui")
         serve(self.composer.resolve(self.overrides).config.store, port)
         return 0
 
+    def doctor(self) -> int:
+        """Check the builds, the GPU and the store."""
+        from ood.doctor import doctor
+
+        config = self.composer.resolve(self.overrides).config
+        return doctor(config.store, config.device)
+
     def claims(self) -> int:
+        """Judge the papers' claims on the stored runs and the rows in ``results/``."""
         from ood.harness.experiments.claims import write_claims
         from ood.harness.experiments.redraw import write_pages
 
@@ -135,12 +174,10 @@ class Command:
         """Draw the reports in ``results/``, the verdicts and the index from the rows there. It reads no store."""
         from ood.harness.experiments.redraw import BOARDS, redraw, write_pages
 
-        for text in [*self.overrides, *self.hydra]:
+        for text in [*self.overrides, *self.hydra_overrides]:
             if key_of(text) not in ("store", "data_dir"):  # which a Makefile may pass to every command
                 raise ConfigError(f"{text} would have no effect: redraw reads results/ alone. Leave it out.")
-        everything = [*self.composer.options("experiment"), *BOARDS]
-        if unknown := set(self.experiments) - {"all", *everything}:
-            raise ConfigError(f"Unknown experiment {min(unknown)!r}. {choices(min(unknown), everything)}")
+        everything = [*self.composer.experiments(), *BOARDS]
         redraw(self.composer, everything if "all" in self.experiments else self.experiments or everything)
         if index := write_pages(self.composer):
             print(f"Index: {index}")
@@ -150,14 +187,13 @@ class Command:
         """Count the runs of the experiments named, of the sweep given, or else of every experiment."""
         from ood.harness.runs.status import status_table
 
-        is_sweep = self.multirun or any(key_of(text) in ("data", "model") for text in self.overrides)
+        is_sweep = self.multirun or any(key_of(text) in ("data", "model", "experiment") for text in self.overrides)
         self.overrides.append("report_only=true")
         if is_sweep and not self.experiments:
             sweeps = {"sweep": self._plan()}
         else:
             sweeps = {
-                name: self._experiment(name).jobs
-                for name in self._experiment_names() or self.composer.options("experiment")
+                name: self._experiment(name).jobs for name in self._experiment_names() or self.composer.experiments()
             }
         print(status_table({name: jobs for name, jobs in sweeps.items() if jobs}))
         return 0
@@ -174,19 +210,16 @@ class Command:
                 status |= _conclude(runner, len(jobs))
         return status
 
-    def _plan(self, overrides: Sequence[str] | None = None) -> list[Job]:
+    def _plan(self, overrides: Sequence[str] | None = None, composed: Composed | None = None) -> list[Job]:
         overrides = self.overrides if overrides is None else overrides
-        for key in (key for key in map(key_of, overrides) if key.startswith("protocol.")):
-            raise ConfigError(f"{key} would have no effect. Begin the command with the word protocol.")
+        if idle := [key_of(text) for text in overrides if key_of(text).startswith("protocol.")]:
+            raise ConfigError(f"{idle[0]} would have no effect. Begin the command with the word protocol.")
         sweep, jobs = Sweep.of(overrides), []
         if sweep.swept and not self.multirun:
-            raise ConfigError(
-                f"{sweep.swept[0]} has several values. Add -m to run each of them; write a list as [a,b], "
-                "and text with a comma as 'key=\"a,b\"'."
-            )
-        for point in sweep.points():
+            raise several_values(sweep.swept[0])
+        for number, point in enumerate(sweep.points()):
             with unless_unsuited(self.models_matched):
-                jobs.append(plan(self.composer, point))
+                jobs.append(plan(self.composer, point, composed or self.composer.resolve(point, number=number)))
         if not jobs:
             raise ConfigError("No model that the glob matches can run on this data. Name another.")
         refuse_idle_overrides(jobs, overrides)
@@ -195,7 +228,7 @@ class Command:
         return jobs
 
     def _experiment_names(self) -> list[str]:
-        return self.composer.options("experiment") if "all" in self.experiments else self.experiments
+        return self.composer.experiments() if "all" in self.experiments else self.experiments
 
     def _experiment(self, name: str) -> PlannedExperiment:
         return PlannedExperiment.of(self.composer, name, self.overrides)
@@ -216,12 +249,13 @@ class Command:
         for name in names:
             with skipping(name):
                 planned.append(self._experiment(name))
-        check_devices(self.launcher, [job for experiment in planned for job in experiment.jobs])
+        devices = check_devices(self.launcher, [job for experiment in planned for job in experiment.jobs])
         for experiment in planned:
             # Stored runs can be drawn on a machine without the data.
             absent = (MissingDataError, MissingPackageError) if experiment.config.report_only else ()
             with skipping(experiment.name), suppress(*absent):
                 prepare_data(experiment.jobs, _LARGEST_UNASKED_DOWNLOAD if everything else None)
+        _say_devices(devices)
         for experiment in planned:
             if experiment.name not in skipped:
                 status |= self._run_experiment(experiment, among_others=len(names) > 1)
@@ -257,7 +291,7 @@ class Command:
             raise ConfigError("The runs of one command share one store. Give store one value.")
         for key, folder in {("store", config.store), *(("out", other.out) for other in configs)}:
             if folder is not None:
-                output.check_writable(f"{key}=", folder)
+                check_writable(f"{key}=", folder)
         return Runner(self.launcher, Tracker(config.store, experiment))
 
 
@@ -277,6 +311,17 @@ def _conclude(runner: Runner, planned: int) -> int:
         say(f"error: {failures[0][1]}")
     elif failures:
         say(f"error: {len(failures)} of {planned} runs have no result:")
+        by_error: dict[str, list[Job]] = {}
         for job, error in failures:
-            say(f"  {job.label}: {error}\n    {job.command}")
+            by_error.setdefault(error, []).append(job)
+        for error, jobs in by_error.items():
+            for job in jobs if len(jobs) <= _MOST_LISTED_ALIKE else jobs[:1]:
+                say(f"  {job.label}: {error}\n    {job.command}")
+            if len(jobs) > _MOST_LISTED_ALIKE:
+                say(f"  and {len(jobs) - 1:,} more with that cause")
     return int(bool(failures or runner.tracking_error))
+
+
+def _say_devices(devices: Sequence[str]) -> None:
+    if devices:
+        say(f"Device: {', '.join(devices)}")

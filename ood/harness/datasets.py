@@ -11,8 +11,8 @@ from ood.data import Dataset, Locations, Source
 from ood.data.dataset import Origin
 from ood.data.transfer import readable_size
 from ood.harness.config.compose import Composer
-from ood.harness.config.overrides import key_of
-from ood.harness.output import check_writable
+from ood.harness.config.overrides import key_of, tidied
+from ood.harness.config.schema import check_writable
 from ood.harness.runs.jobs import Job, plan, prepare_data
 
 _INTERNAL = "fold"  # the data set of a comparison's jobs
@@ -23,7 +23,7 @@ def data_command(composer: Composer, names: Sequence[str], overrides: Sequence[s
     known = [name for name in composer.options("data") if name != _INTERNAL]
     chosen = [text.partition("=")[2] for text in overrides if key_of(text) == "data"]
     names = [name for listed in (*names, *chosen) for name in listed.split(",")]
-    overrides = [text for text in overrides if key_of(text) != "data"]
+    overrides = [text for text in tidied(overrides) if key_of(text) != "data"]
     for name in names:
         if name not in known:
             raise ConfigError(f"There is no data set {name}. {choices(name, known)}")

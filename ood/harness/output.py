@@ -1,20 +1,19 @@
-"""What a command prints, and what it writes to ``out``."""
+"""This module prints a command's results, and writes them to ``out``."""
 
 from __future__ import annotations
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ood.core import OodError
-from ood.core.files import atomic_file, nearest_existing
+from ood.core.files import atomic_file
 from ood.core.ownership import check_replaceable, replacing
 from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
+from ood.harness.config.schema import check_writable as check_writable
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.store import RunFolder
 
@@ -29,7 +28,7 @@ _PROVENANCE_NOTES = {
 
 
 def caveats(jobs: Sequence[Job]) -> list[str]:
-    """What must be said wherever these runs are shown."""
+    """Return what must be said wherever these runs are shown."""
     profiles = sorted({job.config.profile.name for job in jobs if job.config.profile.reduced})
     records = [RunFolder.of(job).record() for job in jobs]
     kinds = {record["provenance"] for record in records}
@@ -44,7 +43,7 @@ def caveats(jobs: Sequence[Job]) -> list[str]:
 
 
 def scores(jobs: Sequence[Job]) -> pd.DataFrame:
-    """The stored metrics of finished jobs, with a ``run`` column."""
+    """Return the stored metrics of finished jobs, with a ``run`` column."""
     import pandas as pd
 
     folders = {RunFolder.of(job) for job in jobs}
@@ -53,9 +52,11 @@ def scores(jobs: Sequence[Job]) -> pd.DataFrame:
 
 
 def show_run(job: Job) -> None:
+    """Print one run's scores."""
     folder = RunFolder.of(job)
     record, metrics = folder.record(), _final(folder.metrics())
-    print(f"{job.chosen['model']} on {job.chosen['data']} ({record['provenance']} data), seed {job.config.seed}")
+    title = f"{job.chosen['model']} on {job.chosen['data']} ({record['provenance']} data)"
+    print(f"{title}, seed {job.config.seed}, on {_device(record)}")
     shown = (metrics["environment"] == "all") | (metrics["split"] == _hardest_split(metrics))
     # A metric of the pooled rows alone, such as a term of a decomposition, gets a line and not a column.
     summarised = metrics["metric"].isin([*metrics.loc[metrics["environment"] != "all", "metric"], *_MAY_BE_POOLED_ONLY])
@@ -71,6 +72,7 @@ def show_run(job: Job) -> None:
 
 
 def show_sweep(jobs: Sequence[Job]) -> None:
+    """Print a line of pooled scores for each run."""
     import pandas as pd
 
     rows = []
@@ -79,6 +81,7 @@ def show_sweep(jobs: Sequence[Job]) -> None:
         pooled = metrics[(metrics["environment"] == "all") & (metrics["split"] == _hardest_split(metrics))]
         rows.append(pooled.assign(run=job.label))
     _print(pd.concat(rows), ["run", "split"])
+    print(f"Trained on: {', '.join(sorted({_device(RunFolder.of(job).record()) for job in jobs}))}")
     print(*caveats(jobs), f"Pooled over rows. Run folders: {jobs[0].config.store / 'runs'}", sep="\n")
 
 
@@ -90,7 +93,7 @@ def check_out(planned: Sequence[Job]) -> None:
 
 
 def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
-    """``metrics.csv`` for a run with an ``out`` of its own; ``runs.csv`` for runs that share one."""
+    """Write ``metrics.csv`` for a run with an ``out`` of its own, and ``runs.csv`` for runs that share one."""
     import pandas as pd
 
     for out, count in Counter(job.config.out for job in planned).items():
@@ -108,16 +111,6 @@ def write_out(planned: Sequence[Job], finished: Sequence[Job]) -> None:
         print(f"Metrics: {path}")
 
 
-def check_writable(setting: str, folder: Path) -> None:
-    """``setting`` is what the user types before another folder's name."""
-    try:
-        TemporaryFile(dir=nearest_existing(folder.absolute())).close()
-    except OSError as error:
-        raise OodError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another folder with {setting}DIR."
-        ) from error
-
-
 def copy_files(source: Path, folder: Path) -> None:
     """Put each file of ``source`` into ``folder``, whole or not at all. The folder keeps its permissions."""
     for path in filter(Path.is_file, source.rglob("*")):
@@ -126,11 +119,15 @@ def copy_files(source: Path, folder: Path) -> None:
 
 
 def put_report(source: Path, folder: Path) -> None:
-    """``copy_files``, but except in ``results/NAME/``, which is the project's own, only over an earlier report."""
+    """Copy a report into a folder. Outside ``results/NAME/`` it may replace only files that ood has written."""
     if folder.resolve().parent.parent == Path("results").resolve():
         return copy_files(source, folder)
     with replacing(folder) as scratch:
         copy_files(source, scratch)
+
+
+def _device(record: Mapping[str, Any]) -> str:
+    return str(record.get("device_name", record["device"]))
 
 
 def _describe(job: Job) -> dict[str, object]:
@@ -140,7 +137,7 @@ def _describe(job: Job) -> dict[str, object]:
 
 
 def _final(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Without the scores of earlier rounds, which are curves."""
+    """Return the metrics without those of earlier rounds, which are curves."""
     return metrics[[round_of(name)[1] is None for name in metrics["metric"]]] if len(metrics) else metrics
 
 

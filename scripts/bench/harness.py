@@ -1,4 +1,4 @@
-"""Whole commands, each in a new process and on a new store."""
+"""These benchmarks time whole commands, each in a new process and on a new store."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def command(store: str, *arguments: str) -> tuple[float, float]:
-    """Its seconds, and its peak memory in GB. A small process starts it, since a child inherits its parent's peak."""
+    """Return a command's seconds and peak GB. A small process starts it, since a child inherits its parent's peak."""
     line = [sys.executable, "-c", _PEAK, sys.executable, str(RUN), *arguments, f"store={store}", "device=cpu"]
     settings = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW_", "OOD_"))}
     start, done = time.perf_counter(), subprocess.run(line, capture_output=True, text=True, cwd=store, env=settings)
@@ -32,7 +32,7 @@ def command(store: str, *arguments: str) -> tuple[float, float]:
 
 
 def sweep() -> Iterator[Ratio]:
-    """A part of Figure 3 at the paper's size: 200 of its networks, and its report."""
+    """Time a part of Figure 3 at the paper's size: 200 of its networks, and its report."""
     from .networks import plain_fit
 
     methods = 'experiment.methods={ERM:["model=erm"],NGMM:["model=ngmm"]}'
@@ -46,7 +46,7 @@ def sweep() -> Iterator[Ratio]:
 
 
 def protocol() -> Iterator[Ratio]:
-    """The whole command, against the same with each fit taking as long as one of its method does alone."""
+    """Time the whole protocol, against what it would take if each fit took as long as a lone one."""
     from .cases import four_sites
 
     words = ["protocol", "data=table", "data.path=sites.csv", "data.target=y", "data.environment=site"]
@@ -73,7 +73,7 @@ def start() -> Iterator[Ratio]:
 
 
 def scaling() -> Iterator[Ratio]:
-    """One NGMM run on the tradeoff data. The cost of a run on next to no data is taken off both sides."""
+    """Time one NGMM run on the tradeoff data. The cost of a run on next to no data is taken off both sides."""
     with TemporaryDirectory() as store:
 
         def cost(environments: int, rows: int) -> tuple[float, float]:

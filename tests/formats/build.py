@@ -1,6 +1,6 @@
 """Store things with a released commit, for ``test_released.py``: ``python tests/formats/build.py COMMIT OUT.tar.xz``.
 
-It uses only what the manual of the first release documents.
+It uses only what that commit's manual documents.
 """
 
 import io
@@ -20,7 +20,7 @@ import pandas as pd
 SMALL = "data=confounded data.environments=3 data.rows_per_environment=20"
 TABLE = "data=table data.path=visits.csv data.target=relapse data.environment=clinic"
 RUNS = [
-    "--config-dir mine -m data=clinics model=worst_risk,erm model.epochs=2",
+    "--config-dir mine -m data=clinics model=OWN,erm model.epochs=2",
     f"-m {SMALL} model=ngmm,ngmm_context,irm,groupdro model.epochs=1 model.hidden=[2]",
     f"-m {SMALL} model=mixed_xgboost,random_trees,catboost model.n_estimators=3",
     f"{TABLE} model=linear data.test_sites=[3,4]",
@@ -40,6 +40,9 @@ ESTIMATORS = {
     "MixedXGBoostClassifier": {"n_estimators": 3},
     "MixedXGBoostRegressor": {"n_estimators": 3},
 }
+LATER_RUNS = [f"-m {SMALL} model=coral,dann,arm model.epochs=1 model.hidden=[2]", f"-m {SMALL} model=glmm,constant"]
+LATER_COMPARISONS = {"ensemble": "--target relapse --methods glmm,site_ensemble --choose site_ensemble"}
+LATER_ESTIMATORS = {"SiteEnsembleRegressor": {}, "GroupDROClassifier": {"epochs": 2}, "SufficientRegressor": {}}
 
 
 def build(commit, archive):
@@ -75,13 +78,20 @@ def store_everything(code):
     rings = [f"C1{'C' * size}1{tail}" for size in range(2, 14) for tail in ("O", "N", "CO")]
     pd.DataFrame({"smiles": rings, "label": ["Yes", "no", "no"] * 12}).to_csv("assay.csv", index=False)
 
-    lines = [*RUNS, SEARCH]
-    for name, flags in COMPARISONS.items():
+    runs, comparisons, estimators = RUNS, COMPARISONS, ESTIMATORS
+    if hasattr(ood, "SiteEnsembleRegressor"):
+        runs, comparisons, estimators = (
+            RUNS + LATER_RUNS,
+            COMPARISONS | LATER_COMPARISONS,
+            ESTIMATORS | LATER_ESTIMATORS,
+        )
+    lines = [*(line.replace("OWN", next(Path("mine/model").iterdir()).stem) for line in runs), SEARCH]
+    for name, flags in comparisons.items():
         lines += [f"{COMPARE} {flags} --out {name}", f"predict {name}/model visits.csv --out {name}.csv"]
     for line in lines:
         assert main(shlex.split(line)) == 0
     X, fits = np.c_[dose, age], []
-    for name, settings in ESTIMATORS.items():
+    for name, settings in estimators.items():
         fit = getattr(ood, name)(**settings).fit(X[:, :1], relapse if "Classifier" in name else age.round(), site)
         fits.append((fit, X[:, :1], site + 4, fit.predict_distribution(X[:, :1], site + 4).arrays()))
     Path("estimators.pickle").write_bytes(pickle.dumps(fits))

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ood.core import device, errors
+from ood.core import errors
+from tests.gpus import NO_GPU, mock_gpu
 from tests.samples import SMALL, USER
 
 
@@ -51,7 +52,7 @@ from tests.samples import SMALL, USER
         ("~model", "model has no value"),
         ("hydra/launcher=joblib", "needs -m"),
         ("-m hydra/launcher=lsf", "Unknown hydra/launcher"),
-        ("hydra.job.chdir=true", "out= and store="),
+        ("hydra.job.chdr=true", "hydra.job.chdr"),
         ("store=a?b", "misread"),
         ("store=a%20b", "misread"),
         ("data_dir=nowhere", "not a folder"),
@@ -63,7 +64,7 @@ from tests.samples import SMALL, USER
     ],
 )
 def test_it_is_refused_before_any_work(ood, monkeypatch, arguments, message):
-    monkeypatch.setattr(device, "cuda_device_count", lambda: 0)
+    mock_gpu(monkeypatch, NO_GPU)
     result = ood(*arguments.split(), status=1)
     assert re.match(f"error: .*{message}", result.err, re.DOTALL), result.err
     assert len(result.err) < (900 if arguments == "experiment=fig" else 700) and not ood.folders  # that lists them all

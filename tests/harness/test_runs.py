@@ -9,7 +9,6 @@ import pytest
 
 from ood.core import Gaussian, Model
 from ood.harness.config.compose import Composer
-from ood.harness.runs import identity
 from ood.harness.runs.jobs import plan
 from ood.models.references import Linear
 from tests.samples import SMALL, USER, california_text, write_california
@@ -69,10 +68,9 @@ def test_the_identity_covers_what_decides_the_result(monkeypatch):
     with Composer.open() as composer:
         changes = [[], ["seed=1"], ["model.l2=2"], ["data.shift=1"], ["profile=quick"]]
         ids = [plan(composer, [*SMALL, "model=linear", *change]).setup_id for change in changes]
-        for owner, name in ((identity, "RESULTS_VERSION"), (Linear, "results_version")):
-            monkeypatch.setattr(owner, name, 2)
-            ids.append(plan(composer, [*SMALL, "model=linear"]).setup_id)
-    assert len(set(ids)) == 7
+        monkeypatch.setattr(Linear, "results_version", Linear.results_version + 1)
+        ids.append(plan(composer, [*SMALL, "model=linear"]).setup_id)
+    assert len(set(ids)) == 6
 
 
 def test_a_run_stored_under_another_default_is_not_reused(ood):
@@ -116,7 +114,7 @@ def test_a_launcher_gives_the_same_results_once_each(ood):
     command = [*USER, "-m", *SMALL, "model=scripted,linear", "seed=0,1"]
     process = ood.start(*command, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "out=parallel")
     assert process.wait(120) == 0, process.stderr.read()
-    assert len(ood.logged()) == 4 and not list(ood.store.glob(".*")) and not Path("multirun").exists()
+    assert len(ood.logged()) == 4 and not list(ood.store.glob("hydra/journal-*")) and not Path("multirun").exists()
     ood(*command, "force=true", "hydra.sweep.dir=serial")
     assert Path("parallel/runs.csv").read_text() == Path("serial/runs.csv").read_text()
 

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,9 @@ import pytest
 from ood.core import Model
 from ood.harness.config.compose import Composer
 from ood.harness.runs.jobs import plan, prepare_data
-from ood.harness.tracking.tracker import Tracker, safe_key
+from ood.harness.tracking import database
+from ood.harness.tracking.entries import safe_key
+from ood.harness.tracking.tracker import Tracker
 from tests.samples import SMALL, USER
 from tests.servers import wait_for
 
@@ -109,16 +112,14 @@ def test_a_store_is_backed_up_for_a_newer_mlflow_and_refused_by_an_older(ood):
     assert "written by MLflow 99.0" in ood(*LINEAR, status=1).err
 
 
-@pytest.mark.parametrize("by_client", [True, False])
-def test_a_failure_while_logging_loses_nothing(ood, monkeypatch, by_client):
+def test_a_failure_while_logging_loses_nothing(ood, monkeypatch):
     def full_disk(*arguments):
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
         patch.setattr(Tracker, "_log", full_disk)
-        patch.setattr("ood.harness.tracking.sql.insert_run", (lambda *run: False) if by_client else full_disk)
         assert "Finished runs are kept" in ood(*LINEAR, "-m", "seed=0,1", status=1).err
-    assert [run.info.status for run in ood.logged()] == ["FAILED"] * by_client
+    assert [run.info.status for run in ood.logged()] == ["FAILED"]
     assert "Reusing 2" in ood(*LINEAR, "-m", "seed=0,1").err
     assert [run.info.status for run in ood.logged()] == ["FINISHED"] * 2
 
@@ -155,3 +156,56 @@ def test_commands_that_start_together_on_a_new_store_fit_and_log_once(ood):
     errors = [process.communicate(timeout=180)[1] for process in processes]
     assert [process.returncode for process in processes] == [0] * 3, errors
     assert len(ood.logged()) == 1 and Path("fits.txt").read_text() == "fit\n"
+
+
+def test_what_a_users_method_logs_lands_in_its_run(ood):
+    ood(*USER, *SMALL, "-m", "model=scripted", "model.action=log", "seed=3,4")
+    assert len(ood.logged()) == 2 and not Path("mlruns").exists() and not Path("mlflow.db").exists()
+    for run in ood.logged():
+        seed, history = int(run.data.params["seed"]), ood.client.get_metric_history(run.info.run_id, "mine")
+        assert sorted((point.step, point.value) for point in history) == [(1, seed), (2, 2 * seed)]
+        assert (run.data.params["width"], run.data.tags["owner"]) == ("7", "me")
+        assert Path(ood.client.download_artifacts(run.info.run_id, "notes/a.txt")).read_text() == str(seed)
+
+
+@pytest.mark.parametrize("log_rows", [False, True])
+def test_a_server_gets_rows_only_on_request(ood, monkeypatch, log_rows):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", database.open_database(ood.store))
+    ood(*LINEAR, f"log_rows={log_rows}")
+    names = {item.path for item in ood.client.list_artifacts(ood.logged()[0].info.run_id)}
+    assert {"model", "metrics.csv", "config.yaml"} <= names and ("predictions" in names) == log_rows
+
+
+def test_a_folder_as_the_tracking_address_gets_advice_that_fits(ood, monkeypatch):
+    Path("taken").touch()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Path("taken").resolve().as_uri())
+    assert "sqlite:///FILE or a server in place of a folder" in ood(*LINEAR, status=1).err
+
+
+def test_the_stores_lock_holds_where_flock_does_nothing(tmp_path, monkeypatch):
+    """That is how a network file system without shared locks looks from two machines."""
+    monkeypatch.setattr("fcntl.flock", lambda *arguments: None)
+    entered = threading.Event()
+
+    def enter():
+        with database.store_lock(tmp_path):
+            entered.set()
+
+    with database.store_lock(tmp_path):
+        (other := threading.Thread(target=enter)).start()
+        assert not entered.wait(0.3)
+    other.join()
+    assert entered.is_set()
+
+
+@pytest.mark.parametrize(("options", "is_copy"), [("rw,local_lock=none", False), ("rw,nolock,local_lock=all", True)])
+def test_the_viewer_shows_a_copy_where_locks_are_not_shared(ood, monkeypatch, tmp_path, options, is_copy):
+    mount_point = str(ood.store).replace(" ", r"\040")
+    Path("mounts").write_text(f"/dev/a / ext4 rw 0 0\nserver:/home {mount_point} nfs {options} 0 0\n")
+    monkeypatch.setattr(database, "_MOUNTS", Path("mounts"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(os, "execv", lambda program, words: served.extend(words))
+    served = []
+    ood("ui")
+    path = Path(served[served.index("--backend-store-uri") + 1].removeprefix("sqlite:///"))
+    assert (path.parent != ood.store) == is_copy and path.read_bytes() == (ood.store / "mlflow.db").read_bytes()

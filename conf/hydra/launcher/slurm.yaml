@@ -2,6 +2,7 @@
 defaults:
   - submitit_slurm
   - _self_
+_target_: hydra_plugins.ood_plugins.slurm.SlurmArrayLauncher
 name: ood
 partition: ${oc.env:OOD_PARTITION,null}  # null: the cluster's default
 timeout_min: 120
@@ -10,4 +11,3 @@ mem_gb: 8
 max_num_timeout: 20  # a task that runs out of time is queued again, as a pre-empted one is, and resumes
 array_parallelism: 64
 additional_parameters: {requeue: true}
-setup: [export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK]

@@ -1,1 +1,1 @@
-"""From overrides and YAML files to checked objects."""
+"""This package turns overrides and YAML files into checked objects."""

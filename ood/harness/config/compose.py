@@ -1,14 +1,15 @@
-"""From overrides to a checked config and its objects, through Hydra."""
+"""Hydra composes the configs here, and their objects are built and checked."""
 
 from __future__ import annotations
 
-import logging
+import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,8 +17,9 @@ from typing import Any, TypeVar
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
@@ -25,8 +27,9 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from ood.core import Component, ConfigError, OodError
 from ood.core.component import SettingsError, locate
 from ood.core.errors import choices, first_line, how_to_install
-from ood.harness.config.overrides import key_of, parse
-from ood.harness.config.schema import Config, Method, Search
+from ood.core.quoting import quoted
+from ood.harness.config.overrides import for_hydra, key_of, literal, parse
+from ood.harness.config.schema import Config, Method, Search, writable_store
 
 C = TypeVar("C", bound=Component)
 GROUPS = ("data", "model", "eval", "profile", "experiment")
@@ -40,58 +43,99 @@ def _by_profile(paper: Any, quick: Any, *, _root_: DictConfig) -> Any:
     return quick if _root_.profile.reduced else paper
 
 
+def _if_set(value: Any, then: Any, otherwise: Any) -> Any:
+    return otherwise if value is None else then
+
+
+def _output_folder(store: Any) -> str:
+    """Return a command's folder for Hydra's files. Hydra's default would be shared by commands of one second."""
+    return str(writable_store(store) / "hydra" / f"{datetime.now():%Y-%m-%d/%H-%M-%S-%f}-{os.getpid()}")
+
+
 OmegaConf.register_new_resolver("by_profile", _by_profile, replace=True)
-OmegaConf.register_new_resolver("if_set", lambda value, then, other: other if value is None else then, replace=True)
+OmegaConf.register_new_resolver("if_set", _if_set, replace=True)
+OmegaConf.register_new_resolver("output_folder", _output_folder, use_cache=True, replace=True)
+
+
+@dataclass(frozen=True)
+class ConfigFiles:
+    """These are the values of ``--config-dir``, ``--config-path`` and ``--config-name``."""
+
+    user_folder: Path | None = None
+    path: Path = CONF
+    name: str = "config"
+
+    @classmethod
+    def checked(cls, user_folder: Path | None, path: Path | None = None, name: str | None = None) -> ConfigFiles:
+        """Check the folders, and put the user's folder on the import path."""
+        if path is not None and not path.is_dir():
+            raise ConfigError(f"--config-path {path} is not a folder. Name the one that holds the primary config.")
+        if user_folder is not None:
+            user_folder = user_folder.expanduser().resolve()
+            _check_user_folder(user_folder)
+            add_import_path(user_folder)
+        return cls(user_folder, path.resolve() if path else CONF, name or "config")
+
+    def flags(self) -> list[str]:
+        """Return the flags that select these files."""
+        flags = ["--config-dir", str(self.user_folder)] if self.user_folder else []
+        if self.path != CONF:
+            flags += ["--config-path", str(self.path)]
+        if self.name != "config":
+            flags += ["--config-name", self.name]
+        return flags
 
 
 @dataclass(frozen=True)
 class Composed:
-    """A resolved config, and the option chosen in each group."""
+    """This is a resolved config, with the option that was chosen in each group."""
 
     config: Config
     chosen: dict[str, str]
+    output_dir: str | None = None
+    """The config reads Hydra's own node, and was resolved for a Hydra job in this folder."""
 
 
 class Composer:
-    """Composes configs. Hydra composes each choice of groups once; plain values are then set on a copy."""
+    """A composer has Hydra compose each choice of groups once, and sets plain values on copies of the result.
 
-    def __init__(self, config_dir: Path | None) -> None:
-        self.config_dir = config_dir
-        self.loader = GlobalHydra.instance().config_loader()
-        self._bases: dict[tuple[str, ...], tuple[Any, dict[str, str]]] = {}
+    ``hydra_overrides`` and ``running`` are the overrides of Hydra's own keys and the config of the running command.
+    """
+
+    def __init__(
+        self, files: ConfigFiles, hydra_overrides: Sequence[str] = (), running: DictConfig | None = None
+    ) -> None:
+        self.files, self.config_dir, self.running = files, files.user_folder, running
+        self.default_out: str | None = None
+        self._search_path = [text for text in hydra_overrides if key_of(text) == "hydra.searchpath"]
+        self._hydra_overrides = [text for text in hydra_overrides if text not in self._search_path]
+        self._trees: dict[tuple[str, ...], tuple[Any, Any, str]] = {}
         self._resolved: dict[Any, Any] = {}
-        self._options: dict[str, set[str]] = {}
+        self._options: dict[str, list[str]] = {}
 
     @classmethod
     @contextmanager
-    def open(cls, config_dir: Path | None = None) -> Iterator[Composer]:
-        """Start Hydra, with the user's folder of YAML files and modules if there is one."""
-        if config_dir is not None:
-            config_dir = config_dir.expanduser().resolve()
-            _check_user_folder(config_dir)
-            add_import_path(config_dir)
-        outer = GlobalHydra.instance().hydra  # that of a program which calls ood.compare
-        GlobalHydra.instance().clear()
-        try:
-            with initialize_config_dir(config_dir=str(CONF), job_name="ood", version_base="1.3"):
-                yield cls(config_dir)
-        finally:
-            GlobalHydra.instance().hydra = outer
+    def open(cls, files: ConfigFiles | Path | None = None) -> Iterator[Composer]:
+        """Start Hydra outside its command line. A path is the user's folder of YAML files and modules."""
+        files = files if isinstance(files, ConfigFiles) else ConfigFiles.checked(files)
+        search_path = [f"hydra.searchpath=[{quoted(f'file://{files.user_folder}')}]"] if files.user_folder else []
+        with own_hydra(), initialize_config_dir(config_dir=str(files.path), job_name="ood", version_base="1.3"):
+            yield cls(files, search_path)
 
     def listed(self, name: str) -> dict[str, Any]:
-        """The entries of a file in ``conf/``, with those of the user's file of that name on top."""
+        """Return the entries of a file in ``conf/``, with those of the user's file of that name on top."""
         entries: dict[str, Any] = {}
         for path in (folder / name for folder in (CONF, self.config_dir) if folder and (folder / name).is_file()):
             try:
-                own = dict(yaml.safe_load(path.read_bytes()) or {})
+                content = dict(yaml.safe_load(path.read_bytes()) or {})
             except (yaml.YAMLError, TypeError, ValueError) as error:
                 raise ConfigError(f"{path} is not valid ({first_line(error)}). Give each name an entry.") from error
-            entries |= {str(key): entry for key, entry in own.items() if not str(key).startswith("_")}
+            entries |= {str(key): entry for key, entry in content.items() if not str(key).startswith("_")}
         return entries
 
     @cached_property
     def methods(self) -> dict[str, Method]:
-        """What ``tuning.method`` may name: the entries of ``compare.yaml``, then any other model with one candidate."""
+        """``tuning.method`` may name an entry of ``compare.yaml``, or any other model, which has one candidate."""
         entries = self.listed("compare.yaml")
         for name, entry in entries.items():
             if not isinstance(entry or {}, dict):
@@ -101,82 +145,149 @@ class Composer:
 
     @cached_property
     def searches(self) -> dict[str, Search]:
-        """The entries of ``search.yaml``."""
+        """These are the entries of ``search.yaml``."""
         entries = self.listed("search.yaml")
-        for name in (name for name, entry in entries.items() if not isinstance(entry or {}, dict)):
-            raise ConfigError(f"{name} in search.yaml is not valid. Give it a mapping with fixed or drawn.")
+        for name, entry in entries.items():
+            if not isinstance(entry or {}, dict):
+                raise ConfigError(f"{name} in search.yaml is not valid. Give it a mapping with fixed or drawn.")
         return {name: build_plain(Search, entry or {}, f"search.yaml: {name}.") for name, entry in entries.items()}
 
     def options(self, group: str) -> list[str]:
+        """Return the names in a config group; none if there is no such group."""
         if group not in self._options:
-            own = (self.config_dir / group).glob("*.yaml") if self.config_dir else ()
-            self._options[group] = {*self.loader.get_group_options(group, ObjectType.CONFIG), *(p.stem for p in own)}
-        return sorted(self._options[group])
+            loader = GlobalHydra.instance().config_loader()
+            with config_errors():
+                names = loader.get_group_options(group, ObjectType.CONFIG, self.files.name, self._search_path)
+            self._options[group] = sorted(names)
+        return self._options[group]
+
+    def experiments(self) -> list[str]:
+        """Return the names of the experiments that have a report. The others only set keys."""
+        return [name for name in self.options("experiment") if self.has_report(name)]
+
+    def has_report(self, experiment: str) -> bool:
+        """Return whether an experiment's file describes a sweep and its report."""
+        is_built_in = (CONF / "experiment" / f"{experiment}.yaml").is_file()
+        return is_built_in or "experiment" in self._tree((f"experiment={experiment}",))[0]
+
+    def sets_other_keys(self, experiment: str) -> bool:
+        """Return whether an experiment's file also sets keys outside ``experiment``, through ``@package _global_``."""
+        if (CONF / "experiment" / f"{experiment}.yaml").is_file():
+            return False
+        with_it, without_it = self._tree((f"experiment={experiment}",))[0], self._tree(())[0]
+        return {key: value for key, value in with_it.items() if key != "experiment"} != without_it
 
     def hydra_config(self, overrides: Sequence[str]) -> DictConfig:
-        """The config with Hydra's own node."""
-        for override in map(parse, overrides):
-            group, name = override.key_or_group, override.value()
-            named = not override.is_delete() and (name is not None or group != "experiment")
-            if group in (*GROUPS, "hydra/launcher") and named and name not in self.options(group):
-                hint = f" Launchers are plugins. {how_to_install('parallel')}" if "launcher" in group else ""
-                raise ConfigError(f"Unknown {group} {name!r}. {choices(str(name), self.options(group))}{hint}")
-        with _config_errors():
-            return compose("config", [*self._search_path, *overrides], return_hydra_config=True)
+        """Return the config that Hydra composes, with its own node."""
+        with config_errors(ValueError):
+            spelled = [word for text in overrides for word in for_hydra(text)]
+            return compose(self.files.name, [*self._search_path, *spelled], return_hydra_config=True)
 
-    @property
-    def _search_path(self) -> list[str]:
-        return [f"hydra.searchpath=['file://{_escaped(self.config_dir)}']"] if self.config_dir else []
+    def resolve(self, overrides: Sequence[str], values: Mapping[str, Any] | None = None, number: int = 0) -> Composed:
+        """Return the checked config of one job, which is the ``number``-th of its sweep.
 
-    def show_info(self, topic: str, overrides: Sequence[str]) -> None:
-        """Print what ``--info`` does in any Hydra application."""
-        self.hydra_config(overrides)  # for our own messages on a wrong name
-        hydra: Any = GlobalHydra.instance().hydra
-        root = logging.getLogger()
-        before = root.level, list(root.handlers)
-        try:
-            hydra.show_info(topic, "config", [*self._search_path, *overrides])
-        finally:
-            root.setLevel(before[0])
-            root.handlers[:] = before[1]
-
-    def complete(self, overrides: Sequence[str]) -> None:
-        """Install, uninstall or answer a shell's completion, as ``-sc`` does in any Hydra application."""
-        hydra: Any = GlobalHydra.instance().hydra
-        with _config_errors():
-            hydra.shell_completion("config", list(overrides))
-
-    def resolve(self, overrides: Sequence[str]) -> Composed:
-        structural = tuple(text for text in overrides if _is_structural(text))
-        if structural not in self._bases:
-            full = self.hydra_config(structural)
-            tree: Any = OmegaConf.to_container(full)
-            chosen = tree.pop("hydra")["runtime"]["choices"]
-            self._bases[structural] = tree, {group: chosen[group] for group in GROUPS if chosen.get(group)}
-        tree, chosen = self._bases[structural]
+        ``values`` are set by their dotted keys as they are, without Hydra's grammar and without interpolation.
+        """
+        structural = tuple(filter(self._is_structural, overrides))
         plain = [text for text in overrides if text not in structural]
+        tree, chosen, interpolated = self._tree(structural)
+        interpolated += " ".join(plain)
+        if "${hydra" in interpolated and not values:
+            return self._resolve_as_job(overrides, number)
         # The seeds of a sweep share one resolution, unless some value is computed from the seed.
-        seeds = [text for text in plain if re.fullmatch(r"seed=\d+", text)]
-        if len(seeds) != sum(key_of(text) == "seed" for text in plain) or _reads_the_seed(repr((tree, plain))):
+        seeds = [text for text in plain if key_of(text) == "seed"]
+        if not all(re.fullmatch(r"seed=\d+", text) for text in seeds) or re.search(r"\$\{[^}]*\bseed\b", interpolated):
             seeds = []
-        key = (structural, tuple(text for text in plain if text not in seeds))
+        shared = [text for text in plain if text not in seeds]
+        key = (structural, *shared, repr(values))
         if key not in self._resolved:
-            with _config_errors():
+            settings = [(override.key_or_group, override.value()) for override in map(parse, shared)]
+            with config_errors(ValueError):
                 config = OmegaConf.create(tree)
-                for override in map(parse, key[1]):
+                for dotted_key, value in [*settings, *literal(values or {}).items()]:
                     # An unknown key is set here, and refused by the class that it was meant for.
-                    OmegaConf.update(config, override.key_or_group, override.value(), merge=False)
-                self._resolved[key] = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        values = deepcopy(self._resolved[key]) | ({"seed": parse(seeds[-1]).value()} if seeds else {})
-        return Composed(build_plain(Config, values, ""), chosen)
+                    OmegaConf.update(config, dotted_key, value, merge=False)
+            self._resolved[key] = self._resolved_values(config)
+        resolved = deepcopy(self._resolved[key])
+        if seeds:
+            resolved["seed"] = parse(seeds[-1]).value()
+        return self._checked(resolved, chosen)
+
+    def checked(self, config: DictConfig) -> Composed:
+        """Return the checked form of the config that Hydra hands to a running job."""
+        return self._checked(self._resolved_values(config), HydraConfig.get().runtime.choices)
+
+    def _checked(self, values: dict[str, Any], choices: Mapping[str, Any], output_dir: str | None = None) -> Composed:
+        if values.get("out") is None:
+            values["out"] = self.default_out
+        config = build_plain(Config, values, "")
+        # A config without a defaults list, such as a stored run's, has classes and no names.
+        chosen = {group: str(values[group].get("_target_")).rpartition(".")[2].lower() for group in GROUPS[:3]}
+        return Composed(config, chosen | {group: choices[group] for group in GROUPS if choices.get(group)}, output_dir)
+
+    def _resolved_values(self, config: DictConfig) -> Any:
+        """Resolve a config, and leave out the user's top-level keys that only serve its interpolations."""
+        with config_errors(ValueError):
+            if self.running is not None:
+                OmegaConf.copy_cache(self.running, config)  # all jobs of a command have one ${now:...}
+            if "hydra" in config:
+                config = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+            values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        for key in values.keys() - Config.model_fields.keys():
+            if re.search(rf"\$\{{(oc\.select:)?{re.escape(key)}\b", repr([config, self.running])):
+                del values[key]
+        return values
+
+    def _resolve_as_job(self, overrides: Sequence[str], number: int) -> Composed:
+        """Compose a config that reads Hydra's own node, and fill that node in as a launcher would."""
+        config, outer = self.hydra_config([*self._hydra_overrides, *overrides]), HydraConfig.instance().cfg
+        config.hydra.job.num, config.hydra.job.id = number, str(number)
+        if self.running is not None:
+            OmegaConf.copy_cache(self.running, config)
+        with config_errors():
+            output_dir = str(Path(config.hydra.sweep.dir, str(config.hydra.sweep.subdir)).absolute())
+        config.hydra.runtime.output_dir = output_dir
+        try:
+            HydraConfig.instance().set_config(config)
+            return self._checked(self._resolved_values(config), config.hydra.runtime.choices, output_dir)
+        finally:
+            HydraConfig.instance().cfg = outer
+
+    def _tree(self, structural: tuple[str, ...]) -> tuple[Any, Any, str]:
+        """Return the unresolved config for a choice of groups, those choices, and the config as text to search."""
+        if structural not in self._trees:
+            tree: Any = OmegaConf.to_container(self.hydra_config(structural))
+            self._trees[structural] = tree, tree.pop("hydra")["runtime"]["choices"], repr(tree)
+        return self._trees[structural]
+
+    def _is_structural(self, text: str) -> bool:
+        """Return whether an override changes which files are composed, or deletes a key."""
+        override = parse(text)
+        key = override.key_or_group
+        if key in GROUPS or override.is_delete() or override.package:
+            return True
+        return "." not in key and key not in Config.model_fields and bool(self.options(key))
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Set aside the Hydra of a program that calls ood, until the block ends."""
+    outer, outer_config = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
+    GlobalHydra.instance().clear()
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra, HydraConfig.instance().cfg = outer, outer_config
 
 
 def add_import_path(folder: Path) -> None:
+    """Let the modules in a user's folder be imported."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
 
 
 def build_plain(kind: type[C], values: dict[str, Any], prefix: str) -> C:
+    """Return a component of a known class. An error puts ``prefix`` before the key that it names."""
     try:
         return kind(**values)
     except SettingsError as error:
@@ -184,17 +295,19 @@ def build_plain(kind: type[C], values: dict[str, Any], prefix: str) -> C:
 
 
 def build(base: type[C], node: dict[str, Any], key: str, **harness_values: Any) -> C:
-    """The object that ``node`` names with ``_target_``."""
+    """Return the object that ``node`` names with ``_target_``."""
     if "_target_" not in node:
         raise ConfigError(f"The {key} config has no _target_. Name its class, as in _target_: my_module.MyClass")
     kind = locate(str(node["_target_"]), base)
-    for name in harness_values.keys() & node.keys():
-        raise ConfigError(f"Unknown key {key}.{name}. Set it for the whole run, with {name}={node[name]}.")
+    if misplaced := min(harness_values.keys() & node.keys(), default=None):
+        raise ConfigError(
+            f"Unknown key {key}.{misplaced}. Set it for the whole run, with {misplaced}={node[misplaced]}."
+        )
     settings = {name: value for name, value in node.items() if name != "_target_"}
     try:
-        if not re.search(r"'_\w+_':", repr(settings)):  # nothing for Hydra to build, which takes milliseconds
+        if not holds_objects(settings):  # Hydra would take milliseconds to find nothing to build
             return kind(**settings, **harness_values)
-        return instantiate(node, **harness_values, _convert_="all")
+        return instantiate(node, _target_=kind, **harness_values, _convert_="all")
     except Exception as raised:
         error = raised.__cause__ or raised if isinstance(raised, HydraException) else raised
         if isinstance(error, SettingsError):
@@ -204,19 +317,9 @@ def build(base: type[C], node: dict[str, Any], key: str, **harness_values: Any) 
         raise ConfigError(f"Cannot build {node['_target_']}: {error}") from error
 
 
-def _reads_the_seed(config: str) -> bool:
-    return bool(re.search(r"\$\{[^}]*\bseed\b", config))
-
-
-def _is_structural(text: str) -> bool:
-    """Whether an override changes which files are composed, or deletes a key."""
-    override = parse(text)
-    key = override.key_or_group
-    return key in GROUPS or key.startswith(("hydra.", "hydra/")) or override.is_delete() or bool(override.package)
-
-
-def _escaped(path: Path) -> str:
-    return path.as_posix().replace("'", "\\'")
+def holds_objects(settings: Any) -> bool:
+    """Return whether the settings have a key such as ``_target_``, which is for Hydra's ``instantiate``."""
+    return bool(re.search(r"'_\w+_':", repr(settings)))
 
 
 def _check_user_folder(folder: Path) -> None:
@@ -230,12 +333,39 @@ def _check_user_folder(folder: Path) -> None:
 
 
 @contextmanager
-def _config_errors() -> Iterator[None]:
+def config_errors(*other_kinds: type[Exception]) -> Iterator[None]:
+    """Turn the errors of Hydra, OmegaConf and YAML into messages that name the fix."""
+    kinds = (HydraException, OmegaConfBaseException, yaml.YAMLError, *other_kinds)
     try:
         yield
-    except MissingMandatoryValue as error:
-        raise ConfigError(f"{error.full_key} has no value. Set it with {error.full_key}=VALUE.") from error
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-        lines = [line.strip() for line in str(error).partition("Config search path")[0].splitlines()]
-        cause = " ".join(line for line in lines if line and not line.startswith("object_type"))
-        raise ConfigError(f"The config is not valid: {cause}") from error
+    except kinds as error:
+        raise _explained(error) from error
+
+
+def _explained(error: Exception) -> OodError:
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, OodError):  # OmegaConf wraps the errors of our resolvers
+        cause = cause.__cause__ or cause.__context__
+    if cause is not None:
+        return ConfigError(str(cause))
+    if isinstance(error, MissingMandatoryValue):
+        return ConfigError(f"{error.full_key} has no value. Set it with {error.full_key}=VALUE.")
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        hint = f" Launchers are plugins. {how_to_install('parallel')}" if group == "hydra/launcher" else ""
+        return ConfigError(f"Unknown {group} {name!r}. {choices(name, error.options)}{hint}")
+    if unknown := re.match(r"Could not override '(\w+)'\.\nTo append", str(error)):
+        return ConfigError(f"Unknown key {unknown[1]}. {choices(unknown[1], Config.model_fields)}")
+    if swept := re.match(r"(?:Ambiguous value for argument|Sweep parameters) '\+*([^=]+)", str(error)):
+        return several_values(swept[1])
+    lines = [line.strip() for line in str(error).partition("Config search path")[0].splitlines()]
+    text = " ".join(line for line in lines if line and not line.startswith("object_type"))
+    return ConfigError(f"The config is not valid: {text or first_line(error.__cause__ or error)}")
+
+
+def several_values(key: str) -> ConfigError:
+    """Return the error for a sweep without ``-m``."""
+    return ConfigError(
+        f"{key} has several values. Add -m to run each of them; write a list as [a,b], "
+        "and text with a comma as 'key=\"a,b\"'."
+    )

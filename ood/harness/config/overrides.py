@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -18,12 +19,12 @@ from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quote,
 from hydra.errors import HydraException
 
 from ood.core import ConfigError
-from ood.core.quoting import quoted
+from ood.core.quoting import quoted, without_interpolation
 
 MOST_RUNS = 100_000
 """One command plans at most this many runs."""
 
-_PATH_KEYS = ("data_dir", "store", "out")
+_PATH_KEYS = ("data_dir", "store", "out", "hydra.run.dir", "hydra.sweep.dir")
 _NAME_KEYS = re.compile(
     r"\+*data\.(test_sites|target|environment|positive|drop|keep|categorical|columns|sheet|missing|smiles|image)"
     r"|\+*protocol\.(held_out|environments)"
@@ -54,7 +55,32 @@ def parse(text: str) -> Override:
 
 def key_of(text: str) -> str:
     """Return the key or the group that an override sets."""
-    return parse(text).key_or_group
+    override = parse(text)
+    return f"{override.key_or_group}@{override.package}" if override.package else override.key_or_group
+
+
+def section_of(text: str) -> str:
+    """Return the top-level key below which an override sets something: ``model`` for ``model.l2`` or ``model/size``."""
+    return re.split(r"[./@]", key_of(text))[0]
+
+
+def tidied(texts: Iterable[str]) -> list[str]:
+    """Return a command line's overrides with their paths protected, and only the last for each key."""
+    texts = [protect_path(re.sub(r"^\+(?=experiment=)", "", text)) for text in texts]  # that group has a default
+    return list({key_of(text): text for text in texts}.values())
+
+
+def for_hydra(text: str) -> list[str]:
+    """Return the overrides with which Hydra's own composer does what ``text`` does here.
+
+    A class may have settings that its YAML file does not list, so a dotted key needs no ``+``: the class refuses an
+    unknown one. A mapping replaces the earlier mapping, where Hydra would merge the two.
+    """
+    override, key = parse(text), key_of(text)
+    if override.is_delete() or section_of(text) == "hydra" or not re.fullmatch(r"[^/@]*\.[^/@]*", key):
+        return [protect_names(text)]
+    forced = "++" + protect_names(text).lstrip("+")
+    return [f"++{key}=null", forced] if isinstance(override.value(), dict) else [forced]
 
 
 def as_value(value: Any) -> str:
@@ -67,6 +93,15 @@ def as_value(value: Any) -> str:
         is_word = re.fullmatch(r"(?!(null|true|false|inf|nan)$)[a-z]\w*", str(value), re.IGNORECASE | re.ASCII)
         return str(value) if is_word else quoted(str(value))
     return json.dumps(value)
+
+
+def literal(value: Any) -> Any:
+    """Return a value in which OmegaConf finds no interpolation."""
+    if isinstance(value, Mapping):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(literal, value))
+    return without_interpolation(str(value)) if isinstance(value, str | Path) else value
 
 
 def protect_names(text: str) -> str:
@@ -96,6 +131,7 @@ def protect_path(text: str) -> str:
     is_path = key in _PATH_KEYS or (key == "data.path" and _exists(value))
     if not is_path or value in ("", "null") or value[0] in "'\"":
         return text
+    value = os.path.expanduser(value)  # noqa: PTH111 - it leaves the home of no user as it is
     up_to_last_interpolation = re.match(r".*\$\{[^/]*", value, re.DOTALL)
     if up_to_last_interpolation and not _exists(up_to_last_interpolation[0]):
         return f"{key}={QuotedString(value, Quote.double).with_quotes()}"
@@ -162,6 +198,7 @@ def _value_count(text: str) -> int:
         return len(values.list)
     if not isinstance(values, RangeSweep):
         return 1
+    assert values.start is not None and values.stop is not None
     if not values.step or not math.isfinite(count := (values.stop - values.start) / values.step):
         raise ConfigError(f"{text} has no end. Give the range finite bounds and a step other than 0.")
     if count <= 0:

@@ -1,14 +1,15 @@
-"""The typed config outside data, model and evaluator, whose own classes type theirs."""
+"""These classes type the config outside data, model and evaluator, whose own classes type theirs."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from ood.core import Component, ConfigError
+from ood.core import Component, ConfigError, OodError
 from ood.core.device import Device
 from ood.core.files import nearest_existing
 from ood.core.scores import Loss
@@ -17,32 +18,53 @@ from ood.models.selection import Criterion
 from ood.reports.selection_rules import RuleName
 
 
+def check_writable(setting: str, folder: Path) -> None:
+    """Refuse a folder that cannot be written. ``setting`` is what the user types before another folder's name."""
+    try:
+        TemporaryFile(dir=nearest_existing(folder.absolute())).close()
+    except OSError as error:
+        raise OodError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder with {setting}DIR."
+        ) from error
+
+
+def writable_store(value: object) -> Path:
+    """Return the folder that the value of ``store`` names, or refuse it."""
+    if value in (None, "") or not isinstance(value, str | int | float):
+        raise ConfigError(f"store={value} is not allowed: it should be one path.")
+    check_writable("store=", store := checked_store(Path(str(value)).expanduser()))
+    return store
+
+
 def checked_store(path: Path) -> Path:
+    """Return a store's absolute path, or refuse one that cannot stand in the URL of a database."""
     if re.search(r"\?|%[0-9a-fA-F]{2}", str(path := path.resolve())):
         raise ConfigError(f"MLflow would misread the ? or % in {path}; choose a store without them")
     return path
 
 
 class Profile(Component):
+    """A profile names the size at which experiments run."""
+
     name: str = Field(pattern=r"^[\w-]+$")
     reduced: bool
 
 
 class Selection(Component):
-    """Tuning: of the runs that differ only in ``keys``, reports and claims see the one that is best on ``val``."""
+    """Of the runs that differ only in ``keys``, reports and claims see the one that is best on ``val``."""
 
     keys: list[str] = Field(min_length=1)
     metric: str
 
 
 class Distribution(Component):
-    """Of one setting in a random search: uniform in its ``log10`` or in itself, or a ``choice``."""
+    """A random search draws a setting uniformly in its ``log10``, uniformly in itself, or as a ``choice``."""
 
     log10: tuple[float, float] | None = None
     uniform: tuple[float, float] | None = None
     choice: list[Any] = Field(default_factory=list)
     default: Any = None
-    """Its value in the first setting of a search. None: the model's own."""
+    """The first setting of a search has this value. With None it has the model's default."""
     of_steps: bool = False
     """The values are shares of the training steps."""
 
@@ -54,31 +76,31 @@ class Distribution(Component):
 
 
 class Search(Component):
-    """An entry of ``search.yaml``: the settings that a method's search fixes, and those that it draws."""
+    """An entry of ``search.yaml`` has the settings that a method's search fixes, and those that it draws."""
 
     fixed: dict[str, Any] = Field(default_factory=dict)
     drawn: dict[str, Distribution] = Field(default_factory=dict)
 
 
 class Protocol(Search):
-    """DomainBed's protocol. ``fixed`` and ``drawn`` lie on top of the entry of each method that has their keys."""
+    """These are the keys of DomainBed's protocol. ``fixed`` and ``drawn`` override the search of each method."""
 
     count: int = Field(20, ge=1, alias="settings")
     trials: int = Field(3, ge=1)
     rules: list[RuleName] = Field(default_factory=list)
-    """Empty: all, but leave-one-domain-out only with 4 to 8 environments."""
+    """An empty list means all rules, but leave-one-domain-out only with 4 to 8 environments."""
     metric: str | None = None
     environments: list[Any] = Field(default_factory=list)
-    """The names of all environments. Empty: the data is read to find them."""
+    """These are the names of all environments. If the list is empty, the data is read to find them."""
     held_out: list[Any] = Field(default_factory=list)
-    """Those to hold out in turn. Empty: all."""
+    """These environments are held out in turn. An empty list means all."""
 
 
 class Experiment(Component):
-    """A sweep and its report. Each method runs over the product of ``sweep`` and its profile's overrides.
+    """An experiment is a sweep and its report. Each method runs over ``sweep`` and its profile's overrides.
 
     A diagram has no methods. ``needs`` says what the paper's size takes, for the claims and the index.
-    ``pooled_rows`` keeps no single environment's scores in the report's rows, where nothing reads them.
+    ``pooled_rows`` leaves the scores of single environments out of the report's rows.
     ``kept_scores`` names, as SPLIT/METRIC, the only scores that they keep.
     With a ``protocol``, each method runs on every held-out environment, trial and setting of that.
     """
@@ -97,15 +119,15 @@ class Experiment(Component):
 
 
 class Method(Component):
-    """An entry of ``compare.yaml``."""
+    """A method is an entry of ``compare.yaml``."""
 
     about: str = ""
     model: str | None = None
-    """The name of its YAML file, if that is not the entry's own."""
+    """This names the model's YAML file, if the entry has another name."""
     optional: bool = False
-    """It runs only when it is named."""
+    """An optional method runs only when it is named."""
     by_default: bool = True
-    """False: it runs when it is named, and with ``--methods all``."""
+    """If this is false, the method runs when it is named, and with ``--methods all``."""
     criterion: Criterion = "loss"
     base: dict[str, Any] = Field(default_factory=dict, alias="settings")
     candidates: list[dict[str, Any]] = Field(default_factory=lambda: [dict[str, Any]()], min_length=1)
@@ -120,7 +142,7 @@ class Tuning(Method):
 
 
 class Config(Component):
-    """The keys of ``conf/config.yaml``."""
+    """These are the keys of ``conf/config.yaml``."""
 
     profile: Profile
     data: dict[str, Any]
@@ -137,13 +159,14 @@ class Config(Component):
     report_only: bool
     download: bool
     mirror: str | None
+    log_rows: bool = False
     tuning: Tuning = Tuning.model_construct()
     protocol: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("data_dir", "store", "out", mode="before")
     @classmethod
     def _absolute(cls, value: Any) -> Path | None:
-        """Hydra reads ``out=2024`` as a number and leaves ``~`` alone."""
+        """Return an absolute path. Hydra reads ``out=2024`` as a number, and leaves ``~`` alone."""
         if value is None or value == "":
             return None
         if isinstance(value, list | dict):

@@ -1,4 +1,4 @@
-"""From the keys under ``tuning`` to a model that tunes itself."""
+"""The keys under ``tuning`` turn a model into one that tunes itself."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from ood.models.tuned import Tuned
 
 
 def tuned(composer: Composer, model: Model, tuning: Tuning, overrides: Sequence[str], task: Task) -> Model:
-    """The model as it is, unless ``tuning`` names a method or lists candidates.
+    """Return the model as it is, unless ``tuning`` names a method or lists candidates.
 
     Settings come from the model's config, then the method's, then the candidate's, then ``model.KEY`` in ``overrides``.
     """
     stated = {name: getattr(tuning, name) for name in tuning.model_fields_set & Method.model_fields.keys()}
     if tuning.method is None and not stated:
-        for key in (key for key in map(key_of, overrides) if key in ("tuning.trials", "tuning.loss")):
-            raise ConfigError(f"{key} would have no effect. Add tuning.method=NAME or tuning.candidates=[...].")
+        if idle := {"tuning.trials", "tuning.loss"}.intersection(map(key_of, overrides)):
+            raise ConfigError(f"{min(idle)} would have no effect. Add tuning.method=NAME or tuning.candidates=[...].")
         return model
     if tuning.method is not None and tuning.method not in composer.methods:
         raise ConfigError(f"Unknown method {tuning.method}. {choices(tuning.method, composer.methods)}")
@@ -31,15 +31,18 @@ def tuned(composer: Composer, model: Model, tuning: Tuning, overrides: Sequence[
         raise ConfigError(f"The metric {loss} does not suit a {task.kind} target. {choices(loss, task.family.losses)}")
     keys = {key.split(".")[1] for key in map(key_of, overrides) if key.startswith("model.")}
     typed = {name: value for name, value in model.settings().items() if name in keys}
-    candidates = [{k: v for k, v in each.items() if k not in typed} for each in method.candidates[: tuning.trials]]
-    found = Tuned(
+    candidates = [
+        {name: value for name, value in candidate.items() if name not in typed}
+        for candidate in method.candidates[: tuning.trials]
+    ]
+    wrapper = Tuned(
         method=model.target(),
         base=model.model_dump(mode="json", by_alias=True, exclude_defaults=True) | method.base | typed,
-        candidates=[each for index, each in enumerate(candidates) if each not in candidates[:index]],
+        candidates=[candidate for index, candidate in enumerate(candidates) if candidate not in candidates[:index]],
         loss=loss,
         criterion=method.criterion,
         seed=model.seed,
         device=model.device,
     )
-    found.parts()  # a wrong key is refused now
-    return found
+    wrapper.parts()  # a wrong key is refused now
+    return wrapper

@@ -1,1 +1,1 @@
-"""Running jobs: in this process, on other cores or on a cluster."""
+"""This package runs planned jobs, in this process or through a launcher."""

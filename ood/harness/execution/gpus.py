@@ -1,4 +1,4 @@
-"""Which GPUs a process has, and spreading the workers of one machine over them."""
+"""This module finds the GPUs of a process, and spreads the workers of one machine over them."""
 
 from __future__ import annotations
 
@@ -10,13 +10,18 @@ from ood.core.device import cuda_device_count
 
 
 def visible_gpus() -> tuple[str, ...]:
-    """The GPUs of this process, as ``CUDA_VISIBLE_DEVICES`` would name them."""
+    """Return the GPUs of this process, as ``CUDA_VISIBLE_DEVICES`` would name them."""
     number, named = cuda_device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return tuple(named.split(",")[:number] if named else map(str, range(number)))
 
 
+def is_scheduled() -> bool:
+    """Return whether this process is a task of a cluster, with a log of its own."""
+    return "SLURM_JOB_ID" in os.environ
+
+
 def is_allocated() -> bool:
-    """Whether Slurm has given this process a GPU."""
+    """Return whether Slurm has given this process a GPU."""
     return bool(os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"))
 
 

@@ -1,144 +1,209 @@
-"""Running jobs through a Hydra launcher plugin, such as ``hydra/launcher=joblib``."""
+"""A launcher runs groups of jobs: in this process, or through any of Hydra's launcher plugins."""
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
+import socket
 import warnings
 from collections.abc import Sequence
+from contextlib import chdir, redirect_stderr
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus
+from hydra.core.utils import JobReturn, env_override
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, flag_override
 
-from ood.core.errors import ConfigError, first_line
-from ood.core.progress import say
-from ood.core.quoting import quoted
+from ood.core import OodError
+from ood.core.errors import first_line
+from ood.core.progress import counted, say
+from ood.core.quoting import quoted, without_interpolation
 from ood.core.signals import stop_on_requeue
 from ood.harness.config.compose import Composer, add_import_path
 from ood.harness.config.overrides import key_of
-from ood.harness.execution.gpus import claim_gpu, is_allocated, visible_gpus
-from ood.harness.execution.groups import Group
+from ood.harness.execution.gpus import claim_gpu, is_scheduled, visible_gpus
+from ood.harness.execution.groups import Group, pending_jobs
 from ood.harness.execution.worker import Worker
 from ood.harness.runs.journal import Journal, Outcome
 
-_QUIET = ("hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none")
-_LOST = "The launcher lost this job. The same command resumes; run the job alone to see why."
-
-
-class _Context:
-    """What a launcher asks of Hydra for each task. The jobs are planned already, so there is nothing to compose."""
-
-    def load_sweep_config(self, config: DictConfig, overrides: list[str]) -> DictConfig:
-        config = deepcopy(config)
-        OmegaConf.update(config, "group", int(overrides[0].partition("=")[2]), force_add=True)
-        return config
-
-    def on_job_start(self, **event: Any) -> None:
-        """There are no callbacks."""
-
-    on_job_end = on_job_start
-
 
 @dataclass
-class Launcher:
-    """The launcher that a command's ``hydra`` overrides choose."""
+class InProcess:
+    """This launcher runs the jobs one after another, in a working folder."""
 
-    composer: Composer
-    overrides: Sequence[str]
-    needs_folder: bool = False
-    """Whether tasks may outlive this process, or have left logs to read, so that the journal's folder has to stay."""
+    folder: Path = field(default_factory=Path.cwd)
+    has_callbacks = False
+    runs_here = True
 
-    def __post_init__(self) -> None:
-        self.settings = self.composer.hydra_config(self.overrides).hydra.launcher
+    def launch(self, groups: Sequence[Group], journal: Journal) -> list[Outcome]:
+        """Return the outcome of each pending job."""
+        worker = Worker(journal)
+        with chdir(self.folder):
+            return [outcome for group in groups for outcome in worker.run(group)]
+
+
+class PluginLauncher:
+    """This launcher hands each group, as one Hydra job, to the plugin that ``hydra.launcher`` configures."""
+
+    def __init__(self, config: DictConfig, callbacks: Any) -> None:
+        self.config, self.callbacks = config, callbacks
+        self.has_callbacks = bool(config.hydra.callbacks)
+        self.runs_here = set(config.hydra.launcher) == {"_target_"}
+        """A launcher without settings, as Hydra's default is, has no other machine to send a job to."""
+        self._launched = 0
+        with flag_override(config.hydra, "readonly", False):  # workers must not come to another folder
+            config.hydra.sweep.dir = without_interpolation(str(Path(config.hydra.sweep.dir).absolute()))
 
     @classmethod
-    def of(cls, composer: Composer, overrides: Sequence[str]) -> Launcher | None:
-        """From the ``hydra`` overrides of a command. None if they choose no launcher: jobs then run in this process."""
-        for text in overrides:
-            if not key_of(text).startswith(("hydra/launcher", "hydra.launcher.")):
-                raise ConfigError(f"{text} would have no effect. Use out= and store= to place results, -m to sweep.")
-        launcher = cls(composer, overrides) if overrides else None
-        return (
-            launcher if any(key_of(text) == "hydra/launcher" and "=basic" not in text for text in overrides) else None
-        )
+    def of(cls, composer: Composer, overrides: Sequence[str], store: Path) -> PluginLauncher:
+        """Return the launcher that these ``hydra`` overrides choose, outside Hydra's command line.
 
-    @property
-    def is_cluster(self) -> bool:
-        """Whether jobs run on other machines, whose scheduler hands out the GPUs."""
-        return "Slurm" in self.settings._target_
+        The calling program's logging is left as it is.
+        """
+        from hydra._internal.callbacks import Callbacks  # Hydra's public HydraContext takes this class
 
-    @property
-    def asks_for_gpus(self) -> bool:
-        counts = (self.settings.get(key) for key in ("gpus_per_node", "gpus_per_task"))
-        resources = str(self.settings.get("gres") or "").split(",")
-        return self.is_cluster and (any(counts) or any(r.startswith("gpu") and r[-2:] != ":0" for r in resources))
+        quiet = ["hydra.output_subdir=null", "hydra.job_logging.root=null", "hydra.hydra_logging.root=null"]
+        config = composer.hydra_config([*quiet, *overrides, f"store={quoted(str(store))}"])
+        return cls(config, Callbacks(config))
 
-    def launch(self, groups: Sequence[Group], journal: Journal) -> list[list[Outcome]]:
-        """Run each group as one of the launcher's jobs."""
-        self._warn(groups)
-        for index, group in enumerate(groups):
-            (journal.folder / f"{index}.tasks").write_bytes(pickle.dumps(group))
-        # Hydra's default folder is named by the second, and two sweeps would share it.
-        folder = f"hydra.sweep.dir={quoted(str(journal.folder))}"
-        config = self.composer.hydra_config([*self.overrides, folder, *_QUIET])
-        gpus = () if self.is_cluster or groups[0][0].job.config.device == "cpu" else visible_gpus()
-        context: Any = _Context()
-        launcher = Plugins.instance().instantiate_launcher(
-            hydra_context=HydraContext(context, context),
-            task_function=partial(_run_group, journal, self.composer.config_dir, gpus, self.asks_for_gpus, os.getpid()),
-            config=config,
-        )
-        self.needs_folder = self.is_cluster
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one whose memory has grown
-                returns = launcher.launch([[f"+group={index}"] for index in range(len(groups))], initial_job_idx=0)
-        except Exception as error:
-            logs = f" Its logs are in {journal.folder}, and jobs that it submitted may still be running."
-            say(f"error: The launcher stopped: {first_line(error).rstrip('.')}.{logs * self.is_cluster}")
-            return [_salvage(group, journal, _LOST) for group in groups]
-        self.needs_folder &= any(result.status != JobStatus.COMPLETED for result in returns)
-        return [self._outcomes(result, group, journal) for result, group in zip(returns, groups, strict=True)]
+    def launch(self, groups: Sequence[Group], journal: Journal) -> list[Outcome]:
+        """Return the outcome of each pending job."""
+        if not self.runs_here:
+            runs = sum(len(pending_jobs(group)) for group in groups)
+            say(f"Launching {counted(runs, 'run')} in {counted(len(groups), 'group')}.")
+        self._warn_of_idle_gpus(groups)
+        job, folder = groups[0][0].job, self.config.hydra.sweep.dir
+        task: Any = _Task(journal, job.config_files.user_folder, () if job.config.device == "cpu" else visible_gpus())
+        plugin = Plugins.instance().instantiate_launcher(HydraContext(task, self.callbacks), task, self.config)
+        size = OmegaConf.select(self.config, "hydra.sweeper.max_batch_size")
+        if size is None or size < 1 or getattr(plugin, "takes_any_number_of_jobs", False):
+            size = len(groups)
+        outcomes = []
+        for batch in (groups[start : start + size] for start in range(0, len(groups), size)):
+            overrides = [task.add(number, group) for number, group in enumerate(batch, self._launched)]
+            try:
+                with warnings.catch_warnings(), env_override(task.import_path()):
+                    warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one whose memory has grown
+                    results = plugin.launch(overrides, initial_job_idx=self._launched)
+            except Exception as error:
+                journal.is_still_needed = True
+                cause = f"The launcher stopped: {_summary(error)}. Jobs that it started may still run. See {folder}."
+                outcomes += [outcome for group in batch for outcome in _reported(group, journal, cause)]
+            else:
+                for result, group in zip(results, batch, strict=True):
+                    outcomes += _outcomes(result, group, journal, folder)
+            self._launched += len(batch)
+        return outcomes
 
-    def _outcomes(self, result: JobReturn, group: Group, journal: Journal) -> list[Outcome]:
-        try:
-            return list(result.return_value)  # which raises what the task raised
-        except Exception as error:
-            cause = first_line(error).rstrip(".")
-        fix = " Raise hydra.launcher.timeout_min or max_num_timeout." * ("timed-out" in cause)
-        logs = f" Its logs are in {journal.folder}." * self.is_cluster
-        return _salvage(group, journal, f"Its task ended early: {cause}.{fix} The same command resumes.{logs}")
-
-    def _warn(self, groups: Sequence[Group]) -> None:
-        if self.is_cluster and 60 * self.settings.timeout_min <= (notice := self.settings.signal_delay_s):
-            say(
-                f"warning: a task is queued again {notice} seconds before its limit, which leaves it no time. Raise "
-                "hydra.launcher.timeout_min, or lower hydra.launcher.signal_delay_s."
-            )
+    def _warn_of_idle_gpus(self, groups: Sequence[Group]) -> None:
+        settings = self.config.hydra.launcher
+        resources = str(settings.get("gres") or "").split(",")
+        asks_for_gpus = any(settings.get(key) for key in ("gpus_per_node", "gpus_per_task"))
+        asks_for_gpus |= any(name.startswith("gpu") and not name.endswith(":0") for name in resources)
         models = (fit.job.model for group in groups for fit in group)
-        if self.asks_for_gpus and any(model.package == "catboost" and model.device == "auto" for model in models):
+        if asks_for_gpus and any(model.package == "catboost" and model.device == "auto" for model in models):
             say("warning: CatBoost will leave its task's GPU idle. It takes one only with device=cuda.")
 
 
-def _salvage(group: Group, journal: Journal, cause: str) -> list[Outcome]:
-    """The outcomes of a group whose task has not returned: what it has reported counts."""
-    return [journal.outcome(job) or Outcome("failed", cause) for fit in group for job in fit.pending]
+Launcher = InProcess | PluginLauncher
 
 
-def _run_group(
-    journal: Journal, config_dir: Path | None, gpus: tuple[str, ...], given_gpu: bool, parent: int, config: DictConfig
-) -> list[Outcome]:
-    with stop_on_requeue():
-        if config_dir is not None:
-            add_import_path(config_dir)  # before unpickling, which imports the user's classes
-        if os.getpid() != parent:
-            claim_gpu(journal.folder, gpus)
-        group = pickle.loads((journal.folder / f"{config.group}.tasks").read_bytes())
-        return list(Worker(journal, given_gpu or is_allocated()).run(group))
+class _GroupFailedError(OodError):
+    """Some job of a group has failed. Its arguments are a message and the outcomes of all the group's jobs."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def _process() -> tuple[str, int, str | None]:
+    return socket.gethostname(), os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+@dataclass
+class _Task:
+    """A launcher plugin sends this task function to its workers, who find their groups in the journal's folder.
+
+    It is also the plugin's config loader. The jobs are planned already, so their configs are not composed again.
+    """
+
+    journal: Journal
+    user_folder: Path | None
+    gpus: tuple[str, ...]
+    parent: tuple[str, int, str | None] = field(default_factory=_process)
+
+    def add(self, number: int, group: Group) -> list[str]:
+        """Store the group of a Hydra job, and return that job's overrides."""
+        (self.journal.folder / f"{number}.pickle").write_bytes(pickle.dumps(group))
+        return [*pending_jobs(group)[0].overrides, f"hydra.job.num={number}"]
+
+    def import_path(self) -> dict[str, str]:
+        """Return the variables with which a new process finds the user's modules, such as those of callbacks."""
+        folders = filter(None, [os.environ.get("PYTHONPATH"), self.user_folder])
+        return {"PYTHONPATH": os.pathsep.join(map(str, folders))} if self.user_folder else {}
+
+    def load_sweep_config(self, command_config: DictConfig, overrides: list[str]) -> DictConfig:
+        """Return the config of a group's first job, with Hydra's own node."""
+        job = pending_jobs(self._group(int(overrides[-1].partition("=")[2])))[0]
+        config = deepcopy(command_config)
+        OmegaConf.set_readonly(config.hydra, False)
+        with flag_override(config, "struct", False):
+            config.pop("experiment", None)
+            for key, value in job.repeatable_config().items():
+                config[key] = value
+        node, naming = config.hydra, config.hydra.job.config.override_dirname
+        node.overrides.task = texts = list(map(without_interpolation, job.overrides))
+        named = sorted(text for text in texts if key_of(text) not in naming.exclude_keys)
+        node.job.override_dirname = naming.item_sep.join(named).replace("=", naming.kv_sep)
+        node.runtime.choices.update(job.chosen)
+        if job.output_dir is not None:
+            node.sweep.subdir = without_interpolation(job.output_dir)
+        return config
+
+    def __call__(self, config: DictConfig) -> list[Outcome]:
+        with stop_on_requeue():
+            (host, process, visible), (parent_host, parent_process, parent_visible) = _process(), self.parent
+            if host == parent_host and process != parent_process and visible == parent_visible:
+                claim_gpu(self.journal.folder, self.gpus)  # no scheduler has chosen a GPU for this process
+            outcomes = list(self._worker.run(self._group(HydraConfig.get().job.num)))
+        if errors := [outcome.error for outcome in outcomes if outcome.status == "failed"]:
+            raise _GroupFailedError(errors[0], outcomes)
+        return outcomes
+
+    @cached_property
+    def _worker(self) -> Worker:
+        return Worker(self.journal, says_device=_process() != self.parent and is_scheduled())
+
+    def _group(self, number: int) -> Group:
+        if self.user_folder is not None:
+            add_import_path(self.user_folder)  # unpickling imports the user's classes
+        return pickle.loads((self.journal.folder / f"{number}.pickle").read_bytes())
+
+
+def _outcomes(result: JobReturn, group: Group, journal: Journal, folder: str) -> list[Outcome]:
+    try:
+        with redirect_stderr(io.StringIO()):  # Hydra prints a line before it raises what the task raised
+            return list(result.return_value)
+    except _GroupFailedError as error:
+        return list(error.args[1])
+    except Exception as error:
+        cause = f"Its task ended early: {first_line(error).rstrip('.')}."
+        if "timed-out" in str(error):
+            cause += " Raise hydra.launcher.timeout_min or max_num_timeout."
+    return _reported(group, journal, f"{cause} The same command resumes. Its logs are in {folder}.")
+
+
+def _reported(group: Group, journal: Journal, cause: str) -> list[Outcome]:
+    """Return what a task that has not returned has written to the journal, and a failure for its other jobs."""
+    outcomes = map(journal.outcome, pending_jobs(group))
+    return [outcome if outcome and outcome.status != "killed" else Outcome("failed", cause) for outcome in outcomes]
+
+
+def _summary(error: Exception) -> str:
+    return " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__

@@ -1,4 +1,4 @@
-"""Following a command's journal into MLflow, from a thread of the process that the user started."""
+"""The process that the user started follows a command's journal into MLflow."""
 
 from __future__ import annotations
 
@@ -15,30 +15,33 @@ from ood.harness.runs.journal import Journal, Outcome, entry_of
 from ood.harness.runs.store import RunFolder
 from ood.harness.tracking.tracker import Tracker
 
-_SECONDS = 0.5
+_SHORTEST_PAUSE = 0.5  # seconds
 _MOST_FOLLOWED = 500  # jobs; in a larger sweep a run appears when it ends, which takes a fraction of the writes
-_REST = 20  # times as long as the last look took, since a fit in this process waits while it looks
+_PAUSE_PER_LOOK = 20  # a fit in this process waits while the monitor looks, so looking takes a twentieth of the time
 
 
 class Monitor:
-    """Opens an MLflow run for each fit that starts, extends its curves, and ends it. ``track`` makes each call."""
+    """A monitor opens an MLflow run for each fit that starts, extends its curves, and ends it.
+
+    A thread logs the runs of other processes while the fits go on. A run of this process is logged before the next
+    fit starts, so that logging does not count as that fit's time. ``track`` makes each call to the tracker.
+    """
 
     def __init__(
-        self,
-        pending: Sequence[Job],
-        journal: Journal,
-        tracker: Tracker,
-        track: Callable[..., None],
-        brief: bool = False,
+        self, pending: Sequence[Job], journal: Journal, tracker: Tracker, track: Callable[..., None], brief: bool
     ) -> None:
-        self._bar = progress(None, "fits", total=len(pending)) if brief else None
         self.journal, self.tracker, self.track = journal, tracker, track
-        self._open = dict.fromkeys(pending)
-        self._total, self._lock, self._over = len(pending), threading.RLock(), threading.Event()
+        self._bar = progress(None, "fits", total=len(pending)) if brief else None
+        self._open: dict[str, list[Job]] = {}
+        for job in pending:
+            self._open.setdefault(entry_of(job), []).append(job)
+        self._total, self._ended = len(pending), 0
+        self._lock, self._over = threading.RLock(), threading.Event()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Follow the journal until the block ends. A run that is still open then is marked as killed."""
+        self.journal.listener = self.end
         (thread := threading.Thread(target=self._watch, name="monitor", daemon=True)).start()
         try:
             yield
@@ -50,38 +53,43 @@ class Monitor:
                     self._bar.close()
                 self.track(self.tracker.abandon)
 
-    def end(self, job: Job, outcome: Outcome, failure: str = "FAILED") -> None:
-        """Report a job's outcome, unless that has been done."""
+    def end(self, job: Job, outcome: Outcome) -> None:
+        """Report a job's outcome, unless that has been done. The job may be a worker's copy of a planned one."""
         with self._lock:
-            if job not in self._open:
-                return
-            del self._open[job]
-            if self._bar is not None:
-                self._bar.update()
-            elif self._total > 1 and failure == "FAILED":
-                say(f"[{self._total - len(self._open)}/{self._total}] {outcome.status}: {job.label}")
-            if outcome.status == "failed":
-                self.track(self.tracker.log_failure, job, outcome.error, failure)
-            else:
-                self.track(self.tracker.mirror, job)
+            for planned in self._open.pop(entry_of(job), []):
+                self._ended += 1
+                if self._bar is not None:
+                    self._bar.update()
+                elif self._total > 1 and outcome.is_stored:
+                    say(f"[{self._ended}/{self._total}] {outcome.status}: {planned.label}")
+                if outcome.is_stored:
+                    self.track(self.tracker.mirror, planned)
+                else:
+                    self.track(self.tracker.log_failure, planned, outcome.error, outcome.status.upper())
 
     def _watch(self) -> None:
-        pause = _SECONDS
+        pause = _SHORTEST_PAUSE
         while not self._over.wait(pause):
             started = time.thread_time()
-            self._look()
-            pause = max(_SECONDS, _REST * (time.thread_time() - started))
+            self._follow_curves()
+            ended = self.journal.ended()
+            pause = max(_SHORTEST_PAUSE, _PAUSE_PER_LOOK * (time.thread_time() - started))
+            for entry, (job, *_) in list(self._open.items()):
+                if entry in ended and not self._over.is_set():
+                    self._end_if_stored(job)
 
-    def _look(self) -> None:
-        ended, curves = self.journal.ended(), self.journal.curves()
-        for job in list(self._open):
+    def _follow_curves(self) -> None:
+        if self._total > _MOST_FOLLOWED:
+            return
+        curves = self.journal.curves()
+        for entry, (job, *_) in list(self._open.items()):
             with self._lock:
-                if self._over.is_set():
-                    return
-                # A failure is left to the end of the command: a task that is queued again tries it once more.
-                if entry_of(job) in ended and (outcome := self.journal.outcome(job)) and outcome.status != "failed":
-                    with suppress(OodError):
-                        if RunFolder.of(job).is_finished(job):  # a network file system may show it later
-                            self.end(job, outcome)
-                elif job.run_id in curves and job in self._open and self._total <= _MOST_FOLLOWED:
+                if job.run_id in curves and entry in self._open and not self._over.is_set():
                     self.track(self.tracker.follow, job, curves[job.run_id])
+
+    def _end_if_stored(self, job: Job) -> None:
+        """Leave a failure to the end of the command, since a task that is queued again tries once more."""
+        outcome = self.journal.outcome(job)
+        with suppress(OodError, OSError):
+            if outcome and outcome.is_stored and RunFolder.of(job).is_finished(job):  # NFS may show the folder later
+                self.end(job, outcome)

@@ -1,4 +1,4 @@
-"""``hydra/sweeper=optuna``: a search that Optuna guides, by a metric on the validation rows.
+"""With ``hydra/sweeper=optuna``, Optuna guides a search by a metric on the validation rows.
 
 It takes the overrides of Hydra's plugin of that name, which pins a release of Optuna from before NumPy 2, and which
 would hand its jobs to a task function that could return any score.
@@ -6,7 +6,7 @@ would hand its jobs to a task function that could return any score.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
@@ -24,34 +24,35 @@ from ood.harness.runs.store import RunFolder
 PREFIX = "hydra.sweeper."
 
 
-class Settings(Component):
-    """The keys under ``hydra.sweeper``."""
+class _Sampler(Component):
+    seed: int = Field(0, ge=0)
 
-    n_trials: int = Field(20, ge=1, le=MOST_RUNS)
-    n_jobs: int = Field(4, ge=1)
-    """The trials that are proposed together. Their networks train as a stack."""
-    metric: str = "val/nll"
-    direction: Literal["minimize", "maximize"] | None = None
-    seed: int = Field(0, ge=0, alias="sampler.seed")
+
+class OptunaSettings(Component):
+    """These are the keys under ``hydra.sweeper``."""
+
+    n_trials: int = Field(ge=1, le=MOST_RUNS)
+    n_jobs: int = Field(ge=1)
+    """So many trials are proposed together. Their networks train as a stack."""
+    metric: str
+    direction: Literal["minimize", "maximize"] | None
+    sampler: _Sampler
 
 
 @dataclass
 class OptunaSweep:
-    """Searches each swept ``model.`` key. A trial's score is the mean over any other sweep, such as of the seeds."""
+    """Optuna searches each swept ``model.`` key. A trial's score is the mean over any other sweep, such as seeds."""
 
-    settings: Settings
+    settings: OptunaSettings
     overrides: Sequence[str]
 
     @classmethod
-    def of(cls, sweeper: Sequence[str], overrides: Sequence[str]) -> OptunaSweep | None:
-        """From the overrides of ``hydra/sweeper`` and its keys, and the others. None without this sweeper."""
-        chosen = [parse(text).value() for text in sweeper if key_of(text) == "hydra/sweeper"]
-        values = {key_of(text).removeprefix(PREFIX): parse(text).value() for text in sweeper if PREFIX in text}
-        if (name := str(chosen[-1]) if chosen else "basic") not in ("basic", "optuna"):
-            raise ConfigError(f"Unknown hydra/sweeper {name!r}. {choices(name, ['basic', 'optuna'])}")
-        if name == "basic" and values:
-            raise ConfigError(f"{PREFIX}{min(values)} would have no effect. Add hydra/sweeper=optuna.")
-        return None if name == "basic" else cls(build_plain(Settings, values, PREFIX), overrides)
+    def of(cls, sweeper: Mapping[str, Any], overrides: Sequence[str]) -> OptunaSweep | None:
+        """Return the search that the node ``hydra.sweeper`` describes, or None if it describes none."""
+        if "n_trials" not in sweeper:
+            return None
+        settings = {key: value for key, value in sweeper.items() if key not in ("_target_", "params", "max_batch_size")}
+        return cls(build_plain(OptunaSettings, settings, PREFIX), overrides)
 
     def __post_init__(self) -> None:
         require("optuna")
@@ -79,22 +80,22 @@ class OptunaSweep:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(seed=self.settings.seed, constant_liar=True)
+        sampler = optuna.samplers.TPESampler(seed=self.settings.sampler.seed, constant_liar=True)
         study, jobs = optuna.create_study(direction=self.direction, sampler=sampler), dict[int, list[Job]]()
         while len(jobs) < self.settings.n_trials:
             trials = [
                 study.ask(self.space) for _ in range(min(self.settings.n_jobs, self.settings.n_trials - len(jobs)))
             ]
-            words = {trial.number: [f"{key}={value}" for key, value in trial.params.items()] for trial in trials}
-            jobs |= {number: plan([*self.others, *own]) for number, own in words.items()}
-            for number, own in words.items():
+            proposed = {trial.number: [f"{key}={value}" for key, value in trial.params.items()] for trial in trials}
+            jobs |= {number: plan([*self.others, *trial_overrides]) for number, trial_overrides in proposed.items()}
+            for number, trial_overrides in proposed.items():
                 for job in jobs[number]:
-                    job.label = " ".join([*own, job.label]).strip()
-            finished = set(run([job for number in words for job in jobs[number]]))
-            for number, own in words.items():
+                    job.label = " ".join([*trial_overrides, job.label]).strip()
+            finished = set(run([job for number in proposed for job in jobs[number]]))
+            for number, trial_overrides in proposed.items():
                 if finished.issuperset(jobs[number]):
                     study.tell(number, score := fmean(map(self._score, jobs[number])))
-                    print(f"trial {number}: {self.settings.metric} {score:.5g}: {' '.join(own)}")
+                    print(f"trial {number}: {self.settings.metric} {score:.5g}: {' '.join(trial_overrides)}")
                 else:
                     study.tell(number, state=optuna.trial.TrialState.FAIL)
         if not any(trial.value is not None for trial in study.trials):

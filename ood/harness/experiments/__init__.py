@@ -1,1 +1,1 @@
-"""Sweeps that end in a report, and the folder results/."""
+"""An experiment is a sweep that ends in a report, which goes to the folder results/."""

@@ -1,4 +1,4 @@
-"""``ood claims``: the papers' claims against the stored runs and the rows in ``results/``. It needs no data."""
+"""``ood claims`` judges the papers' claims on the stored runs and the rows in ``results/``. It needs no data."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from ood.reports.verdicts.page import OPENING, Evidence, Verdicts, assess, keep_
 
 
 def read_papers() -> list[Paper]:
+    """Return the papers whose claims are in ``conf/claims/``."""
     files = sorted((CONF / "claims").glob("*.yaml"))
     return [build_plain(Paper, yaml.safe_load(file.read_text(encoding="utf-8")), f"{file.name}: ") for file in files]
 
@@ -40,7 +41,7 @@ def write_claims(composer: Composer, path: Path, overrides: Sequence[str] | None
     names = dict.fromkeys(claim.experiment for paper in papers for claim in paper.claims)
     fresh = assess(papers, {name: _evidence(composer, name, overrides) for name in names})
     verdicts = keep_stronger(fresh, read_page(before))
-    if kept := sum(own not in fresh[title] for title in fresh for own in verdicts[title]):
+    if kept := sum(verdict not in fresh[title] for title in fresh for verdict in verdicts[title]):
         say(f"Kept {kept} of the verdicts in {path}, whose runs and rows are not at hand.")
     with atomic_file(path) as scratch:
         scratch.write_text(page_of(papers, verdicts), encoding="utf-8")
@@ -52,21 +53,24 @@ def _evidence(composer: Composer, name: str, overrides: Sequence[str] | None) ->
     candidates += [Rows.read(report) for report in standing(name) if has_rows(report) and basis_of(report).runs][:1]
     rows = max(candidates, key=lambda rows: rank(rows.basis), default=None)
     spec = read_spec(composer, name, "quick" if rows and rows.basis.reduced else "paper")
-    shortfall = "There are no runs at the paper's size." + f" They need {spec.needs}." * bool(spec.needs)
+    shortfall = "There are no runs at the paper's size."
+    if spec.needs:
+        shortfall += f" They need {spec.needs}."
     if rows is None:
         return Evidence(None, False, False, shortfall, f"make {name}")
     reduced = rows.basis.reduced
-    return Evidence(results_of(spec, rows), reduced, bool(rows.basis.sources), shortfall * reduced, f"make {name}")
+    shortfall = shortfall if reduced else ""
+    return Evidence(results_of(spec, rows), reduced, bool(rows.basis.sources), shortfall, f"make {name}")
 
 
 def _stored(composer: Composer, name: str, overrides: Sequence[str]) -> Iterator[Rows]:
-    """The experiment in the largest profile that is complete in the store, if any is."""
+    """Yield the experiment's rows in the largest profile that is complete in the store, if any is."""
     if not (composer.resolve(overrides).config.store / "runs").is_dir():
         return
     for profile in ("paper", "quick"):
         for seeds in (["seed=0"], []):  # one seed first, since planning a whole sweep can take a minute
-            own = [*overrides, *seeds, f"profile={profile}", "report_only=true"]
-            experiment = PlannedExperiment.of(composer, name, own)
+            words = [*overrides, *seeds, f"profile={profile}", "report_only=true"]
+            experiment = PlannedExperiment.of(composer, name, words)
             if not all(RunFolder.of(job).is_finished(job) for job in experiment.jobs):
                 break
         else:

@@ -1,4 +1,4 @@
-"""An experiment: the sweep that its YAML file describes, and the report drawn from the stored runs."""
+"""An experiment's YAML file describes a sweep, and the report that is drawn from its stored runs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ood.core.scores import SUMMARIES
 from ood.core.signals import uninterrupted
 from ood.harness import output
 from ood.harness.config.compose import Composer, build, build_plain
-from ood.harness.config.overrides import Sweep, check_run_count, key_of
+from ood.harness.config.overrides import Sweep, check_run_count, key_of, section_of
 from ood.harness.config.schema import Config, Experiment
 from ood.harness.execution.sweep import Runner
 from ood.harness.experiments.protocol import plan_protocol, spec_of
@@ -26,56 +26,64 @@ from ood.harness.runs.store import RunFolder, flatten
 from ood.reports import Report, Results
 from ood.reports.rows import PARTIAL, Basis, Rows
 
+_NO_CHANGE_OF_PROTOCOL = Config.model_fields.keys() - {"data", "model", "eval", "seed", "tuning"}
+
 
 @dataclass
 class PlannedExperiment:
+    """A planned experiment holds its jobs, and draws its report once they have run."""
+
     name: str
     config: Config
     spec: Experiment
     report: Report
     jobs: list[Job]
     changes: list[str]
-    """The user's overrides that depart from the experiment's protocol."""
+    """These overrides of the user depart from the experiment's protocol."""
 
     @classmethod
     def of(cls, composer: Composer, name: str, overrides: Sequence[str]) -> PlannedExperiment:
-        changes = [text for text in overrides if key_of(text).partition(".")[0] in ("data", "model", "eval", "seed")]
+        """Plan the runs of a named experiment, with the user's overrides on top of its own."""
+        changes = [text for text in overrides if section_of(text) not in _NO_CHANGE_OF_PROTOCOL]
         if swept := Sweep.of(text for text in overrides if text not in changes).swept:
             raise ConfigError(f"An experiment takes one value of {swept[0]}. Run it once for each.")
-        config = composer.resolve([f"experiment={name}", *(t for t in overrides if t not in changes)]).config
+        config = composer.resolve([f"experiment={name}", *(text for text in overrides if text not in changes)]).config
         spec = build_plain(Experiment, config.experiment or {}, "experiment.")
         profile = config.profile.name
         if spec.profiles and profile not in spec.profiles:
             raise ConfigError(f"experiment={name} has no profile {profile}. {choices(profile, spec.profiles)}")
-        for key in {"model", "data"}.intersection(map(key_of, changes)):
+        if key := min({"model", "data"}.intersection(map(key_of, changes)), default=None):
             raise ConfigError(f"experiment={name} chooses its own {key}. Leave {key}= out, or sweep with -m.")
-        own = [text for text in overrides if not key_of(text).startswith("experiment.")]
+        edits = [text for text in overrides if section_of(text) == "experiment"]
+        job_overrides = [text for text in overrides if text not in edits]
+        if composer.sets_other_keys(name):
+            job_overrides.insert(0, f"experiment={name}")
         if not spec.methods:
             changes = []  # a diagram is the same under any protocol
-        ordered = _jobs(composer, spec, profile, own)
+        ordered = _jobs(composer, spec, profile, job_overrides)
         refuse_idle_overrides(ordered, changes)
-        edits = [text for text in overrides if text not in own]
         return cls(name, config, spec, build(Report, spec.report, "experiment.report"), ordered, changes + edits)
 
     @classmethod
     def of_protocol(cls, composer: Composer, overrides: Sequence[str], matched: bool = False) -> PlannedExperiment:
-        """That of ``ood protocol``. Its report goes to ``out``, by default the folder ``protocol``."""
-        (spec, source), own = spec_of(composer, overrides), [text for text in overrides if key_of(text) != "model"]
-        jobs = _jobs(composer, spec, "", ["out=protocol", *own], matched)
+        """Plan the runs of ``ood protocol``. Its report goes to ``out``, by default the folder ``protocol``."""
+        spec, source = spec_of(composer, overrides)
+        shared = [text for text in overrides if key_of(text) != "model"]
+        jobs = _jobs(composer, spec, "", shared if composer.default_out else ["out=protocol", *shared], matched)
         if not jobs:
             raise ConfigError("No model that the glob matches can run on this data. Name another.")
-        refuse_idle_overrides(jobs, own)
+        refuse_idle_overrides(jobs, shared)
         for job in jobs:
             job.source = source
         assert spec.protocol is not None
         known = {key for job in jobs if not job.facts["setting"] for key in job.config.model}
-        for key in (spec.protocol.fixed | spec.protocol.drawn).keys() - known:
+        if key := min((spec.protocol.fixed | spec.protocol.drawn).keys() - known, default=None):
             raise ConfigError(f"The protocol sets it, but no method has the key {key}. {choices(key, known)}")
         return cls("protocol", jobs[0].config, spec, build(Report, spec.report, "report"), jobs, [])
 
     @property
     def variant(self) -> str:
-        """Names the report. A changed protocol never takes the place of the standard one."""
+        """The variant names the report. A changed protocol never takes the place of the standard one."""
         return self.config.profile.name + ("-custom" if self.changes else "")
 
     def publish(self, finished: Sequence[Job], among_others: bool, runner: Runner) -> None:
@@ -100,7 +108,9 @@ class PlannedExperiment:
             if self.config.out is None and not missing:
                 shutil.rmtree(destination.with_name(f"{self.variant}-incomplete"), ignore_errors=True)
             # In MLflow, too, a report replaces only its like.
-            name = self.variant + self._suffix(rows.basis, bool(missing)) + "-smaller" * (destination != usual)
+            name = self.variant + self._suffix(rows.basis, bool(missing))
+            if destination != usual:
+                name += "-smaller"
             runner.track(runner.tracker.log_report, scratch.rename(scratch.with_name(name)), self.config.profile)
             for table in sorted(scratch.with_name(name).glob("*.md")):
                 if table.stem not in self.report.long_tables:
@@ -108,13 +118,14 @@ class PlannedExperiment:
         print(f"Report: {destination}")
 
     def rows(self, finished: Sequence[Job]) -> Rows:
-        """A row for each planned run, and the scores of the finished ones."""
+        """Return a row for each planned run, and the scores of the finished ones."""
         folders = {job: RunFolder.of(job) for job in finished}
         records, missing = [folder.record() for folder in folders.values()], len(self.jobs) - len(finished)
         caveats = output.caveats(finished)
         if self.changes:
             caveats.append(f"Changed from the experiment's protocol: {' '.join(self.changes)}.")
-        caveats += [f"Incomplete: {missing} of {len(self.jobs)} runs are missing."] * bool(missing)
+        if missing:
+            caveats.append(f"Incomplete: {missing} of {len(self.jobs)} runs are missing.")
         runs = [
             {"run": folders[job].key if job in folders else "", "method": job.method}
             | job.chosen
@@ -142,25 +153,25 @@ class PlannedExperiment:
         profile = self.config.profile.name
         return Rows(basis, profile, runs, scores, lambda run, name: by_key[run].arrays(name), caveats, versions)
 
-    def _destination(self, basis: Basis, has_holes: bool, among_others: bool) -> Path:
+    def _destination(self, basis: Basis, is_incomplete: bool, among_others: bool) -> Path:
         if self.config.out is not None:
             return self.config.out / self.name if among_others else self.config.out
-        return (results_folder() / self.name / (self.variant + self._suffix(basis, has_holes))).resolve()
+        return (results_folder() / self.name / (self.variant + self._suffix(basis, is_incomplete))).resolve()
 
     @staticmethod
-    def _suffix(basis: Basis, has_holes: bool) -> str:
-        """A report with holes, or on part of the data, leaves the whole one in place."""
-        return "-incomplete" if has_holes else "".join(f"-{kind}" for kind in basis.sources)
+    def _suffix(basis: Basis, is_incomplete: bool) -> str:
+        """Return a suffix by which a report with missing runs, or on part of the data, leaves the whole one alone."""
+        return "-incomplete" if is_incomplete else "".join(f"-{kind}" for kind in basis.sources)
 
 
 def read_spec(composer: Composer, name: str, profile: str) -> Experiment:
-    """An experiment's YAML file in a profile, without planning its runs."""
+    """Return an experiment's YAML file in a profile, without planning its runs."""
     config = composer.resolve([f"experiment={name}", f"profile={profile}", "data_dir=null"]).config
     return build_plain(Experiment, config.experiment or {}, "experiment.")
 
 
 def results_of(spec: Experiment, rows: Rows, missing: Sequence[str] = ()) -> Results:
-    """What a report or a claim reads. ``missing`` has a note for each run that is."""
+    """Return what a report or a claim reads. ``missing`` has a note for each missing run."""
     import pandas as pd
 
     runs = pd.DataFrame({key: tuple(v) if isinstance(v, list) else v for key, v in run.items()} for run in rows.runs)
@@ -172,21 +183,24 @@ def results_of(spec: Experiment, rows: Rows, missing: Sequence[str] = ()) -> Res
 def _jobs(
     composer: Composer, spec: Experiment, profile: str, overrides: Sequence[str], matched: bool = False
 ) -> list[Job]:
-    """In an order in which neighbours share their data."""
-    common, jobs = [*spec.sweep, *spec.profiles.get(profile, [])], []
+    """Return the jobs of all methods, in an order in which neighbours share their data."""
+    common, jobs = [*spec.sweep, *spec.profiles.get(profile, [])], list[tuple[int, Job]]()
     shares = _share_out(composer, common, spec.methods, overrides)
     texts_of = {method: [*common, *spec.methods[method], *extra] for method, extra in shares.items()}
     check_run_count(sum(len(Sweep.of(texts)) for texts in texts_of.values()), "This experiment")
     for method, texts in texts_of.items():
         sweep = Sweep.of(texts)
         if spec.protocol:
-            own = []
+            planned = []
             with unless_unsuited(matched):
-                own = list(plan_protocol(composer, spec.protocol, texts, len(spec.methods)))
+                planned = list(plan_protocol(composer, spec.protocol, texts, len(spec.methods)))
         else:
-            own = [replace(plan(composer, point), label=sweep.label(point)) for point in sweep.points()]
-        for position, job in enumerate(own):
-            job.method = method + " †" * job.model.reads_context
+            planned = [
+                replace(plan(composer, point, composer.resolve(point, number=number)), label=sweep.label(point))
+                for number, point in enumerate(sweep.points(), len(jobs))
+            ]
+        for position, job in enumerate(planned):
+            job.method = f"{method} †" if job.model.reads_context else method
             job.label = f"{method}: {job.label}" if job.label else method
             jobs.append((position, job))
     return [job for _, job in sorted(jobs, key=lambda pair: pair[0])]
@@ -195,7 +209,7 @@ def _jobs(
 def _share_out(
     composer: Composer, common: Sequence[str], methods: Mapping[str, Sequence[str]], overrides: Sequence[str]
 ) -> dict[str, list[str]]:
-    """The user's overrides for each method.
+    """Return the user's overrides for each method.
 
     A model key goes to the methods that have it. If none has, it goes to all, and is refused as unknown.
     """

@@ -1,4 +1,4 @@
-"""Planning DomainBed's protocol: each environment held out in turn, in trials of a seeded random search."""
+"""DomainBed's protocol holds out each environment in turn, in trials of a seeded random search."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ood.core.quoting import quoted
 from ood.core.seeds import stream
 from ood.data.dataset import HeldOutSites, Source
 from ood.harness.config.compose import Composer, build_plain
-from ood.harness.config.overrides import Sweep, as_value, check_run_count, key_of, parse
+from ood.harness.config.overrides import Sweep, as_value, check_run_count, key_of, parse, section_of
 from ood.harness.config.schema import Distribution, Experiment, Protocol, Search
 from ood.harness.runs.jobs import Job, plan, prepare_data
 from ood.models.neural.model import NeuralModel
@@ -27,11 +27,11 @@ _PAIRS_BY_DEFAULT = range(4, 9)  # environments; with three, a pair leaves one t
 
 
 def spec_of(composer: Composer, overrides: Sequence[str]) -> tuple[Experiment, Source | None]:
-    """The experiment of ``ood protocol``; and the data's source, if it was read to find the environments."""
+    """Return the experiment of ``ood protocol``, and the data's source if it was read to find the environments."""
     if not any(key_of(text) == "data" for text in overrides):
         raise ConfigError("Name the data, as in: ood protocol data=table data.path=FILE data.target=COLUMN")
     names = Sweep.of([f"model={','.join(METHODS)}", *(t for t in overrides if key_of(t) == "model")]).axes["model"]
-    general = [text for text in overrides if key_of(text).partition(".")[0] != "model"]
+    general = [text for text in overrides if section_of(text) != "model"]
     if swept := Sweep.of(text for text in overrides if key_of(text) != "model").swept:
         raise ConfigError(f"The protocol takes one value of {swept[0]}. It sweeps the seeds and settings itself.")
     probe = plan(composer, [*general, "model=constant"])
@@ -42,11 +42,11 @@ def spec_of(composer: Composer, overrides: Sequence[str]) -> tuple[Experiment, S
         assert probe.source is not None
         splits = probe.dataset.build(probe.source, 0).splits.values()
         protocol.environments = sorted({name for split in splits for name in split.environments()})
-    pairs = ["leave_one_domain_out"] * (len(protocol.environments) in _PAIRS_BY_DEFAULT)
+    pairs = ["leave_one_domain_out"] if len(protocol.environments) in _PAIRS_BY_DEFAULT else []
     rules: Any = list(dict.fromkeys(protocol.rules)) or ["training_domain", *pairs, "oracle"]
     spec = Experiment(
         title=f"DomainBed's protocol on {probe.chosen['data']}",
-        sweep=[text for text in general if key_of(text).partition(".")[0] == "data"],
+        sweep=[text for text in general if section_of(text) == "data"],
         methods={str(parse(text).value()): [text] for text in names},
         protocol=protocol.model_copy(update={"rules": rules}),
         report={"_target_": "ood.reports.protocol.ProtocolTable", "rules": rules},
@@ -55,11 +55,13 @@ def spec_of(composer: Composer, overrides: Sequence[str]) -> tuple[Experiment, S
 
 
 def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[str], methods: int = 1) -> Iterator[Job]:
-    """One method's runs. Only one per held-out set is composed; the others are copies with their own settings."""
+    """Yield one method's jobs. One per held-out set is composed, and the others are copies with other settings."""
     stack = min(max(_STACKED_BLOCKS // max(len(protocol.environments), 1), 1), _STACK)
-    own = [f"seed=range({protocol.trials})", f"stack={stack}", "eval=held_out"]
-    own += ["data.val_fraction=0.2", "data.test_id_fraction=0"]
-    axes = Sweep.of([*own, *[f"eval.metric={protocol.metric}"] * bool(protocol.metric), *overrides]).axes
+    defaults = [f"seed=range({protocol.trials})", f"stack={stack}", "eval=held_out"]
+    defaults += ["data.val_fraction=0.2", "data.test_id_fraction=0"]
+    if protocol.metric:
+        defaults.append(f"eval.metric={protocol.metric}")
+    axes = Sweep.of([*defaults, *overrides]).axes
     seeds, held_outs = [int(str(parse(text).value())) for text in axes.pop("seed")], _held_outs(protocol)
     fix = "Name some environments with protocol.held_out=[A,B], or lower protocol.settings."
     check_run_count(methods * len(held_outs) * len(seeds) * protocol.count * len(Sweep(axes)), "This protocol", fix)
@@ -72,7 +74,7 @@ def plan_protocol(composer: Composer, protocol: Protocol, overrides: Sequence[st
         _check_data(base)
         search = _search(composer, protocol, base)
         for seed, setting in product(seeds, range(protocol.count if search.drawn else 1)):
-            job = _with(base, seed, _settings(search, base.model, seed, setting))
+            job = _with_settings(base, seed, _settings(search, base.model, seed, setting))
             job.facts, job.label = {"setting": setting}, f"without {', '.join(sites)}; trial {seed}, setting {setting}"
             yield job
 
@@ -88,10 +90,10 @@ def _check_data(job: Job) -> None:
 
 
 def _held_outs(protocol: Protocol) -> list[tuple[str, ...]]:
-    """Each test environment alone; and for leave-one-domain-out, with each of the others."""
+    """Return each test environment alone and, for leave-one-domain-out, paired with each of the others."""
     everyone = list(map(str, protocol.environments))
     tests = list(dict.fromkeys(map(str, protocol.held_out))) or everyone
-    for name in set(tests) - set(everyone):
+    if name := min(set(tests) - set(everyone), default=None):
         raise ConfigError(f"protocol.held_out names {name}, which has no rows. {choices(name, everyone)}")
     if "leave_one_domain_out" not in protocol.rules:
         return [(name,) for name in tests]
@@ -102,22 +104,25 @@ def _held_outs(protocol: Protocol) -> list[tuple[str, ...]]:
 
 
 def _search(composer: Composer, protocol: Protocol, job: Job) -> Search:
-    """The job's entries of ``search.yaml``, then the protocol's keys. A key that the overrides set is left alone."""
+    """Return the job's entries of ``search.yaml`` under the protocol's keys, less the keys that overrides set."""
     entries, name, known = composer.searches, job.chosen["model"], job.model.settings()
     is_network = isinstance(job.model, NeuralModel)
-    own = entries.get(name, entries["penalties"] if is_network and "penalty_weight" in known else Search())
-    for key in (own.fixed | own.drawn).keys() - known.keys():
+    entry = entries.get(name, entries["penalties"] if is_network and "penalty_weight" in known else Search())
+    if key := min((entry.fixed | entry.drawn).keys() - known.keys(), default=None):
         raise ConfigError(f"search.yaml sets {key} for {name}, which has no such key. {choices(key, known)}")
     typed = {key_of(text).split(".")[1] for text in job.overrides if key_of(text).startswith("model.")}
     settings: dict[str, Any] = {}
-    for layer in (entries["networks"], own, protocol) if is_network else (own, protocol):
+    for layer in (entries["networks"], entry, protocol) if is_network else (entry, protocol):
         settings |= {key: value for key, value in (layer.fixed | layer.drawn).items() if key in known.keys() - typed}
     drawn = {key: value for key, value in settings.items() if isinstance(value, Distribution)}
     return Search.model_construct(fixed={k: v for k, v in settings.items() if k not in drawn}, drawn=drawn)
 
 
 def _settings(search: Search, model: Model, trial: int, setting: int) -> dict[str, Any]:
-    """Setting 0 has the defaults. A draw follows from its key, trial and number alone, so all methods share it."""
+    """Return one setting of a search. Setting 0 has the defaults.
+
+    A draw follows from its key, trial and number alone, so all methods share it.
+    """
     values = dict(search.fixed)
     for key, spread in search.drawn.items():
         rng, value = stream(trial, "search", setting, zlib.crc32(key.encode())), spread.default
@@ -136,11 +141,11 @@ def _settings(search: Search, model: Model, trial: int, setting: int) -> dict[st
     return values
 
 
-def _with(base: Job, seed: int, values: dict[str, Any]) -> Job:
+def _with_settings(base: Job, seed: int, values: dict[str, Any]) -> Job:
     try:
         model = type(base.model)(**base.model.settings() | values, seed=seed, device=base.model.device)
     except SettingsError as error:
         raise ConfigError(f"In the search of {base.chosen['model']}: {error.explain('model.')}") from None
-    own = [f"model.{key}={as_value(value)}" for key, value in values.items()]
+    drawn = [f"model.{key}={as_value(value)}" for key, value in values.items()]
     config = base.config.model_copy(update={"seed": seed, "model": base.config.model | values})
-    return replace(base, overrides=[*base.overrides, *own, f"seed={seed}"], config=config, model=model)
+    return replace(base, overrides=[*base.overrides, *drawn, f"seed={seed}"], config=config, model=model)

@@ -1,4 +1,4 @@
-"""Drawing the reports in ``results/`` again from their rows, and writing the pages that sum them up."""
+"""This module draws the reports in ``results/`` again from their rows, and writes the pages that sum them up."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ BOARDS = {
     "benchmark": ("The site ensemble and its peers", redraw_benchmark),
     "leaderboard": ("Every other method on 12 real data sets", redraw_leaderboard),
 }
-"""The reports that no experiment makes, with their titles and what draws them."""
+"""No experiment makes these reports. Each has its title and the function that draws it."""
 
 
 def redraw(composer: Composer, names: Sequence[str]) -> None:
@@ -52,7 +52,7 @@ def redraw(composer: Composer, names: Sequence[str]) -> None:
 
 
 def _rows(composer: Composer, name: str, report: Path) -> Rows | None:
-    """A diagram has no runs, and needs none."""
+    """Return a report's rows, or None if it lacks them. A diagram needs none, and gets empty ones."""
     if has_rows(report):
         return Rows.read(report)
     if read_spec(composer, name, "paper").methods:
@@ -75,7 +75,7 @@ def write_pages(composer: Composer, overrides: Sequence[str] | None = None) -> P
         say(f"warning: {path} is your own file, so the index is not written. Rename it to have one.")
         return None
     papers = claims.read_papers()
-    names = dict.fromkeys([*composer.options("experiment"), *(i.experiment for paper in papers for i in paper.items)])
+    names = dict.fromkeys([*composer.experiments(), *(i.experiment for paper in papers for i in paper.items)])
     shelves = {name: _shelf(composer, name) for name in names}
     for name, (title, _) in BOARDS.items():
         shelves[name] = Shelf(title, "make leaderboard", "several tables", "", standing(name))
@@ -86,9 +86,9 @@ def write_pages(composer: Composer, overrides: Sequence[str] | None = None) -> P
 
 def _shelf(composer: Composer, name: str) -> Shelf:
     spec = read_spec(composer, name, "paper")
-    own = composer.config_dir and (composer.config_dir / "experiment" / f"{name}.yaml").exists()
-    data = next((f"`{text}`" for text in spec.sweep if text.startswith("data=")), "its own" * bool(spec.methods))
-    command = f"ood --config-dir DIR experiment={name}" if own else f"make {name}"
+    is_users = composer.config_dir and (composer.config_dir / "experiment" / f"{name}.yaml").exists()
+    data = next((f"`{text}`" for text in spec.sweep if text.startswith("data=")), "its own" if spec.methods else "")
+    command = f"ood --config-dir DIR experiment={name}" if is_users else f"make {name}"
     return Shelf(spec.title, command, data, spec.needs, standing(name))
 
 
@@ -98,7 +98,7 @@ def log_index(composer: Composer, tracker: Tracker, profile: Profile) -> None:
         (copy := Path(scratch, "index")).mkdir()
         for page in ("README.md", "claims.md"):
             shutil.copyfile(results_folder() / page, copy / page)
-        for name in [*composer.options("experiment"), *BOARDS]:
+        for name in [*composer.experiments(), *BOARDS]:
             for report in standing(name):
                 shutil.copytree(report, copy / name / report.name)
         tracker.log_report(copy, profile)

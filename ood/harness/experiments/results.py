@@ -1,4 +1,4 @@
-"""The folder ``results/``: which reports stand there, and which may replace them."""
+"""This module decides which reports stand in ``results/``, and which may replace them."""
 
 from __future__ import annotations
 
@@ -9,26 +9,27 @@ from ood.core.progress import say
 from ood.reports.rows import Basis, basis_of, has_rows
 
 _SCRATCH = re.compile(r"-(custom|incomplete|smaller)\b")
-"""Marks a report that is the user's own trial. Such a one is always replaced, and is never evidence."""
+"""These suffixes mark a user's trial. Such a report is always replaced, and is never evidence."""
 
 
 def results_folder() -> Path:
+    """Return ``results/`` in the working folder."""
     return Path("results").resolve()
 
 
 def standing(name: str) -> list[Path]:
-    """The standard reports of an experiment, with the most evidence first."""
+    """Return the standard reports of an experiment, with the most evidence first."""
     reports = [path for path in sorted((results_folder() / name).glob("*")) if _is_standard(path)]
     return sorted(reports, key=lambda report: rank(basis_of(report)), reverse=True)
 
 
 def rank(basis: Basis) -> tuple[int, ...]:
-    """Whole data first, then the paper's size, then more runs."""
+    """Return a key that ranks evidence: the standard protocol first, then whole data, the paper's size, more runs."""
     return not basis.changed, -len(basis.sources), not basis.reduced, basis.runs
 
 
 def unless_stronger(destination: Path, basis: Basis) -> Path:
-    """``destination``, or a folder beside it if a report with more evidence stands there."""
+    """Return ``destination``, or a folder beside it if a report with more evidence stands there."""
     destination = destination.resolve()
     if destination.parent.parent != results_folder() or not _is_standard(destination):
         return destination

@@ -1,1 +1,1 @@
-"""What a run is, what names it, and the folder that records it."""
+"""This package plans jobs, names their runs, and stores and reads them."""

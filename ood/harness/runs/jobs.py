@@ -1,4 +1,4 @@
-"""Planning: every job of a command is built and checked before any of them runs."""
+"""Every job of a command is built and checked before any of them runs."""
 
 from __future__ import annotations
 
@@ -7,28 +7,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from ood.core import ConfigError, DataInfo, Family, Model, OodError, Task
+from ood.core import Component, ConfigError, DataInfo, Family, Model, OodError, Task
+from ood.core.component import locate
 from ood.core.errors import MissingPackageError
 from ood.core.progress import say
 from ood.core.sources import source_hashes
 from ood.data import Dataset, Source
 from ood.evaluation import Evaluator
-from ood.harness.config.compose import Composed, Composer, build
-from ood.harness.config.overrides import key_of
+from ood.harness.config.compose import Composed, Composer, ConfigFiles, build, holds_objects
+from ood.harness.config.overrides import key_of, literal, section_of
 from ood.harness.config.schema import Config
 from ood.harness.config.tuning import tuned
 from ood.harness.runs.identity import fingerprint, short_hash
+from ood.migrations.names import present_name
+from ood.models.tuned import Tuned
 
 _DEFAULTS = {"model_defaults": "model.epochs", "eval_defaults": "eval.extra_metrics"}
-"""The blocks of a data config that other groups read, each with an example of a key that overrides it."""
+"""Other groups read these blocks of a data config. Each has an example of a key that overrides it."""
 
 
 @dataclass(eq=False)
 class Job:
-    """One model on one data set at one seed, scored by one evaluator. ``model`` stays unfitted."""
+    """A job fits one model to one data set at one seed, and scores it with one evaluator. ``model`` stays unfitted."""
 
     overrides: list[str]
     config: Config
@@ -36,46 +38,70 @@ class Job:
     dataset: Dataset
     model: Model
     evaluator: Evaluator
-    config_dir: Path | None = None
+    config_files: ConfigFiles = field(default_factory=ConfigFiles)
+    output_dir: str | None = None
+    """A config that reads Hydra's own node was resolved for a Hydra job in this folder."""
     label: str = ""
     method: str = ""
     source: Source | None = None
     task: Task | None = None
     facts: dict[str, Any] = field(default_factory=dict)
-    """What a report's rows say of the job beside its config, such as its number in a search."""
+    """A report's rows hold these beside the job's config, such as its number in a search."""
     sites_are_checked: bool = False
     """``data.test_sites`` is known to be valid, so jobs that differ only in that share their source."""
 
     @cached_property
     def setup_id(self) -> str:
-        """Everything that decides the fit, but for the content of the data."""
+        """This hash covers everything that decides the fit, except the content of the data."""
         parts = (fingerprint(self.dataset), fingerprint(self.model), self.config.seed, self.config.profile.settings())
         family = source_hashes(type(self.task.family), Family) if self.task else []
         return short_hash(*parts, *family)
 
     @property
     def run_id(self) -> str:
+        """The id names the run's folder, once the data has been prepared."""
         assert self.source is not None
         return f"{self.setup_id}-{short_hash(self.source.checksum, length=6)}"
 
     @cached_property
     def score_id(self) -> str:
-        revision = self.evaluator.revision_on(self.task) if self.task else 0
-        return short_hash(fingerprint(self.evaluator), *[revision] * bool(revision), length=8)
+        """The id names the folder of the evaluator's scores."""
+        return short_hash(fingerprint(self.evaluator), length=8)
 
     @property
     def title(self) -> str:
+        """The title names the job in messages."""
         return f"{self.chosen['model']} on {self.chosen['data']}, seed {self.config.seed}"
 
     @property
     def command(self) -> str:
-        """The command that makes this run alone."""
-        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
-        own = [text for text in self.overrides if key_of(text) not in ("out", "force", "report_only", "stack")]
-        return shlex.join(["ood", *folder, *own])
+        """This command makes the run alone."""
+        deciding = [text for text in self.overrides if key_of(text) not in ("out", "force", "report_only", "stack")]
+        return shlex.join(["ood", *self.config_files.flags(), *deciding])
+
+    def full_config(self) -> dict[str, Any]:
+        """Return every key with its value, and each class under the path at which it can be imported."""
+        config = self.config.model_dump(mode="json", exclude={"experiment", "tuning"})
+        for group, part in {"data": self.dataset, "model": self.model, "eval": self.evaluator}.items():
+            given = {key: value for key, value in config[group].items() if key not in _DEFAULTS}
+            if not isinstance(part, locate(given["_target_"], Component)):  # tuning has wrapped the model
+                given = {}
+            objects = {key: value for key, value in given.items() if holds_objects(value)}
+            config[group] = given | {"_target_": present_name(part.target())} | part.settings() | objects
+        if isinstance(self.model, Tuned):
+            config["model"]["method"] = present_name(self.model.method)
+        return config | {"tuning": self.config.tuning.model_dump(mode="json", by_alias=True, exclude_unset=True)}
+
+    def repeatable_config(self) -> dict[str, Any]:
+        """Return a primary config from which Hydra makes this run again.
+
+        Its model includes any tuning. It has no mirror, whose URL may hold a password.
+        """
+        config: dict[str, Any] = self.full_config() | {"out": None, "force": False, "mirror": None, "tuning": {}, "protocol": {}}
+        return dict(literal(config))
 
     def resolved(self) -> dict[str, Any]:
-        """The config as it was validated."""
+        """Return the settings that decide the result, with each class under its stored name."""
         parts = {"data": self.dataset, "model": self.model, "eval": self.evaluator}
         return {
             **{key: {"_target_": part.target(), **part.settings()} for key, part in parts.items()},
@@ -90,7 +116,7 @@ class UnsuitedError(ConfigError):
 
 @contextmanager
 def unless_unsuited(matched: bool) -> Iterator[None]:
-    """If a glob ``matched`` the model, skip it when it cannot run, and say why."""
+    """Skip a model that cannot run, and say why, if a glob ``matched`` it."""
     try:
         yield
     except (UnsuitedError, MissingPackageError) as error:
@@ -99,13 +125,10 @@ def unless_unsuited(matched: bool) -> Iterator[None]:
         say(f"Skipped: {str(error).partition(' Models that fit')[0]}")
 
 
-def plan(composer: Composer, overrides: Sequence[str]) -> Job:
-    """Build one job, and refuse it if it cannot work."""
-    composed = composer.resolve(overrides)
+def plan(composer: Composer, overrides: Sequence[str], composed: Composed | None = None) -> Job:
+    """Build one job, from ``composed`` if its config is at hand, and refuse it if it cannot work."""
+    composed = composed or composer.resolve(overrides)
     config, chosen = composed.config, composed.chosen
-    for group in ("data", "model", "eval"):
-        if group not in chosen:
-            raise ConfigError(f"No {group} is chosen. Pass {group}=NAME; --help lists the names.")
     data = {name: value for name, value in config.data.items() if name not in _DEFAULTS}
     dataset, model = build(Dataset, data, "data"), _model(composed)
     info = dataset.describe()
@@ -118,12 +141,12 @@ def plan(composer: Composer, overrides: Sequence[str]) -> Job:
     evaluator = build(Evaluator, config.eval, "eval")
     if reason := evaluator.why_unsupported(info):
         raise ConfigError(f"eval={chosen['eval']} cannot score data={chosen['data']}: {reason}. Use eval=standard.")
-    return Job(list(overrides), config, chosen, dataset, model, evaluator, composer.config_dir, task=info.task)
+    parts = (dataset, model, evaluator)
+    return Job(list(overrides), config, chosen, *parts, composer.files, composed.output_dir, task=info.task)
 
 
-def plan_model(composer: Composer, overrides: Sequence[str], task: Task) -> Model:
-    """The model that ``plan`` would build, unchecked."""
-    composed = composer.resolve(overrides)
+def plan_model(composer: Composer, overrides: Sequence[str], composed: Composed, task: Task) -> Model:
+    """Return the model that ``plan`` would build, without checking it against any data."""
     return tuned(composer, _model(composed), composed.config.tuning, overrides, task)
 
 
@@ -169,7 +192,7 @@ def _unused(job: Job, group: str) -> dict[str, str]:
 
 
 def _fitting_models(composer: Composer, overrides: Sequence[str], info: DataInfo) -> list[str]:
-    others = [text for text in overrides if key_of(text).partition(".")[0] != "model"]
+    others = [text for text in overrides if section_of(text) != "model"]
     names = []
     for name in composer.options("model"):
         try:

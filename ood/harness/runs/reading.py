@@ -1,4 +1,4 @@
-"""A store's runs, for your own analysis."""
+"""These functions read a store's runs for your own analysis."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def runs(store: str | Path | None = None) -> pd.DataFrame:
-    """Every score of every finished run, with the run's settings.
+    """Return every score of every finished run, with the run's settings.
 
     Parameters
     ----------
@@ -54,7 +54,7 @@ def runs(store: str | Path | None = None) -> pd.DataFrame:
 
 
 def load_model(run: str, store: str | Path | None = None, device: Device = "auto") -> Model:
-    """The fitted model of a run.
+    """Return the fitted model of a run.
 
     Parameters
     ----------
@@ -69,11 +69,11 @@ def load_model(run: str, store: str | Path | None = None, device: Device = "auto
     Model
     """
     start, folder = run.partition("/")[0], _folder(store)
-    found = [path for path in folder.glob("[!.]*") if path.name.startswith(start)]
-    if len(found) != 1:
-        count = f"{len(found)} runs have" if found else "No run has"
+    matches = [path for path in folder.glob("[!.]*") if path.name.startswith(start)]
+    if len(matches) != 1:
+        count = f"{len(matches)} runs have" if matches else "No run has"
         raise OodError(f"{count} an id that starts with {start!r} in {folder}. Give one from ood.runs(store).")
-    return Model.load(found[0] / "model", device)
+    return Model.load(matches[0] / "model", device)
 
 
 def _folder(store: str | Path | None) -> Path:

@@ -1,4 +1,4 @@
-"""``ood status``: how far each experiment has come. It needs neither the data nor MLflow."""
+"""``ood status`` counts how far each experiment has come. It needs neither the data nor MLflow."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ STATES = ("done", "running", "failed", "missing")
 
 
 def status_table(sweeps: Mapping[str, Sequence[Job]]) -> str:
+    """Return a line for each sweep, with the number of its jobs in each state."""
     width = max(map(len, ["experiment", *sweeps]))
     lines = ["experiment".ljust(width) + "".join(f"{state:>9}" for state in STATES)]
     for name, jobs in sweeps.items():
@@ -22,7 +23,7 @@ def status_table(sweeps: Mapping[str, Sequence[Job]]) -> str:
 
 
 def state_of(job: Job) -> str:
-    """A run is running while a worker holds its lock, and failed from an error until it is stored."""
+    """Return a job's state. It is running while a worker holds its lock, and failed from an error until it is done."""
     if RunFolder.of(job).is_finished(job):
         return "done"
     if any(map(_is_held, by_setup(job.config.store / "locks", job.setup_id))):

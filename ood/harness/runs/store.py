@@ -21,6 +21,7 @@ from ood.evaluation import COLUMNS
 from ood.evaluation.evaluator import Arrays, Finding, Note
 from ood.harness.runs.identity import same_settings
 from ood.harness.runs.jobs import Job
+from ood.harness.runs.user_logs import UserLogs
 from ood.migrations.runs import sizes_of_whole_files
 
 if TYPE_CHECKING:
@@ -128,14 +129,22 @@ class RunFolder:
         return Prediction.of(_read_arrays(self.path / "predictions" / f"{split}.npz"))
 
     def write_fit(
-        self, record: dict[str, Any], model: Model, benchmark: Benchmark, predictions: Mapping[str, Prediction]
+        self,
+        record: dict[str, Any],
+        model: Model,
+        benchmark: Benchmark,
+        predictions: Mapping[str, Prediction],
+        config: str,
+        user_logs: UserLogs,
     ) -> None:
-        """Store a fit in place of any earlier one and its scores."""
+        """Store a fit in place of any earlier one and its scores. ``config`` is the YAML text that repeats it."""
         import pandas as pd
 
         points = [(name, step, value) for name, curve in model.curves.items() for step, value in enumerate(curve, 1)]
         with atomic_folder(self.path) as folder:
             model.save(folder / "model")
+            (folder / "config.yaml").write_text(config, encoding="utf-8")
+            user_logs.write(folder)
             write_csv(pd.DataFrame(points, columns=["curve", "step", "value"]), folder / "curves.csv")
             (folder / "predictions").mkdir()
             for name, split in benchmark.splits.items():
@@ -149,7 +158,7 @@ class RunFolder:
                     np.savez_compressed(folder / "predictions" / f"{name}.npz", **arrays)
             write_record(folder / "run.json", RUN_FORMAT, record | {"sizes": _file_sizes(folder)})
 
-    def write_scores(self, job: Job, findings: Sequence[Finding]) -> None:
+    def write_scores(self, job: Job, findings: Sequence[Finding], user_logs: UserLogs) -> None:
         """Store what the job's evaluator found."""
         import pandas as pd
 
@@ -158,6 +167,7 @@ class RunFolder:
         record["notes"] = [finding.text for finding in findings if isinstance(finding, Note)]
         rows = [finding for finding in findings if not isinstance(finding, Note | Arrays)]
         with atomic_folder(self.scores) as folder:
+            user_logs.write(folder)
             for finding in findings:
                 if isinstance(finding, Arrays):
                     arrays: dict[str, Any] = dict(finding.arrays)

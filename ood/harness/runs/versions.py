@@ -1,4 +1,4 @@
-"""The code and packages that produced a run."""
+"""A run records the code and the packages that produced it."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ _PACKAGES = (
 
 @cache
 def versions() -> dict[str, str]:
-    """Package versions, a hash of this package's source, and the commit if it runs from a checkout."""
+    """Return package versions, a hash of this package's source, and the commit if it runs from a checkout."""
     package = Path(ood.__file__).resolve().parent
     source = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py"))))
-    found = {"ood": ood.__version__, "source": source.hexdigest()[:12], "python": platform.python_version()}
+    recorded = {"ood": ood.__version__, "source": source.hexdigest()[:12], "python": platform.python_version()}
     if (package.parent / ".git").exists():
         with suppress(OSError, subprocess.SubprocessError):
             command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-            found["commit"] = subprocess.check_output(
+            recorded["commit"] = subprocess.check_output(
                 command, cwd=package, text=True, stderr=subprocess.DEVNULL
             ).strip()
     for name in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
-    return found
+            recorded[name] = metadata.version(name)
+    return recorded

@@ -1,1 +1,1 @@
-"""MLflow, as a mirror of the run folders."""
+"""This package mirrors the run folders into MLflow."""

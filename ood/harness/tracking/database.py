@@ -1,20 +1,25 @@
-"""The embedded MLflow database: created once, kept by one MLflow version, and movable."""
+"""The store's MLflow database is created once, belongs to one MLflow version, and may be shared by machines."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import mkdtemp
 
 from ood.core import OodError
-from ood.core.files import atomic_file, file_lock, read_record, write_record
+from ood.core.files import atomic_file, read_record, write_record
 from ood.core.progress import say
-from ood.harness.tracking import sql
+from ood.migrations.moved_store import relocate_artifacts
 
 DATABASE_FORMAT = 1
+_MOUNTS = Path("/proc/self/mounts")
+_LOCKS_STAY_LOCAL = re.compile(r"\b(nolock|local_lock=(all|posix)|localflock|nobrl|fuse\.sshfs)\b")
 
 
 def quiet_mlflow() -> None:
@@ -27,12 +32,33 @@ def quiet_mlflow() -> None:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
 
 
-def store_lock(store: Path) -> AbstractContextManager[object]:
-    """Held while MLflow is set up or written. Processes that create its database together destroy it."""
-    return file_lock(store / "locks" / "mlflow")
+@contextmanager
+def store_lock(store: Path) -> Iterator[None]:
+    """Keep other commands, on any machine, away from the store's database. A thread may hold it several times.
+
+    The locks of SQLite and ``flock`` may not reach the other machines of a network file system. This lock needs only
+    the exclusive creation of a file, and it expires if its holder dies.
+    """
+    from filelock import SoftFileLease
+
+    (store / "locks").mkdir(parents=True, exist_ok=True)
+    with (lock := SoftFileLease(store / "locks" / "mlflow.lease", is_singleton=True)):
+        if lock.lock_counter == 1:
+            with suppress(FileNotFoundError):
+                (store / "mlflow.db").open("rb").close()  # this makes an NFS client drop pages that are out of date
+        yield
+
+
+def _locks_stay_local(folder: Path) -> bool:
+    """Return whether the folder is on a network file system that is mounted with locks for this machine alone."""
+    lines = _MOUNTS.read_text(errors="replace").splitlines() if _MOUNTS.exists() else []
+    mounts = {Path(fields[1].replace(r"\040", " ")): " ".join(fields[2:4]) for fields in map(str.split, lines)}
+    type_and_options = next((mounts[place] for place in (folder, *folder.parents) if place in mounts), "")
+    return bool(_LOCKS_STAY_LOCAL.search(type_and_options))
 
 
 def artifact_root(store: Path) -> str:
+    """Return the URI below which the store's database keeps its runs' files."""
     return (store / "artifacts").as_uri()
 
 
@@ -63,7 +89,7 @@ def open_database(store: Path) -> str:
                     say(f"Creating the MLflow database in {store}")
                     MlflowClient(f"sqlite:///{scratch}").search_experiments()
         if known["artifacts"] != current["artifacts"]:
-            sql.move_artifacts(database, known["artifacts"], current["artifacts"])
+            relocate_artifacts(database, known["artifacts"], current["artifacts"])
         if known is current or any(known[key] != value for key, value in current.items()):
             write_record(marker, DATABASE_FORMAT, current)
     return f"sqlite:///{database}"
@@ -72,6 +98,11 @@ def open_database(store: Path) -> str:
 def serve(store: Path, port: int) -> None:
     """Become MLflow's viewer of the store, on loopback."""
     uri = open_database(store)
+    if _locks_stay_local(store):
+        # The viewer does not take the store's lock, and would roll back a write of another machine as a broken one.
+        with store_lock(store):
+            uri = f"sqlite:///{shutil.copy(store / 'mlflow.db', mkdtemp(prefix='ood-viewer-'))}"
+        say("This file system shares no locks, so the viewer shows a copy as of now, and keeps no changes.")
     say(f"MLflow is starting at http://127.0.0.1:{port} (Ctrl-C stops it)")
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
