@@ -97,8 +97,8 @@ class Job:
 
         Its model includes any tuning. It has no mirror, whose URL may hold a password.
         """
-        config: dict[str, Any] = self.full_config() | {"out": None, "force": False, "mirror": None, "tuning": {}, "protocol": {}}
-        return dict(literal(config))
+        reset: dict[str, Any] = {"out": None, "force": False, "mirror": None, "tuning": {}, "protocol": {}}
+        return dict(literal(self.full_config() | reset))
 
     def resolved(self) -> dict[str, Any]:
         """Return the settings that decide the result, with each class under its stored name."""
