@@ -170,10 +170,9 @@ class TableModel:
             context = scored if context is None and self.model.reads_context else context
             unlabelled = None if context is None else self._named_rows(context, site)
             return replace(self, model=self.model.detached().adapt(inputs, y, sites, unlabelled, offset=offset[:, 0]))
-        prediction, within = self.model.predict_in(inputs, sites).shifted(offset), self.model.within_site_variance
-        return replace(
-            self, intercepts=SiteIntercepts.fit(target.task, prediction, y, sites, self.site_variance, within)
-        )
+        prediction, error = self.model.predict_in(inputs, sites).shifted(offset), self.model.new_site_error
+        intercepts = SiteIntercepts.fit(target.task, prediction, y, sites, error, self.site_variance)
+        return replace(self, intercepts=intercepts)
 
     def distribution(self, cells: Cells, site: str | None, notes: list[str]) -> Prediction:
         """Return each row's predictive distribution."""

@@ -29,19 +29,23 @@ class SiteIntercepts:
         prediction: Prediction,
         y: np.ndarray,
         sites: np.ndarray,
-        between: float | None,
-        within: float | None,
+        error: NewSiteError | None,
+        between: float | None = None,
     ) -> SiteIntercepts:
-        """Return the posteriors, given the variances between and within sites as far as they are known."""
+        """Return the posteriors, given the model's held-out ``error`` or else the variance ``between`` sites.
+
+        Without either, the sites are taken to have a quarter of a number's variance, or a deviation of half a logit.
+        """
         total = float(np.mean(prediction.variance)) if isinstance(prediction, Gaussian) else 1.0
         between = total / 4 if between is None else between
-        if task.family.is_gaussian:
-            within = within or max(total - between, total / 4)
+        within = max(total - between, total / 4) if task.family.is_gaussian else 0.0
+        if error is not None:
+            within, between = error.within, error.between
         names, rows = named_sites(sites, len(y))
         zeros = np.zeros((len(names), task.outputs))
-        response = Response(task, float(np.sqrt(within or 1.0)) if task.family.is_gaussian else 1.0)
+        response = Response(task, float(np.sqrt(within)) if task.family.is_gaussian else 1.0)
         terms, y = Terms(task.family.linear_predictor(prediction)), y.astype(int if task.classes else float)
-        return cls(names, cautious_posterior(response, terms, y, rows, Prior(zeros, zeros + between)), within or 0.0)
+        return cls(names, cautious_posterior(response, terms, y, rows, Prior(zeros, zeros + between)), within)
 
     def apply(self, prediction: Prediction, sites: np.ndarray) -> Prediction:
         """Return the prediction with these sites' rows moved by their intercepts, and spread as within a site."""

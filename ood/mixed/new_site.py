@@ -19,7 +19,7 @@ from ood.mixed.terms import Sites
 
 _LOG_STEP, _LOG_REACH = 0.1, 16.0  # the grid of log τ² has this step, and ends so far above the levels' own spread
 _TAILS = np.linspace(1e-6, 1.25, 126)
-_DISPERSION_ROWS = 3000
+_DISPERSION_ROWS, _LEAST_KEPT = 3000, 0.01
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,34 @@ class HeldOutRows:
         row_levels = levels[self.sites.index]
         return replace(self, mean=self.mean + row_levels if self.family.is_gaussian else self.mean * np.exp(row_levels))
 
+    @property
+    def kept_shares(self) -> np.ndarray:
+        """Return the share of each row's error variance that is left when its site's mean error is taken off."""
+        assert self.sites.weights is not None
+        leverages = self.sites.weights / self.sites.sizes[self.sites.index]
+        return np.asarray(1 - 2 * leverages + 1 / self.effective_rows[self.sites.index])
+
+    def within_errors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return which rows of a regression have company at their site, and their errors without its level."""
+        rows = self.kept_shares > _LEAST_KEPT
+        return rows, (self.y - self.shifted(self.measured_levels()).mean)[rows] / np.sqrt(self.kept_shares[rows])
+
     def within_variance(self) -> float:
-        """Return the variance of the errors within a site. For counts, it is that of the log rate."""
-        weights, centred = self.row_weights, self.shifted(self.measured_levels())
-        kept_share = weights @ (1 - 1 / self.effective_rows)[self.sites.index]
-        if kept_share < 0.01:  # single rows cannot tell their own part from their site's
-            centred, kept_share = self, 2.0
-        if self.family.is_gaussian:
-            return float(max(weights @ (self.y - centred.mean) ** 2 / kept_share, 1e-12 * (self.y.var() or 1.0)))
-        return _overdispersion(centred.mean, self.y, weights) / kept_share
+        """Return the variance of the errors within a site. For counts, it is that of the log rate.
+
+        Single rows cannot tell their own part from their site's, so then each part is taken to be half.
+        """
+        weights, kept_share = self.row_weights, float(self.row_weights @ self.kept_shares)
+        if not self.family.is_gaussian:
+            if kept_share <= _LEAST_KEPT:
+                return _overdispersion(self.mean, self.y, weights) / 2
+            return _overdispersion(self.shifted(self.measured_levels()).mean, self.y, weights) / kept_share
+        if kept_share <= _LEAST_KEPT:
+            variance = weights @ (self.y - self.mean) ** 2 / 2
+        else:
+            rows, errors = self.within_errors()
+            variance = np.average(errors**2, weights=weights[rows])
+        return float(max(variance, 1e-12 * (self.y.var() or 1.0)))
 
     def level_variances(self, within: float) -> np.ndarray:
         """Return the error variance of each site's measured level."""

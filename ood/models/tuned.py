@@ -15,6 +15,7 @@ from ood.core.progress import quiet
 from ood.core.scores import Loss, loss_over_sites
 from ood.migrations.names import stored_name
 from ood.migrations.tuned import upgraded_tuned
+from ood.mixed.new_site import NewSiteError
 from ood.models.intervals import Intervals, held_out_errors
 from ood.models.mixed import FEWEST_PERSONS, UNNAMED, MixedModel
 from ood.models.references import Constant
@@ -74,9 +75,10 @@ class Tuned(Wrapper):
         return self._trials
 
     @property
-    def within_site_variance(self) -> float | None:
-        """Return the variance of the held-out errors within a site, if the fit has measured it."""
-        return Intervals(self.arrays["intervals"]).new_site_error().within if "intervals" in self.arrays else None
+    def new_site_error(self) -> NewSiteError | None:
+        """Return the errors of a number or a count at held-out sites, unless the method measures them itself."""
+        errors = self.arrays.get("held_out_errors")
+        return None if errors is None else NewSiteError(*errors[0])
 
     def candidate(self, index: int = 0) -> Model:
         settings = self.base | self.candidates[index]

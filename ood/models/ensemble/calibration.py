@@ -140,10 +140,8 @@ class Calibrator:
         model_share = error.tail**2 / (error.tail**2 + _HEAVY_TAIL**2)
         new_scale = (error.interval_variance / seen_variance) ** model_share
 
-        kept_shares = (1 - 1 / held.effective_rows)[held.sites.index]
-        known_scale = 1.0
-        if (rows := kept_shares > 0.25).any():
-            within = (held.y - held.shifted(held.measured_levels()).mean)[rows] / np.sqrt(kept_shares[rows])
+        known_scale, (rows, within) = 1.0, held.within_errors()
+        if rows.any():
             deviation = stacking.covering_deviation(within / np.sqrt(relative[rows]), weights[rows])
             known_scale = max(float(deviation / calibration.noise) ** 2, 1e-12)
         return replace(calibration, variance_scales=np.array([new_scale, known_scale]))
