@@ -23,8 +23,9 @@ from ood.core.scores import over_sites, row_losses
 from ood.data import Locations
 from ood.data.tabular.site_tables import MOST_ROWS, SiteTable
 from ood.harness.config.compose import Composer, build_plain
+from ood.harness.config.schema import check_writable
 from ood.harness.experiments.results import unless_stronger
-from ood.harness.output import check_writable, put_report
+from ood.harness.output import put_report
 from ood.harness.tracking.tracker import Tracker
 from ood.reports.benchmark import OTHERS, TABLES, write_benchmark
 from ood.reports.leaderboard import basis_of_lines
@@ -133,7 +134,7 @@ class _BenchmarkRun:
         effort = replace(self.effort, methods=self.effort.methods or methods)
         validation = CrossValidation(self.composer, effort, rows, provenance, None, folds)
         say(f"{facts['data']}: {len(validation.models)} methods, {len(rows):,} rows.")
-        parts, failed = validation.run("eval.random_split=false")
+        parts, failed = validation.run(random_split=False)
         self.failures += [f"{name} failed on {facts['data']}: {problem}" for name, problem in failed.items()]
         for name, scored_folds in parts.items():
             scored, reads_context = Scored.joined(scored_folds, validation.folds), validation.models[name].reads_context

@@ -18,8 +18,9 @@ from ood.core.errors import MissingPackageError, choices
 from ood.core.progress import say
 from ood.harness.config.compose import Composer
 from ood.harness.config.overrides import protect_path
+from ood.harness.config.schema import check_writable
 from ood.harness.experiments.results import unless_stronger
-from ood.harness.output import check_writable, put_report
+from ood.harness.output import put_report
 from ood.harness.runs.jobs import plan, prepare_data
 from ood.harness.tracking.tracker import Tracker
 from ood.reports.leaderboard import BASELINE, basis_of_lines, write_leaderboard, write_rows
@@ -111,7 +112,7 @@ class Board:
             validation = CrossValidation(composer, effort, rows, benchmark.provenance, "nll")
         models, folds, sites = validation.models, validation.folds, len(rows.environment_names)
         say(f"{title}: {len(models)} methods, {len(rows):,} rows, {sites:,} sites.")
-        parts, failed = validation.run("eval.random_split=false", "eval.trials=true")
+        parts, failed = validation.run(random_split=False, trials=True)
         for name, problem in failed.items():
             self.failures.append(f"{name} failed on {title}: {problem}")
             say(f"error: {self.failures[-1]}")

@@ -111,5 +111,5 @@ def _independent(features: np.ndarray) -> np.ndarray:
     for place in reversed(range(len(left))):
         if left[place, place] > 1e-7:
             used.append(place)
-            left = left - np.outer(left[:, place], left[place]) / left[place, place]
+            left[:place, :place] -= np.outer(left[:place, place], left[place, :place] / left[place, place])
     return np.array(used[::-1], int)

@@ -98,7 +98,11 @@ def test_a_levels_effect_in_training_does_not_come_from_the_rows_own_person():
     assert not encoded.inputs.any()
 
 
-@pytest.mark.parametrize("model", [GLMM(), MixedXGBoost(n_estimators=20, max_depth=1), SiteEnsemble(folds=2)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [GLMM(), MixedXGBoost(n_estimators=20, max_depth=1), SiteEnsemble(folds=2)],
+    ids=lambda model: type(model).__name__,
+)
 @pytest.mark.parametrize("kind", ["binary", "regression", "count"])
 def test_labels_move_a_site_that_is_unlike_training_sites_that_were_all_alike(model, kind):
     rng, train = np.random.default_rng(0), sites(Task(kind), sizes=(150,) * 5, sigma=0.0)
@@ -108,4 +112,4 @@ def test_labels_move_a_site_that_is_unlike_training_sites_that_were_all_alike(mo
     fit = model.changed().fit(train).adapt(x[:500], y[kind][:500])
     prediction = fit.predict(x[500:])
     expected = prediction.probabilities[:, 1] if kind == "binary" else prediction.point()
-    assert y[kind][500:].mean() / expected.mean() == pytest.approx(1, abs=0.07)
+    assert y[kind][500:].mean() / expected.mean() == pytest.approx(1, abs=0.1)

@@ -13,6 +13,7 @@ from ood.models.ensemble.rows import TrainingRows
 
 _STRIDE, _PATIENCE, _MOST_ROUNDS, _LEAST_GAIN = 10, 20, 600, 5e-4
 _BINS, _CELLS_PER_THREAD = 128, 200_000
+_CACHE_BYTES = 10**8  # of the histograms that the folds' boosters keep together
 
 
 class Bags:
@@ -50,6 +51,8 @@ class Bags:
 
         settings = settings | {"objective": family.objectives["xgboost"], "max_bin": _BINS, "nthread": self.threads}
         settings |= {"num_class": family.outputs} if family.outputs > 1 else {"base_score": 0.5}
+        node_bytes = 16 * _BINS * len(self.skipped) * len(self.masks)
+        settings["max_cached_hist_node"] = max(8, _CACHE_BYTES // node_bytes)
         boosters = []
         for fold, ((fitted, held), (fit, rest)) in enumerate(zip(self.masks, self.matrices, strict=True)):
             fit.set_info(label=y[fitted], base_margin=starts[fold][fitted])

@@ -212,7 +212,7 @@ class Regressor(RegressorMixin, Estimator):
 
 
 @dataclass(eq=False, repr=False)
-class Network(Estimator):
+class NeuralEstimator(Estimator):
     """This estimator fits a neural model."""
 
     _pooled = ERM

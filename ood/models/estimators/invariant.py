@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from ood.models.estimators.base import Classifier, Network, Regressor
+from ood.models.estimators.base import Classifier, NeuralEstimator, Regressor
 from ood.models.estimators.docstrings import documented
 from ood.models.neural import baselines
 
 
-class _ERM(Network):
+class _ERM(NeuralEstimator):
     _kind = baselines.ERM
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Penalized(Network):
+class _Penalized(NeuralEstimator):
     penalty_weight: float = 1.0
     warmup_steps: int = 0
     rescale: bool = False
@@ -44,7 +44,7 @@ class _Sufficient(_Penalized):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _GroupDRO(Network):
+class _GroupDRO(NeuralEstimator):
     _kind = baselines.GroupDRO
 
     step_size: float = 0.01

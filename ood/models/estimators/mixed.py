@@ -11,7 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from ood.core import ConfigError, DataError, Split
 from ood.models.ensemble.model import SiteEnsemble
-from ood.models.estimators.base import Classifier, Estimator, Network, NoGroupsWarning, Regressor, names_of, site_name
+from ood.models.estimators.base import (
+    Classifier,
+    Estimator,
+    NeuralEstimator,
+    NoGroupsWarning,
+    Regressor,
+    names_of,
+    site_name,
+)
 from ood.models.estimators.docstrings import documented
 from ood.models.mixed import UNNAMED, MixedModel
 from ood.models.neural.context import NGMMContext
@@ -87,7 +95,7 @@ class _Mixed(Estimator):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _NGMM(_Mixed, Network):
+class _NGMM(_Mixed, NeuralEstimator):
     _kind: ClassVar[type[NGMM]] = NGMM
 
     likelihood: Literal["batch", "environment", "row"] = "batch"

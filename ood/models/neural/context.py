@@ -16,7 +16,7 @@ from ood.models.neural.objectives import Batch
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ood.models.neural.rows import Rows
+    from ood.models.neural.rows import SplitTensors
 
 _GAIN = 3.0  # Adam moves a parameter by its learning rate at most, and these have further to go than a weight
 
@@ -93,7 +93,7 @@ class NGMMContext(NGMM):
         unit = self.arrays["context_unit"]
         return Prior(explained.mean / unit, explained.variance / unit**2)
 
-    def _rows(self, split: Split) -> Rows:
+    def _rows(self, split: Split) -> SplitTensors:
         rows = super()._rows(split)
         if not self._informed:
             return rows
