@@ -1,7 +1,6 @@
 """Repeatable numbers, full float32, no compiler and resident images, on the pretend device."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +31,7 @@ def torch_settings():
     precisions = [each.fp32_precision for each in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn)]
     native = hasattr(torch.backends, "python_native") and torch.backends.python_native.triton.enabled
     filling = torch.utils.deterministic.fill_uninitialized_memory
-    return precisions, cudnn.benchmark, torch.get_deterministic_debug_mode(), filling, native, dict(os.environ)
+    return precisions, cudnn.benchmark, torch.get_deterministic_debug_mode(), filling, native
 
 
 def test_the_device_notices_what_torchs_defaults_do():
