@@ -23,6 +23,7 @@ _SLIPS = 5  # so few distinct texts among many numbers are errors or codes for m
 _MANY_NUMBERS, _MOST_ADVISED = 10, 12
 _CODE = re.compile(r"[^\W\d].*\d")  # such as the diagnosis V57, among others that look like numbers
 _WORD = re.compile(r"[^\W\d_]{2,}")
+_WITH_UNIT = re.compile(r"-?\d[\d.,]* ?([^\d\s.,:-][^\d\s]{0,9})")
 _SMALLEST_RANGE = 1e-30
 
 
@@ -31,6 +32,7 @@ def kind_of(cells: Cells, key: str, notes: list[str]) -> Kind:
     not_numbers = cells.misfits(key, "number")
     if not not_numbers or cells.is_switch(key):
         return "number"
+    _check_no_unit(cells, key, not_numbers)
     counts, name = Counter(cells.labels(key)), cells.names[key]
     kinds: dict[Kind, list[Misfit]] = {"number": not_numbers, "date": cells.misfits(key, "date")}
     for kind, misfits in kinds.items():
@@ -150,6 +152,22 @@ def read_column(cells: Cells, key: str, kind: Kind, in_training: bool = False) -
     if in_training and 0 < high - low < _SMALLEST_RANGE:
         raise DataError(f"The numbers in the column {name} differ by less than 1e-30. Give them in a smaller unit.")
     return numbers
+
+
+def _check_no_unit(cells: Cells, key: str, misfits: list[Misfit]) -> None:
+    """Stop at a measurement with its unit in each cell, which would otherwise be left out as an id."""
+    units = set()
+    for misfit in misfits:
+        if not (match := _WITH_UNIT.fullmatch(misfit.text)):
+            return
+        units.add(match[1].casefold())
+    if len(units) == 1 and len(misfits) > MOST_LEVELS:
+        name, flag = cells.names[key], cells.options.flag
+        raise DataError(
+            f"{cells.place(misfits[0].row)}: {misfits[0].text!r} in the column {name} is a number with a unit, as are "
+            f"{len(misfits) - 1:,} more. Move the unit into the column's name. If the column holds codes, add "
+            f"{flag('categorical', name)}."
+        )
 
 
 def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:

@@ -20,7 +20,7 @@ from ood.tables.delimited import fold
 from ood.tables.features import Feature, numbered_columns, read_column
 from ood.tables.layout import Sheet
 from ood.tables.options import Options, Study
-from ood.tables.selection import Selection, choose_features
+from ood.tables.selection import ChosenFeatures, choose_features
 from ood.tables.study import looks_like_counts, read_role, repeat_by_frequency, role_keys
 from ood.tables.support import Support
 from ood.tables.target import Target
@@ -296,7 +296,7 @@ def _check_inputs(rows: int, columns: int, options: Options) -> None:
 
 
 def _warnings_on_features(
-    cells: Cells, selection: Selection, site: np.ndarray, target: Target, y: np.ndarray
+    cells: Cells, selection: ChosenFeatures, site: np.ndarray, target: Target, y: np.ndarray
 ) -> list[str]:
     warnings = [cells.warnings.get(feature.key, "") for feature in selection.columns] + selection.warnings
     screen = screening.Screen(site, y, target.task)

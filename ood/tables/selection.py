@@ -18,8 +18,8 @@ from ood.tables.options import Options, Study
 
 
 @dataclass
-class Selection:
-    """A selection has the features with their training rows, and what the user is told of the other columns."""
+class ChosenFeatures:
+    """These are the features with their training rows, and what the user is told of the other columns."""
 
     columns: dict[Feature, np.ndarray] = field(default_factory=dict)
     person: np.ndarray | None = None
@@ -31,7 +31,7 @@ class Selection:
 
 def choose_features(
     cells: Cells, options: Options, used: np.ndarray, site: np.ndarray, person: np.ndarray | None, roles: set[str]
-) -> Selection:
+) -> ChosenFeatures:
     """Return the features of the ``used`` rows. They are ordered by name, so that the file's order changes nothing."""
     drop, keep, categorical = (_keys(cells, names) for names in (options.drop, options.keep, options.categorical))
     if conflicts := (drop & keep) | ((drop | keep) & roles):
@@ -41,7 +41,7 @@ def choose_features(
     person_ids = privacy.columns_of_persons(cells, set(keys) - keep - categorical, used)
     if person is None:
         person = privacy.likely_persons(person_ids.values(), site)
-    selection, left_out = Selection(person=person, dropped_keys=drop), defaultdict[str, list[str]](list)
+    selection, left_out = ChosenFeatures(person=person, dropped_keys=drop), defaultdict[str, list[str]](list)
     for key in keys:
         name = cells.names[key]
         if key in drop:
@@ -101,7 +101,7 @@ def _note_on_id(options: Options, name: str, reason: str, repeats: bool) -> str:
 
 
 def _report_rare_levels(
-    cells: Cells, feature: Feature, column: np.ndarray, used: np.ndarray, selection: Selection
+    cells: Cells, feature: Feature, column: np.ndarray, used: np.ndarray, selection: ChosenFeatures
 ) -> None:
     """Add a note on the values that get no level, and a warning on any that looks like a slip of the pen."""
     counts = Counter(column)

@@ -207,6 +207,7 @@ def test_an_ambiguous_value_is_named_with_the_way_out(texts, message, option, fi
         (lambda frame: frame.assign(Age=1), {}, "more than one column named Age"),
         (lambda frame: frame.assign(age=["old", *frame["age"][1:]]), {}, "line 2: 'old' in the column age.*--missing"),
         (lambda frame: frame.assign(seen=["2021-02-30", *frame["seen"][1:]]), {}, "line 2: 2021-02-30.*calendar"),
+        (lambda frame: frame.assign(age=frame["age"].astype(str) + " y"), {}, "line 2: .* a number with a unit"),
         (lambda frame: frame[:0], {}, "no rows"),
     ],
 )
