@@ -260,7 +260,7 @@ class Cells:
         doubtful = np.flatnonzero(np.abs(with_point - with_comma) > 0).tolist()
         mark = self._decimal_mark(sheet, key, values.marks_shown(readings), doubtful)
         preferred, other = (with_comma, with_point) if mark == "comma" else (with_point, with_comma)
-        numbers = np.where(np.isnan(preferred), other, preferred)
+        numbers = np.asarray(np.where(np.isnan(preferred), other, preferred))
         unread = np.flatnonzero(np.isnan(numbers) | np.isin(numbers, missing_codes))
         numbers[unread] = [values.SWITCHES.get(folded[index], np.nan) for index in unread]
         return np.asarray(numbers[column.indices])
