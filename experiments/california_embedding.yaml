@@ -20,7 +20,8 @@ report:
   _target_: ood.reports.several.Several
   main:
     _target_: ood.reports.boosting.embeddings.TrainTestEmbedding
+    paper_methods: [XGBoost]
   others:
     clusters:
       _target_: ood.reports.metrics_table.MetricsTable
-      metrics: {ari_best: ARI in the best view, nmi_best: its NMI, ari: ARI of 10 components, ari_pca: ARI of the PCA plane}
+      metrics: {ari_best: ARI in the best view, nmi_best: NMI in the best view, ari: ARI of 10 components, ari_pca: ARI of the PCA plane}

@@ -18,6 +18,8 @@ notes:
   - The ODE has the paper's 64 steps on [−3, 3]. Neither hospital plays a part in training or selection.
 report:
   _target_: ood.reports.metrics_table.MetricsTable
+  paper_methods: [ERM, IRM, CLoVE, VaREx, "NGMM, ODE"]
+  paper_metrics: {accuracy: accuracy, nll: negative log-likelihood}
   cells:
     hospital 1: {split: val_ood}
     hospital 2: {split: test_ood}

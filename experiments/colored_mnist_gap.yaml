@@ -26,4 +26,5 @@ notes:
     unbiased estimator multiplies the gradients of two halves. The paper does not say which it used.
 report:
   _target_: ood.reports.environment_modeling.colored_mnist.BayesGap
+  paper_methods: [ERM, IRM, CLoVE, VaREx, "NGMM, ODE"]
   off_scale: [Constant]

@@ -1,7 +1,7 @@
 defaults:
   - /shared/confounded_methods@_here_
   - _self_
-title: Leaves and the hidden confounder (boosting paper, Figure 2)
+title: CatBoost's leaves and the hidden confounder (boosting paper, Figure 2)
 needs: about 40 minutes of one core
 
 sweep:

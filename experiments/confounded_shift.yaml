@@ -19,4 +19,9 @@ notes:
 pooled_rows: true
 report:
   _target_: ood.reports.boosting.shift.ShiftCurves
+  paper_methods:
+    - 40 trees, depth 5, 500 rows
+    - 40 trees, depth 5, 50 rows
+    - 40 trees, depth 1, 500 rows
+    - 10 trees, depth 5, 500 rows
   off_scale: [Constant]

@@ -18,9 +18,8 @@ protocol:
 
 notes:
   - >-
-    Not DomainBed's network: one hidden layer of 32 trains for ${by_profile:400,40} steps on the frozen features of
-    ${by_profile:128,64}-pixel images, without augmentation. The published numbers are of a ResNet-50 that is fine-tuned
-    for 5,000 steps on augmented images of 224 pixels.
+    The published numbers are of a ResNet-50 that is fine-tuned for 5,000 steps on augmented images of 224 pixels,
+    so they are not comparable with those of a smaller or frozen network.
 report:
   off_scale: [Constant]
   published:  # domainbed/results/2020_10_06_7df6f06 in DomainBed's repository

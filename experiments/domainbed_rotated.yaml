@@ -18,9 +18,8 @@ protocol:
 
 notes:
   - >-
-    Reduced from DomainBed's size: an MLP with two layers of 64 trains for ${by_profile:'1,000',30} steps of 32 rows per
-    environment, and its last weights count. The published numbers are of a CNN with 370,000 weights, 5,000 steps,
-    a searched batch size and the best checkpoint.
+    The published numbers are of a CNN with 370,000 weights, 5,000 steps, a searched batch size and the best
+    checkpoint, so they are not comparable with those of a smaller network. The digits are 28 pixels wide.
 report:
   off_scale: [Constant]
   published:  # domainbed/results/2020_10_06_7df6f06 in DomainBed's repository

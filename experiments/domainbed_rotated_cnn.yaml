@@ -27,8 +27,8 @@ protocol:
 
 notes:
   - >-
-    Reduced from DomainBed's size: one setting, not searched, for ${by_profile:500,10} steps. It shows how much of the
-    gap in domainbed_rotated is the network's.
+    The published numbers are of the whole CNN, 5,000 steps and a search. This shows how much of the gap in
+    domainbed_rotated is due to the network. The digits are 28 pixels wide.
 report:
   _target_: ood.reports.protocol.ProtocolTable
   rules: [training_domain]

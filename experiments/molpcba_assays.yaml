@@ -22,6 +22,8 @@ notes:
   - The ODE has the paper's 64 steps on [−3, 3]. Linear reads the counts of a molecule's atom and bond features.
 report:
   _target_: ood.reports.metrics_table.MetricsTable
+  paper_methods: [ERM, IRM, CLoVE, VaREx, "NGMM, ODE"]
+  paper_metrics: {accuracy: Accuracy, nll: NLL, brier: Brier, ece: ECE}
   by: data.assay
   metrics:
     accuracy: accuracy

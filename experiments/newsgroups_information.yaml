@@ -19,16 +19,27 @@ report:
   _target_: ood.reports.several.Several
   main:
     _target_: ood.reports.metrics_table.MetricsTable
+    paper_methods: [XGBoost, CatBoost]
+    paper_metrics: {accuracy: Accuracy, authors_information: Pred. Info., authors_sufficiency: Pred. Suffi.}
+    paper_digits: 2
+    paper_percent: [accuracy]
+    paper_note: >-
+      Predictive information and sufficiency are in bits, as the authors' scripts compute them, which differs from the
+      paper's definitions.
     metrics:
       accuracy: accuracy
-      predictive_information: information, nats
-      cluster_sufficiency: sufficiency, leaf clusters
-      cluster_sufficiency_threshold: its 5% threshold
-      sufficiency: sufficiency, quintiles
-      sufficiency_threshold: their 5% threshold
-      authors_information: authors' information, bits
-      authors_sufficiency: authors' sufficiency, bits
-      authors_sufficiency_unclipped: the same, unclipped
+      predictive_information: information (nats)
+      cluster_sufficiency: sufficiency over leaf clusters (nats)
+      cluster_sufficiency_threshold: noise level over leaf clusters (nats)
+      sufficiency: sufficiency over quintiles (nats)
+      sufficiency_threshold: noise level over quintiles (nats)
+      authors_information: authors' information (bits)
+      authors_sufficiency: authors' sufficiency (bits)
+      authors_sufficiency_unclipped: authors' sufficiency, unclipped (bits)
+    checks_note: >-
+      Information and sufficiency in nats follow Definitions 4.1 and 4.3. The environments are either clusters of a
+      model's own leaves, as in the authors' scripts, or the confounder's quintiles. Sufficiency below its noise level
+      cannot be told from zero by a 5% permutation test.
     reported:
       test_ood:
         XGBoost: {accuracy: [0.6235, 0.004], authors_information: [0.27, 0.10], authors_sufficiency: [0.03, 0]}

@@ -23,6 +23,8 @@ notes:
   - Half of these molecules are active, against about a fifth in the whole assay.
 report:
   _target_: ood.reports.metrics_table.MetricsTable
+  paper_methods: [ERM, IRM, CLoVE, VaREx, "NGMM, ODE"]
+  paper_metrics: {accuracy: Accuracy, nll: NLL, brier: Brier, ece: ECE}
   cells:
     unseen scaffolds: {split: test_ood}
   metrics:

@@ -24,6 +24,8 @@ notes:
 pooled_rows: true
 report:
   _target_: ood.reports.boosting.clusters.ClustersAndError
+  paper_methods: [XGBoost]
+  paper_indices: [ari_tsne, ari_pca]
   indices:
     ari_tsne: ARI of the t-SNE plane
     ari_pca: ARI of the PCA plane

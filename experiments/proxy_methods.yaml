@@ -25,8 +25,9 @@ notes:
 pooled_rows: true
 report:
   _target_: ood.reports.comparison.Comparison
+  paper_methods: [XGBoost, CatBoost, IRM, GroupDRO]
   metric: mse
   by: [data.proxy]
-  groups: {false: X alone, true: X and the proxy S}
+  groups: {false: given X alone, true: given X and the proxy S}
   label: MSE under the shift
   log: true

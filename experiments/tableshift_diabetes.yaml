@@ -1,7 +1,7 @@
 defaults:
   - /shared/tableshift_curves@_here_
   - _self_
-title: TableShift Diabetes by the number of trees (boosting paper, Figures C6 to C8)
+title: TableShift Diabetes by the number of trees (boosting paper, Figure C8)
 needs: the BRFSS files of 2015, 2017, 2019 and 2021
 
 profiles:

@@ -1,7 +1,7 @@
 defaults:
   - /shared/tableshift_curves@_here_
   - _self_
-title: TableShift Foodstamps by the number of trees (boosting paper, Figures C6 to C8)
+title: TableShift Foodstamps by the number of trees (boosting paper, Figure C6)
 needs: the person and housing files of the 2018 ACS
 
 profiles:

@@ -1,7 +1,7 @@
 defaults:
   - /shared/tableshift_curves@_here_
   - _self_
-title: TableShift Income by the number of trees (boosting paper, Figures C6 to C8)
+title: TableShift Income by the number of trees (boosting paper, Figure C8)
 needs: the person files of the 2018 ACS
 
 profiles:

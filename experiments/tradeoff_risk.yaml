@@ -28,4 +28,5 @@ pooled_rows: true
 kept_scores: [test_ood/risk, test_ood/bayes_risk]
 report:
   _target_: ood.reports.environment_modeling.tradeoff.TradeoffCurves
+  paper_methods: [ERM, IRM, VaREx, NGMM]
   off_scale: [Constant]

@@ -1,51 +1,156 @@
+key: boosting
 title: Boosting for Predictive Sufficiency
+authors: Abbavaram Gowtham Reddy, Rajeev Verma, Celia Rubio-Madrigal, Krikamol Muandet and Rebekka Burkholz
 
 # One margin per metric, for every claim.
 margins:
-  mse: {size: 0.05, relative: true}
-  accuracy: {size: 0.01}
+  mse: &ratio {size: 0.05, relative: true, reason: It is a difference of about 5%.}
+  accuracy: {size: 0.01, reason: It is one percentage point.}
   ari: &ari {size: 0.05}
   ari_best: *ari
   ari_pca: *ari
   ari_tsne: *ari
-  predictive_information: &nats {size: 0.02}  # about the estimator's error at these sizes
+  predictive_information: &nats {size: 0.02, reason: "It is about the estimator's error at these sizes, in nats."}
   sufficiency: *nats
   cluster_sufficiency: *nats
   alpha_gamma: *nats
-  authors_information: &bits {size: 0.1}      # the largest standard deviation in Table 1
+  authors_information: &bits {size: 0.1, reason: "It is their largest standard deviation in Table 1, in bits."}
   authors_sufficiency: *bits
   correlation: {size: 0.2}
-  alpha_rounds: &rounds {size: 0.05, relative: true}
-  beta_rounds: *rounds
+  alpha_rounds: *ratio
+  beta_rounds: *ratio
 
 items:
-  - {name: Figure 1. Hidden confounding shift, experiment: confounding_graph}
-  - &leaves
-    name: Figure 2. CatBoost's leaves and the confounder
-    experiment: confounded_embeddings
-    judged_on: confounded_clusters
-  - {name: Figure 3. Clustering against error, experiment: proxy_clusters}
-  - {name: Figure 4. Leaves on California Housing, experiment: california_embedding}
-  - {name: Figure 5. Leaves on 20 Newsgroups, experiment: newsgroups_embedding}
-  - {name: Table 1. California Housing, experiment: california_information}
-  - {name: Table 1. 20 Newsgroups, experiment: newsgroups_information}
-  - {name: Table 1. 20 Newsgroups with the authors' whole search, experiment: newsgroups_search}
-  - {name: "§5 and Appendix B. Weak learners, and the bounds on the rounds", experiment: boosting_rounds}
-  - {<<: *leaves, name: Figure C1. CatBoost by t-SNE, picture: figureC1.png}
-  - {<<: *leaves, name: Figure C2. CatBoost by PCA, picture: figureC2.png}
-  - {<<: *leaves, name: Figure C3. XGBoost by t-SNE, picture: figureC3.png}
-  - {<<: *leaves, name: Figure C4. XGBoost by PCA, picture: figureC4.png}
-  - {name: "Figure C5, left. A growing shift", experiment: confounded_shift}
-  - {name: "Figure C5, right. Boosters against IRM and GroupDRO", experiment: proxy_methods}
-  - {name: Figure C6. Foodstamps, experiment: tableshift_foodstamps}
-  - {name: Figures C7 and C8. Diabetes, experiment: tableshift_diabetes}
-  - {name: Figures C7 and C8. Their protocol for Diabetes on other records, experiment: brfss_2016}
-  - {name: Figures C7 and C8. Income, experiment: tableshift_income}
-  - {name: Figures C7 and C8. Readmission, experiment: tableshift_readmission}
-  - {name: Figures C7 and C8. Unemployment, experiment: tableshift_unemployment}
+  - {name: "Figure 1: Hidden confounding shift", shows: [confounding_graph/figure]}
+
+  - name: "Figure 2: CatBoost's leaves and the confounder"
+    shows: [confounded_embeddings/figure]
+    checks: [confounded_embeddings/checks_figure]
+    data: none; it is simulated
+    time: 40 minutes, shared with Figures C1 to C4
+    headline:
+      - table: confounded_clusters/table
+        name: "{score}/{method}"
+        where: {score: [ARI, OOD MSE], model.n_estimators: 40, model.max_depth: 5}
+
+  - name: "Figure 3: Clustering against error"
+    shows: [proxy_clusters/figure]
+    checks: [proxy_clusters/checks_figure]
+    data: none; it is simulated
+    time: 4 minutes
+    headline:
+      - table: proxy_clusters/table
+        name: "{score}/given {inputs}"
+        where: {method: XGBoost, score: [ARI of the t-SNE plane, OOD MSE]}
+
+  - name: "Figure 4: XGBoost's leaves on California Housing"
+    shows: [california_embedding/figure]
+    checks: [california_embedding/checks_figure, california_embedding/clusters_table]
+    data: California Housing
+    time: &after_table 7 minutes for Figures 4 and 5, after the fits of Table 1
+    headline:
+      - {table: california_embedding/clusters_table, name: "ARI/{method}", where: {metric: ari_best}}
+
+  - name: "Figure 5: XGBoost's leaves on 20 Newsgroups"
+    shows: [newsgroups_embedding/figure]
+    checks: [newsgroups_embedding/checks_figure, newsgroups_embedding/clusters_table]
+    data: 20 Newsgroups
+    time: *after_table
+    headline:
+      - {table: newsgroups_embedding/clusters_table, name: "ARI/{method}", where: {metric: ari_best}}
+
+  - name: "Table 1: XGBoost and CatBoost on real data"
+    shows: [california_information/table1]
+    joins: {California Housing: california_information, 20 Newsgroups: newsgroups_information}
+    checks:
+      - california_information/checks_table
+      - newsgroups_information/checks_table
+      - california_error/table
+      - newsgroups_search/table
+    data: California Housing and 20 Newsgroups
+    time: 125 minutes
+    headline:
+      - table: california_information/table
+        name: "California/{metric}/{method}"
+        where: &table1
+          method: [XGBoost, CatBoost]
+          metric: [mse, accuracy, authors_information, authors_sufficiency]
+      - {table: newsgroups_information/table, name: "20 Newsgroups/{metric}/{method}", where: *table1}
+
+  - name: "Theorem 5.1: The rounds until sufficiency"
+    shows: [boosting_rounds/figure]
+    checks: [boosting_rounds/table, boosting_rounds/checks_figure]
+    data: none; it is simulated
+    time: 2 minutes
+
+  - &grid
+    name: "Figure C1: CatBoost's leaves by t-SNE"
+    shows: [confounded_embeddings/figureC1]
+    checks: [confounded_clusters/figure]
+    data: none; it is simulated
+    time: 40 minutes, shared with Figure 2 and Figures C1 to C4
+
+  - <<: *grid
+    name: "Figure C2: CatBoost's leaves by PCA"
+    shows: [confounded_embeddings/figureC2]
+    checks: []
+
+  - <<: *grid
+    name: "Figure C3: XGBoost's leaves by t-SNE"
+    shows: [confounded_embeddings/figureC3]
+    checks: []
+
+  - <<: *grid
+    name: "Figure C4: XGBoost's leaves by PCA"
+    shows: [confounded_embeddings/figureC4]
+    checks: []
+
+  - name: "Figure C5: A growing shift, and boosters against IRM and GroupDRO"
+    shows: [confounded_shift/figure, proxy_methods/figure]
+    side_by_side: true
+    checks: [confounded_shift/checks_figure, proxy_methods/checks_figure]
+    data: none; it is simulated
+    time: 9 minutes
+    headline:
+      - {table: proxy_methods/table, name: "MSE/{data.proxy}/{method}"}
+
+  - name: "Figure C6: Foodstamps"
+    shows: [tableshift_foodstamps/figure]
+    checks: [tableshift_foodstamps/checks_figure]
+    data: the person and housing files of the 2018 ACS
+    time: not measured
+    headline:
+      - table: tableshift_foodstamps/table
+        name: "foodstamps/{score}/{method}"
+        where: &curves
+          method: [XGBoost, CatBoost]
+          score: ["accuracy, ID", "accuracy, OOD", "information, OOD"]
+
+  # The paper gives C7 the caption of C8, and its text places Diabetes and Income in C8. That leaves these two for C7.
+  - name: "Figure C7: Readmission and Unemployment"
+    shows: [tableshift_readmission/figure, tableshift_unemployment/figure]
+    checks: [tableshift_readmission/checks_figure, tableshift_unemployment/checks_figure]
+    data: UCI's diabetes readmissions, 3.3 MB, and the person files of the 2018 ACS
+    time: 5 minutes for Readmission; not measured for Unemployment
+    headline:
+      - {table: tableshift_readmission/table, name: "readmission/{score}/{method}", where: *curves}
+      - {table: tableshift_unemployment/table, name: "unemployment/{score}/{method}", where: *curves}
+
+  - name: "Figure C8: Diabetes and Income"
+    shows: [tableshift_diabetes/figure, tableshift_income/figure]
+    checks: [tableshift_diabetes/checks_figure, tableshift_income/checks_figure, brfss_2016/checks_figure]
+    data: the BRFSS files of 2015, 2017, 2019 and 2021, and the person files of the 2018 ACS
+    time: not measured
+    headline:
+      - {table: tableshift_diabetes/table, name: "diabetes/{score}/{method}", where: *curves}
+      - {table: tableshift_income/table, name: "income/{score}/{method}", where: *curves}
 
 claims:
-  - text: In the first simulation, CatBoost's leaves cluster by the hidden confounder, more than with shuffled labels.
+  - id: leaves-cluster
+    item: Figure 2
+    text: >-
+      In the first simulation, CatBoost's leaves cluster by the hidden confounder more than they do with shuffled
+      labels.
     reported: Figure 2, no values
     experiment: confounded_clusters
     metrics: [ari]
@@ -55,7 +160,11 @@ claims:
     controls: &controls [Stump, Shuffled labels, Random trees, Linear, Constant]
     where: {model.n_estimators: 40, model.max_depth: 5}
 
-  - text: It is boosting that identifies those environments, so its leaves cluster better than raw features and random trees.
+  - id: leaves-beat-raw-features
+    item: Figure 2
+    text: >-
+      In the first simulation, CatBoost's leaves cluster by the hidden confounder more than the raw feature and random
+      trees do.
     reported: §6, without these controls
     experiment: confounded_clusters
     metrics: [ari]
@@ -65,7 +174,10 @@ claims:
     controls: *controls
     where: {model.n_estimators: 40, model.max_depth: 5}
 
-  - text: Better clustering goes with lower error, over the grid of trees and depths.
+  - id: clustering-goes-with-error
+    item: Figure C1
+    text: >-
+      In the first simulation, better clustering goes with a lower error over each booster's grid of trees and depths.
     reported: Figures C1 to C4, no values
     experiment: confounded_clusters
     metrics: [ari]
@@ -75,7 +187,9 @@ claims:
     where: {method: [CatBoost, XGBoost]}
     cells: [method]
 
-  - text: In the second simulation, adding the proxy S raises XGBoost's ARI.
+  - id: proxy-raises-clustering
+    item: Figure 3
+    text: In the second simulation, adding the proxy S makes XGBoost's leaves cluster better by environment.
     reported: Figure 3, no values
     experiment: proxy_clusters
     metrics: [ari_tsne, ari_pca]
@@ -86,7 +200,9 @@ claims:
     controls: *controls
     where: {method: XGBoost}
 
-  - text: Adding S lowers its error.
+  - id: proxy-lowers-error
+    item: Figure 3
+    text: In the second simulation, adding the proxy S lowers XGBoost's error under the shift.
     reported: Figure 3, no values
     experiment: proxy_clusters
     metrics: [mse]
@@ -97,6 +213,8 @@ claims:
     where: {method: XGBoost}
 
   - &real
+    id: california-leaves-cluster
+    item: Figure 4
     text: On California Housing, XGBoost's leaves cluster by the confounder, more than with shuffled labels.
     reported: Figure 4, no values
     experiment: california_embedding
@@ -106,11 +224,15 @@ claims:
     controls: *controls
 
   - <<: *real
-    text: On 20 Newsgroups they do too.
+    id: newsgroups-leaves-cluster
+    item: Figure 5
+    text: On 20 Newsgroups, XGBoost's leaves cluster by the confounder, more than with shuffled labels.
     reported: Figure 5, no values
     experiment: newsgroups_embedding
 
-  - text: On California Housing, CatBoost has a lower error and more predictive information than XGBoost.
+  - id: california-catboost-better
+    item: Table 1
+    text: On California Housing, CatBoost has a lower error and more predictive information than XGBoost.
     reported: Table 1, MSE 0.29 against 0.31, information 0.56 against 0.47
     experiment: california_information
     metrics: [mse, predictive_information]
@@ -118,7 +240,9 @@ claims:
     rivals: [XGBoost]
     controls: *controls
 
-  - text: On 20 Newsgroups, CatBoost has a higher accuracy and more predictive information than XGBoost.
+  - id: newsgroups-catboost-better
+    item: Table 1
+    text: On 20 Newsgroups, CatBoost has a higher accuracy and more predictive information than XGBoost.
     reported: Table 1, accuracy 62.61 against 62.35, information 0.68 against 0.27
     experiment: newsgroups_information
     metrics: [accuracy, predictive_information]
@@ -127,6 +251,8 @@ claims:
     controls: *controls
 
   - &zero
+    id: california-sufficiency-zero
+    item: Table 1
     text: On California Housing, CatBoost's sufficiency is zero, with the authors' leaf clusters as environments.
     reported: Table 1, 0.00
     experiment: california_information
@@ -137,10 +263,14 @@ claims:
     controls: *controls
 
   - <<: *zero
-    text: On 20 Newsgroups it is zero too, over those clusters.
+    id: newsgroups-sufficiency-zero
+    item: Table 1
+    text: On 20 Newsgroups, CatBoost's sufficiency is zero, with the authors' leaf clusters as environments.
     experiment: newsgroups_information
 
-  - text: A shift beyond the common support raises XGBoost's error.
+  - id: shift-raises-error
+    item: Figure C5
+    text: In the first simulation, a shift beyond the confounder's common support raises XGBoost's error.
     reported: Figure C5, no values
     experiment: confounded_shift
     metrics: [mse]
@@ -151,7 +281,9 @@ claims:
     where: {method: "40 trees, depth 5, 500 rows"}
 
   - &alone
-    text: With X alone, XGBoost and CatBoost have a lower error than IRM and GroupDRO.
+    id: boosters-best-without-proxy
+    item: Figure C5
+    text: In the second simulation with X alone, XGBoost and CatBoost have a lower error than IRM and GroupDRO.
     reported: Figure C5, no values
     experiment: proxy_methods
     metrics: [mse]
@@ -162,19 +294,25 @@ claims:
     where: {data.proxy: false}
 
   - <<: *alone
-    text: With X and S, both have a lower error than IRM.
+    id: boosters-beat-irm-with-proxy
+    item: Figure C5
+    text: In the second simulation with X and the proxy S, XGBoost and CatBoost have a lower error than IRM.
     rivals: [IRM]
     where: {data.proxy: true}
 
   - <<: *alone
-    text: With X and S, GroupDRO is on par with both.
+    id: groupdro-level-with-proxy
+    item: Figure C5
+    text: In the second simulation with X and the proxy S, GroupDRO's error is on par with XGBoost's and CatBoost's.
     relation: level
     rivals: [GroupDRO]
     where: {data.proxy: true}
 
   - &rises
-    text: On Readmission, each booster's predictive information rises with the trees, ID and OOD.
-    reported: Figures C6 to C8, no values
+    id: readmission-information-rises
+    item: Figure C7
+    text: On Readmission, each booster's predictive information rises with the trees, in and out of distribution.
+    reported: curves, no values
     experiment: tableshift_readmission
     metrics: [predictive_information]
     splits: [test_id, test_ood]
@@ -185,44 +323,85 @@ claims:
     controls: [Shuffled labels, Random trees, Linear, Constant]
 
   - <<: *rises
+    id: readmission-sufficiency-falls
+    item: Figure C7
     text: On Readmission, each booster's sufficiency falls with the trees.
     metrics: [sufficiency]
     splits: [test_id]
 
   - &both
     <<: *rises
-    text: On Foodstamps, information rises and sufficiency falls, wherever it is defined.
+    id: foodstamps-curves
+    item: Figure C6
+    text: >-
+      On Foodstamps, each booster's predictive information rises with the trees, and its sufficiency falls wherever it
+      is defined.
     experiment: tableshift_foodstamps
     metrics: [predictive_information, sufficiency]
 
-  - {<<: *both, text: On Diabetes they do too., experiment: tableshift_diabetes}
-  - {<<: *both, text: On Income they do too., experiment: tableshift_income}
-  - {<<: *both, text: On Unemployment they do too., experiment: tableshift_unemployment}
+  - <<: *both
+    id: diabetes-curves
+    item: Figure C8
+    text: >-
+      On Diabetes, each booster's predictive information rises with the trees, and its sufficiency falls wherever it
+      is defined.
+    experiment: tableshift_diabetes
+
+  - <<: *both
+    id: income-curves
+    item: Figure C8
+    text: >-
+      On Income, each booster's predictive information rises with the trees, and its sufficiency falls wherever it is
+      defined.
+    experiment: tableshift_income
+
+  - <<: *both
+    id: unemployment-curves
+    item: Figure C7
+    text: >-
+      On Unemployment, each booster's predictive information rises with the trees, and its sufficiency falls wherever
+      it is defined.
+    experiment: tableshift_unemployment
 
   - <<: *real
-    text: On California Housing it is boosting that finds the confounder, so the leaves beat raw features and random trees.
+    id: california-leaves-beat-raw-features
+    item: Figure 4
+    text: >-
+      On California Housing, XGBoost's leaves cluster by the confounder more than raw features and random trees do.
     reported: §6, without these controls
     rivals: [Random trees, Linear]
 
   - <<: *real
-    text: Likewise on 20 Newsgroups.
+    id: newsgroups-leaves-beat-raw-features
+    item: Figure 5
+    text: On 20 Newsgroups, XGBoost's leaves cluster by the confounder more than raw features and random trees do.
     reported: §6, without these controls
     experiment: newsgroups_embedding
     rivals: [Random trees, Linear]
 
   - <<: *zero
-    text: "Our stricter reading of claim 10: sufficiency is zero with the confounder's quintiles as environments."
+    id: california-sufficiency-zero-quintiles
+    item: Table 1
+    text: >-
+      On California Housing, CatBoost's sufficiency is zero with the confounder's quintiles as environments. This is
+      our stricter reading of Table 1.
     reported: nothing comparable
     metrics: [sufficiency]
 
   - <<: *zero
-    text: Likewise of claim 11.
+    id: newsgroups-sufficiency-zero-quintiles
+    item: Table 1
+    text: >-
+      On 20 Newsgroups, CatBoost's sufficiency is zero with the confounder's quintiles as environments. This is our
+      stricter reading of Table 1.
     reported: nothing comparable
     experiment: newsgroups_information
     metrics: [sufficiency]
 
   - &values
-    text: On California Housing, the boosters have the errors of Table 1.
+    id: california-published-errors
+    item: Table 1
+    text: On California Housing, XGBoost and CatBoost have the errors of Table 1.
     reported: 0.31 and 0.29
     experiment: california_information
     metrics: [mse]
@@ -233,7 +412,9 @@ claims:
     controls: [CatBoost, Linear]
 
   - <<: *values
-    text: On 20 Newsgroups, they have its accuracies.
+    id: newsgroups-published-accuracies
+    item: Table 1
+    text: On 20 Newsgroups, XGBoost and CatBoost have the accuracies of Table 1.
     reported: 62.35 and 62.61
     experiment: newsgroups_information
     metrics: [accuracy]
@@ -241,6 +422,8 @@ claims:
     also: [{subject: CatBoost, values: {accuracy: 0.6261}}]
 
   - <<: *values
+    id: california-published-measures
+    item: Table 1
     text: On California Housing, the authors' measures give Table 1's information and sufficiency.
     reported: 0.47 and 0.56; 0.00 and 0.00
     metrics: [authors_information, authors_sufficiency]
@@ -248,28 +431,38 @@ claims:
     also: [{subject: CatBoost, values: {authors_information: 0.56, authors_sufficiency: 0}}]
 
   - <<: *values
-    text: On 20 Newsgroups they do too, for Table 1's measures.
+    id: newsgroups-published-measures
+    item: Table 1
+    text: On 20 Newsgroups, the authors' measures give Table 1's information and sufficiency.
     reported: 0.27 and 0.68; 0.03 and 0.00
     experiment: newsgroups_information
     metrics: [authors_information, authors_sufficiency]
     values: {authors_information: 0.27, authors_sufficiency: 0.03}
     also: [{subject: CatBoost, values: {authors_information: 0.68, authors_sufficiency: 0}}]
 
-  - text: On California Housing, more information and lower sufficiency go with a lower error, over seven methods.
+  - id: california-measures-go-with-error
+    item: Table 1
+    text: On California Housing, more information and lower sufficiency go with a lower error, over seven methods.
     reported: §6, from Table 1's two boosters
     experiment: california_information
     metrics: [predictive_information, sufficiency, cluster_sufficiency]
     goes_with: mse
     controls: []
 
-  - text: On 20 Newsgroups they go with a higher accuracy.
+  - id: newsgroups-measures-go-with-accuracy
+    item: Table 1
+    text: On 20 Newsgroups, more information and lower sufficiency go with a higher accuracy, over seven methods.
     reported: §6, from Table 1's two boosters
     experiment: newsgroups_information
     metrics: [predictive_information, sufficiency, cluster_sufficiency]
     goes_with: accuracy
     controls: []
 
-  - text: Every tree adds information until the goal is met, so that γ of Assumption 5.2 is above zero.
+  - id: every-tree-adds-information
+    item: Theorem 5.1
+    text: >-
+      In the first simulation, every tree adds information until sufficiency is reached, so that γ of Assumption 5.2
+      is above zero.
     reported: assumed in §5
     experiment: boosting_rounds
     metrics: [alpha_gamma]
@@ -279,7 +472,11 @@ claims:
     also: [{subject: CatBoost}]
     controls: []
 
-  - text: With Theorem B.2's γ, XGBoost meets both goals within the rounds of Theorems 5.1 and B.3 and their corollaries.
+  - id: rounds-within-bounds
+    item: Theorem 5.1
+    text: >-
+      With the γ of Theorem B.2, XGBoost needs fewer rounds in the first simulation than Theorems 5.1 and B.3 and
+      their corollaries allow.
     reported: §5 and Appendix B, no values
     experiment: boosting_rounds
     metrics: [alpha_rounds]

@@ -1,25 +1,26 @@
-"""One metric by method: the report for most tables."""
+"""This module has the report for most tables: one metric by method."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import Field
 
-from ood.reports.report import Report, Results, over_seeds
-from ood.reports.style import figure, series_style
-from ood.reports.tables import mean_and_sd, write_table
+from ood.reports.report import WITH_INTERVALS, MethodsReport, Results, over_seeds
+from ood.reports.style import COLUMN_WIDTH, TEXT_WIDTH, dot_rows, figure, legend_below
+from ood.reports.tables import MEAN_AND_SD, in_words, mean_and_sd, score_cells, setting_text, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Comparison(Report):
-    """A table and a bar chart with a row per method and value of the ``by`` keys.
+class Comparison(MethodsReport):
+    """The table has a row per method and value of the ``by`` keys. The figure has a panel per value of those keys.
 
     ``reported`` gives a paper's mean and standard deviation per method, which stand beside ours. ``groups`` names
-    the values of the first key, which then get a panel each, and ``label`` the axis.
+    the values of the first key, and ``label`` the axis.
     """
 
     metric: str
@@ -34,56 +35,54 @@ class Comparison(Report):
     def draw(self, results: Results, folder: Path) -> None:
         keys = [*self.by, "method"]
         summary = over_seeds(results.values(self.split, self.metric, self.environment), keys)
-        label = f"{self.metric}, {self.split}" + ("" if self.environment == "all" else f", {self.environment}")
-        label = self.label or label
         if self.groups:
             summary[keys[0]] = [self.groups.get(value, value) for value in summary[keys[0]]]
             summary = summary.sort_values(keys[0], kind="stable", ignore_index=True)
-        shown = summary[keys].assign(**{label: list(map(mean_and_sd, summary["mean"], summary["sd"]))})
+        shown = summary[keys].rename(columns=lambda key: "setting" if self.groups and key == keys[0] else in_words(key))
+        shown[self._label] = score_cells(summary, self.metric, self.by)
         shown["seeds"] = summary["seeds"]
         if self.reported and results.comparable:
-            papers = [self.reported.get(method) for method in summary["method"]]
-            shown["paper"] = [mean_and_sd(*paper, digits=2) if paper else "" for paper in papers]
-            summary["paper"] = [paper[0] if paper else float("nan") for paper in papers]
-        notes = ["Mean ± standard deviation over seeds.", *results.notes]
-        shown = shown.rename(columns={keys[0]: "setting"} if self.groups else {})
-        write_table(folder / "table", results.title, notes, shown, summary.assign(metric=self.metric))
-        (self._panels if self.groups else self._chart)(folder / "figure", results.title, notes, summary, label)
+            published = [self.reported.get(method) for method in summary["method"]]
+            shown["published"] = [mean_and_sd(*pair, digits=2) if pair else "" for pair in published]
+            summary["paper"] = [pair[0] if pair else np.nan for pair in published]
+        numbers = summary.assign(metric=self.metric)
+        write_table(folder / "table", results.title, [MEAN_AND_SD, *results.notes], shown, numbers, len(keys))
+        for view in self.views(results):
+            drawn = summary[summary["method"].isin(view.methods)].rename(columns={"paper": "published"})
+            notes = [f"{WITH_INTERVALS}{view.note}", *view.notes]
+            self._figure(folder / view.name, view.title, notes, drawn, view.methods, view.is_papers)
 
-    def _panels(self, path: Path, title: str, notes: list[str], summary: pd.DataFrame, label: str) -> None:
-        methods, groups = list(summary["method"].unique()), summary.groupby(self.by[0])
-        notes = ["Means over seeds, with 95% t intervals.", *notes[1:]]
-        with figure(path, title, notes, (1.5 + 3.6 * len(groups), 1.2 + 0.3 * len(methods))) as canvas:
-            panels = canvas.subplots(1, len(groups), sharex=True, sharey=True, squeeze=False)[0]
-            for axes, (name, group) in zip(panels, groups, strict=True):
+    @property
+    def _label(self) -> str:
+        place = in_words(self.split) if self.environment == "all" else f"{in_words(self.split)}, {self.environment}"
+        return self.label or f"{in_words(self.metric)} on {place}"
+
+    def _figure(
+        self, path: Path, title: str, notes: list[str], summary: pd.DataFrame, methods: list[str], is_narrow: bool
+    ) -> None:
+        groups = list(summary.groupby(list(self.by), sort=False, dropna=False)) if self.by else [((), summary)]
+        columns = 1 if is_narrow or len(groups) == 1 else 2
+        rows = max(-(-len(groups) // columns), 1)
+        size = (COLUMN_WIDTH if is_narrow else TEXT_WIDTH, 0.6 + rows * (0.3 + 0.21 * len(methods)))
+        with figure(path, title, notes, size) as canvas:
+            panels = canvas.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+            for axes, (values, group) in zip(panels, groups, strict=False):
+                dot_rows(axes, methods, group)
                 for row in group.dropna(subset="mean").itertuples():
-                    place = methods.index(row.method)
-                    axes.errorbar(row.mean, place, xerr=row.interval, fmt="o", color="#0072B2", elinewidth=0.9)
-                    axes.annotate(
-                        f"{row.mean:,.4g}", (row.mean, place), (0, 4), textcoords="offset points", ha="center"
-                    )
-                axes.set_yticks(range(len(methods)), methods)
-                axes.set(
-                    title=name, xlabel=label, xscale="log" if self.log else "linear", ylim=(len(methods) - 0.5, -0.8)
-                )
+                    place, text = (row.mean, methods.index(row.method)), f"{row.mean:,.4g}"
+                    axes.annotate(text, place, (0, 3), textcoords="offset points", ha="center", fontsize=7)
+                axes.set(title=self._heading(values), xscale="log" if self.log else "linear")
+                axes.set_ylim(top=-0.9)
                 axes.margins(x=0.1)
+            for axes in panels[len(groups) :]:
+                axes.axis("off")
+            for axes in panels[max(len(groups) - columns, 0) : len(groups)]:
+                axes.set_xlabel(self._label)
+                axes.tick_params(labelbottom=True)
+            legend_below(canvas, panels)
 
-    def _chart(self, path: Path, title: str, notes: list[str], summary: pd.DataFrame, label: str) -> None:
-        rows, methods = range(len(summary)), list(summary["method"].unique())
-        names = [", ".join([*(f"{key}={row[key]}" for key in self.by), row["method"]]) for _, row in summary.iterrows()]
-        with figure(path, title, notes, (7, 1.1 + 0.38 * len(summary))) as canvas:
-            axes = canvas.subplots()
-            colors = [series_style(methods.index(method))["color"] for method in summary["method"]]
-            axes.barh(rows, summary["mean"].fillna(0), xerr=summary["sd"], color=colors, height=0.6)
-            ends = (summary["mean"].fillna(0) + summary["sd"].fillna(0)).to_numpy()
-            if "paper" in summary:
-                axes.plot(summary["paper"], rows, "kd", markerfacecolor="white", markersize=6, label="paper")
-                canvas.legend(loc="outside right center")
-                ends = summary.assign(end=ends)[["end", "paper"]].max(axis=1).to_numpy()
-            for row, end, mean, sd in zip(rows, ends, summary["mean"], summary["sd"], strict=True):
-                axes.annotate(mean_and_sd(mean, sd), (end, row), (8, 0), textcoords="offset points", va="center")
-            axes.set_yticks(rows, names)
-            axes.set(xlabel=label, ylim=(len(summary) - 0.5, -0.5))
-            axes.set_xscale("log" if self.log else "linear")
-            axes.margins(x=0.22)
-            axes.grid(axis="y", visible=False)
+    def _heading(self, values: tuple[object, ...]) -> str:
+        parts = [f"{in_words(key)} = {setting_text(value)}" for key, value in zip(self.by, values, strict=True)]
+        if self.groups:
+            parts[0] = str(values[0])
+        return ", ".join(parts)

@@ -1,4 +1,4 @@
-"""The table of DomainBed's protocol: each method in each held-out environment, under each rule of selection."""
+"""This module writes the table of DomainBed's protocol: each method in each held-out environment, under each rule."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from ood.core.scores import HIGHER_IS_BETTER, environment_label
-from ood.reports.report import Results, ScaledReport, half_width
+from ood.reports.report import MethodsReport, Results, counted, half_width
 from ood.reports.selection_rules import RULES, RuleName, final_scores
-from ood.reports.style import figure
-from ood.reports.tables import mean_and_sd, setting_text, write_table
+from ood.reports.style import TEXT_WIDTH, dot_rows, figure, legend_below
+from ood.reports.tables import in_words, score_cells, setting_text, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MEAN = "mean"
 
 
-class ProtocolTable(ScaledReport):
+class ProtocolTable(MethodsReport):
     """``table`` has the scores and ``selection`` the chosen settings. Differences are from the first method.
 
     ``published`` gives, by rule and method, the published score in each of ``environments`` and then their mean.
@@ -33,109 +33,146 @@ class ProtocolTable(ScaledReport):
     published: dict[RuleName, dict[str, list[float]]] = Field(default_factory=dict)
 
     def draw(self, results: Results, folder: Path) -> None:
-        import pandas as pd
-
         metric, runs = str(results.scores["metric"].iloc[0]), results.runs
         runs = runs.assign(held_out=[frozenset(map(environment_label, sites)) for sites in runs["data.test_sites"]])
-        chosen, scale = self.chosen(runs, results.scores, metric), 100 if metric == "accuracy" else 1
-        by_trial = chosen.pivot(index=["rule", "method", "trial"], columns="environment", values="value") * scale
-        by_trial = by_trial.reindex(chosen.set_index(["rule", "method", "trial"]).index.unique())
-        by_trial = by_trial[list(chosen["environment"].unique())]
-        worst = by_trial.min if metric in HIGHER_IS_BETTER else by_trial.max
-        by_trial = by_trial.assign(mean=by_trial.mean(axis=1, skipna=False), worst=worst(axis=1, skipna=False))
-        published = self.published if results.comparable else {}
-        rows = [
-            self._rows(by_trial, rule, method, published, scale)
-            for rule, method in by_trial.index.droplevel(2).unique()
-        ]
-        shown, numbers = (
-            pd.DataFrame([row for row, _ in rows]),
-            pd.DataFrame([n for _, selected in rows for n in selected]),
+        chosen = self.chosen(runs, results.scores, metric)
+        numbers = self._numbers(_by_trial(chosen, metric), self.published if results.comparable else {})
+        label = "test accuracy in %" if metric == "accuracy" else f"test {in_words(metric)}"
+        search = (
+            f"The search has {counted(runs['setting'].nunique(), 'setting')} and "
+            f"{counted(runs['seed'].nunique(), 'trial')}, in {len(runs):,} runs; DomainBed's has 20 and 3."
         )
-
-        name, counts = metric + " in %" * (scale == 100), {"setting": runs["setting"], "trial": runs["seed"]}
-        size = " and ".join(f"{(n := values.nunique())} {word}{'s' * (n > 1)}" for word, values in counts.items())
+        notes = [" ".join([*_training(runs), search]), *results.notes]
         key = (
-            f"Test {name}: mean ± standard error over trials. The difference is that of the mean over environments, "
-            "paired by trial, with its 95% t interval." + " In brackets: published." * bool(published)
+            f"Each cell is the {label}, as the mean ± the standard error over trials, and the best is bold. "
+            "The difference is that of the mean over environments, paired by trial, with its 95% t interval."
         )
-        notes = [key, f"The search has {size}, in {len(runs):,} runs; DomainBed's has 20 and 3.", *results.notes]
-        write_table(folder / "table", results.title, notes, shown, numbers)
+        write_table(folder / "table", results.title, [key, *notes], _shown(numbers, metric), numbers, 2, grouped=True)
         listed = chosen.assign(rule=[RULES[rule].label for rule in chosen["rule"]])
-        columns = ["rule", "method", "environment", "trial", "settings"]
-        write_table(folder / "selection", f"{results.title}: the chosen settings", notes[1:], listed[columns], listed)
-        notes[0] = f"Test {name}, as the mean over held-out environments, with its 95% t interval over trials."
-        notes[0] += self.off_scale_note()
-        drawn = numbers[(numbers["environment"] == _MEAN) & ~numbers["method"].isin(self.off_scale)]
-        self._figure(folder / "figure", results.title, notes, drawn, name)
+        shown, title = listed[["rule", "method", "environment", "trial", "settings"]], results.title
+        write_table(folder / "selection", f"{title}: the chosen settings", notes, shown, listed, 4, grouped=True)
+        for view in self.views(results):
+            key = f"Each point is the {label}, averaged over environments, with its 95% t interval over trials."
+            means = numbers[(numbers["environment"] == _MEAN) & numbers["method"].isin(view.methods)]
+            self._figure(folder / view.name, view.title, [key + view.note, *notes], means, label)
 
     def chosen(self, runs: pd.DataFrame, scores: pd.DataFrame, metric: str) -> pd.DataFrame:
-        """A row per rule, method, trial and test environment, with the chosen run, its settings and its test score."""
+        """Return a row per rule, method, trial and test environment, with the chosen run, its settings and score."""
         import pandas as pd
 
         tests = [min(names) for names in runs["held_out"].unique() if len(names) == 1]
         rows = []
-        for method, selected in runs.groupby("method", sort=False):
-            drawn = [key for key in selected if key.startswith("model.") and selected[key].nunique() > 1]
-            for trial, planned in selected.groupby("seed"):
+        for method, method_runs in runs.groupby("method", sort=False):
+            searched = [key for key in method_runs if key.startswith("model.") and method_runs[key].nunique() > 1]
+            for trial, planned in method_runs.groupby("seed"):
                 known = planned[["run", "setting", "held_out"]].merge(scores, on="run")
                 for test in tests:
                     finals = planned[planned["held_out"] == frozenset([test])].set_index("setting")
                     for rule in self.rules:
-                        row = {
-                            "rule": rule,
-                            "method": method,
-                            "trial": trial,
-                            "environment": test,
-                            "settings": "missing",
-                        }
+                        row = {"value": np.nan, "rule": rule, "method": method, "trial": trial, "environment": test}
+                        row["settings"] = "missing"
                         if (setting := RULES[rule].choose(known, test, metric in HIGHER_IS_BETTER)) is not None:
                             run, value = finals.loc[setting], final_scores(known, test).get(setting, np.nan)
-                            words = " ".join(f"{key.removeprefix('model.')}={setting_text(run[key])}" for key in drawn)
-                            row |= {"settings": words, "setting": setting, "run": run["run"], "value": value}
-                        rows.append({"value": np.nan} | row)
+                            words = (f"{key.removeprefix('model.')}={setting_text(run[key])}" for key in searched)
+                            row |= {"settings": " ".join(words), "setting": setting, "run": run["run"], "value": value}
+                        rows.append(row)
         return pd.DataFrame(rows).sort_values("rule", key=lambda rules: rules.map(self.rules.index), kind="stable")
 
-    def _rows(
-        self, by_trial: pd.DataFrame, rule: Any, method: str, published: dict[Any, dict[str, list[float]]], scale: int
-    ) -> tuple[dict[str, str], list[dict[str, Any]]]:
-        """A row of the table, and its numbers."""
-        first, digits = by_trial.index[0][1], 1 if scale == 100 else 3
-        selected, base = (by_trial.xs((rule, name), level=[0, 1]) for name in (method, first))
-        theirs = dict(zip([*self.environments, _MEAN], published.get(rule, {}).get(method, []), strict=False))
-        if not set(self.environments) <= set(selected.columns):
-            theirs.pop(_MEAN, None)
-        shown, numbers = {"selected by": RULES[rule].label, "method": method}, []
-        for column, values in selected.assign(
-            **{(gap := f"difference from {first}"): selected[_MEAN] - base[_MEAN]}
-        ).items():
-            mean, error = values.mean(skipna=False), values.sem(skipna=False)
-            interval = half_width(values.std(skipna=False), len(values))
-            shown[column] = mean_and_sd(mean, error, digits) + (f" ({theirs[column]:.1f})" if column in theirs else "")
-            if column == gap and not np.isnan(mean):
-                ends = f" ({mean - interval:+.{digits}f} to {mean + interval:+.{digits}f})" * (len(values) > 1)
-                shown[column] = f"{mean:+.{digits}f}{ends}" * (method != first)
-            cell = {
-                "mean": mean,
-                "standard_error": error,
-                "interval": interval,
-                "published": theirs.get(column, np.nan),
-            }
-            numbers.append({"rule": rule, "method": method, "environment": column, **cell, "trials": len(values)})
-        return shown, numbers
+    def _numbers(self, by_trial: pd.DataFrame, published: dict[Any, dict[str, list[float]]]) -> pd.DataFrame:
+        """Return a row per rule, method and column of the table, which summarises the trials."""
+        import pandas as pd
 
-    def _figure(self, path: Path, title: str, notes: list[str], means: pd.DataFrame, name: str) -> None:
+        first, rows = by_trial.index[0][1], []
+        for rule, method in by_trial.index.droplevel("trial").unique():
+            trials, baseline = (by_trial.xs((rule, name), level=[0, 1]) for name in (method, first))
+            theirs = dict(zip([*self.environments, _MEAN], published.get(rule, {}).get(method, []), strict=False))
+            if not set(self.environments) <= set(trials.columns):
+                theirs.pop(_MEAN, None)
+            trials = trials.assign(**{f"difference from {first}": trials[_MEAN] - baseline[_MEAN]})
+            for column, values in trials.items():
+                row = {"rule": rule, "method": method, "environment": column, "mean": values.mean(skipna=False)}
+                row["standard_error"] = values.sem(skipna=False)
+                row["interval"] = half_width(values.std(skipna=False), len(values))
+                rows.append(row | {"published": theirs.get(column, np.nan), "trials": len(values)})
+        return pd.DataFrame(rows)
+
+    def _figure(self, path: Path, title: str, notes: list[str], means: pd.DataFrame, label: str) -> None:
         methods = list(means["method"].unique())
-        with figure(path, title, notes, (max(7.0, 2.5 + 2.7 * len(self.rules)), 1.3 + 0.24 * len(methods))) as canvas:
+        with figure(path, title, notes, (TEXT_WIDTH, 1.0 + 0.15 * len(methods))) as canvas:
             panels = canvas.subplots(1, len(self.rules), sharex=True, sharey=True, squeeze=False)[0]
             for axes, rule in zip(panels, self.rules, strict=True):
-                selected, places = means[means["rule"] == rule], range(len(methods))
-                axes.errorbar(
-                    selected["mean"], places, xerr=selected["interval"], fmt="o", color="#0072B2", label="ours"
-                )
-                if selected["published"].notna().any():
-                    axes.plot(selected["published"], places, "kd", markerfacecolor="white", label="published")
-                axes.set_yticks(places, methods)
-                axes.set(title=RULES[rule].label, xlabel=name, ylim=(len(methods) - 0.5, -0.5))
-            if means["published"].notna().any():
-                canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+                dot_rows(axes, methods, means[means["rule"] == rule])
+                axes.set(title=RULES[rule].label.replace(" (", "\n("), xlabel=label)
+            legend_below(canvas, panels)
+
+
+def _by_trial(chosen: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Return a row per rule, method and trial, with the score in each environment, their mean and the worst."""
+    index = ["rule", "method", "trial"]
+    scores = chosen.pivot(index=index, columns="environment", values="value") * (100 if metric == "accuracy" else 1)
+    scores = scores.reindex(chosen.set_index(index).index.unique())[list(chosen["environment"].unique())]
+    worst = scores.min if metric in HIGHER_IS_BETTER else scores.max
+    return scores.assign(mean=scores.mean(axis=1, skipna=False), worst=worst(axis=1, skipna=False))
+
+
+def _shown(numbers: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Return a row of text per rule and method, and below it a row of the published scores if there are any."""
+    import pandas as pd
+
+    digits, difference = 1 if metric == "accuracy" else 3, numbers["environment"].iloc[-1]
+    cells = score_cells(numbers.assign(sd=numbers["standard_error"]), metric, ["rule", "environment"], digits)
+    rows = []
+    for (rule, method), scores in numbers.assign(cell=cells).groupby(["rule", "method"], sort=False):
+        keys = {"selected by": RULES[rule].label, "method": method}
+        row = keys | dict(zip(scores["environment"], scores["cell"], strict=True))
+        row[difference] = "" if method == numbers["method"].iloc[0] else _difference(scores.iloc[-1], digits)
+        rows.append(row)
+        if scores["published"].notna().any():
+            texts = ["" if np.isnan(value) else f"{value:.1f}" for value in scores["published"]]
+            rows.append(keys | {"method": "(published)"} | dict(zip(scores["environment"], texts, strict=True)))
+    return pd.DataFrame(rows)
+
+
+def _difference(row: pd.Series, digits: int) -> str:
+    mean, interval = row["mean"], row["interval"]
+    if np.isnan(mean):
+        return "missing"
+    if np.isnan(interval):
+        return f"{mean:+.{digits}f}"
+    return f"{mean:+.{digits}f} ({mean - interval:+.{digits}f} to {mean + interval:+.{digits}f})"
+
+
+def _training(runs: pd.DataFrame) -> list[str]:
+    """Return sentences that give the backbone, the image size and the length of training, from the runs' settings."""
+    if "model.backbone" not in runs:
+        return []
+    networks = runs.dropna(subset="model.backbone")
+    backbones = dict.fromkeys(_backbone(run) for _, run in networks.filter(regex="backbone|hidden").iterrows())
+    sentences = [f"The backbone is {_alternatives(list(backbones))}."]
+    if "data.size" in networks and networks["data.size"].notna().any():
+        sentences.append(f"Images are {_span(networks['data.size'])} pixels wide.")
+    steps = networks["model.epochs"] * networks["model.steps_per_epoch"].astype(float)
+    lengths = [f"{_span(steps)} steps"] if steps.notna().any() else []
+    if steps.isna().any():
+        lengths.append(f"{_span(networks.loc[steps.isna(), 'model.epochs'])} epochs")
+    return [*sentences, f"A network trains for {' or '.join(lengths)}."]
+
+
+def _backbone(run: pd.Series) -> str:
+    name = run["model.backbone"]
+    is_pretrained = "/" in name  # such as timm/resnet18, which ignores model.hidden
+    widths = run.get("model.backbone_settings.hidden" if is_pretrained else "model.hidden")
+    details = ["frozen"] if run.get("model.backbone_settings.frozen") in (True,) else []
+    if isinstance(widths, tuple) and widths:
+        details.append(f"{'a head of ' if is_pretrained else ''}widths {', '.join(map(str, widths))}")
+    name = name if is_pretrained else name.rpartition(".")[2]
+    return f"{name} ({'; '.join(details)})" if details else name
+
+
+def _alternatives(names: list[str]) -> str:
+    return " or ".join(names) if len(names) <= 3 else f"one of {len(names)}, such as {names[0]}"
+
+
+def _span(values: pd.Series) -> str:
+    low, high = int(values.min()), int(values.max())
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,6 +17,8 @@ from ood.core.scores import HIGHER_IS_BETTER, round_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+WITH_INTERVALS = "Values are means over seeds, with 95% t intervals."
 
 
 def _no_arrays(run: str, name: str) -> dict[str, np.ndarray]:
@@ -62,6 +65,20 @@ class Results:
             scores[["run", "value"]].assign(round=[round_of(m)[1] for m in scores["metric"]]), on="run"
         )
 
+    def notes_on(self, methods: Sequence[str]) -> list[str]:
+        """Return the notes for a figure of these methods: without the sentences that name other methods only."""
+
+        def names_any(sentence: str, names: Iterable[str]) -> bool:
+            return any(re.search(rf"\b{re.escape(name.partition(', ')[0])}\b", sentence, re.I) for name in names)
+
+        others, notes = set(self.runs["method"]) - set(methods), []
+        for note in self.notes:
+            sentences = re.split(r"(?<=\.) (?=[A-Z])", note)
+            notes.append(
+                " ".join(each for each in sentences if names_any(each, methods) or not names_any(each, others))
+            )
+        return [note for note in notes if note]
+
     def selected(self, keys: Sequence[str], metric: str) -> Results:
         """Keep the run with the best ``metric`` on ``val`` from each set of runs that differ only in ``keys``."""
         runs = self.values("val", metric)
@@ -83,15 +100,50 @@ class Report(Component):
         """Write the files into ``folder``."""
 
 
-class ScaledReport(Report):
-    """This kind of report draws all methods on one scale."""
+@dataclass(frozen=True)
+class View:
+    """A view is one figure of a report: the paper's own form, or that with every method."""
 
+    name: str
+    """This is the name of its files."""
+    title: str
+    methods: list[str]
+    is_papers: bool
+    notes: list[str]
+    """These are the results' notes, as far as they concern this figure."""
+    note: str = ""
+    """This sentence names the methods that are left out. It is empty or begins with a space."""
+
+    def label(self, method: str) -> str:
+        """Return a method's name. The paper's form shows one variant of each, so it calls "NGMM, ODE" NGMM."""
+        family = method.partition(", ")[0]
+        is_only_variant = sum(other.partition(", ")[0] == family for other in self.methods) == 1
+        return family if self.is_papers and is_only_variant else method
+
+
+class MethodsReport(Report):
+    """This kind of report compares methods, and can show a paper's methods apart from the controls."""
+
+    paper_methods: tuple[str, ...] = ()
+    """If these are named, ``figure`` shows them alone and in this order, and ``checks_figure`` shows all methods."""
     off_scale: tuple[str, ...] = ()
     """These methods would flatten the others in a figure, so only the table has them."""
 
-    def off_scale_note(self) -> str:
-        """Return a sentence for the caption that names the methods left out, or nothing if all are drawn."""
-        return f" Off the scale, and in the table: {', '.join(self.off_scale)}." if self.off_scale else ""
+    def views(self, results: Results) -> list[View]:
+        """Return the figures to draw, with the paper's form first."""
+        methods = list(results.runs["method"].unique())
+        drawn = [method for method in methods if method not in self.off_scale] or methods
+        left_out = ", ".join(method for method in methods if method not in drawn)
+        note = f" The table also has {left_out}, which would be off the scale." if left_out else ""
+        if not (in_paper := [method for method in self.paper_methods if method in methods]):
+            return [View("figure", results.title, drawn, False, results.notes, note)]
+        checks = View("checks_figure", f"{results.title}: our checks", drawn, False, results.notes, note)
+        return [View("figure", results.title, in_paper, True, results.notes_on(in_paper)), checks]
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a phrase such as "1 seed" or "4,200 runs"."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def half_width(sd: Any, seeds: Any, level: float = 0.95) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +19,9 @@ class Several(Report):
         self.main.draw(results, folder)
         for name, report in self.others.items():
             with TemporaryDirectory(dir=folder) as scratch:
-                report.draw(results, Path(scratch))
+                report.draw(replace(results, title=f"{results.title}: the {name}"), Path(scratch))
+                for path in Path(scratch).glob("*.tex"):  # a float names its picture
+                    latex = path.read_text(encoding="utf-8")
+                    path.write_text(latex.replace(r"\includegraphics{", rf"\includegraphics{{{name}_"), "utf-8")
                 for path in Path(scratch).iterdir():
                     path.rename(folder / f"{name}_{path.name}")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ood.reports.verdicts.claims import Claim
+from ood.reports.verdicts.comparisons import Claim
 from ood.reports.verdicts.rule import judge
 from tests.samples import results_of
 
@@ -15,12 +15,18 @@ from tests.samples import results_of
     ("experiment", "methods", "overrides", "files", "text"),
     [
         ("confounding_graph", [], [], ["figure"], ""),
-        ("confounded_embeddings", ["Linear"], ["eval.max_rows=10"], ["figure", "figureC1", "figureC4"], ""),
+        (
+            "confounded_embeddings",
+            ["Linear"],
+            ["eval.max_rows=10"],
+            ["figure", "checks_figure", "figureC1", "figureC4"],
+            "",
+        ),
         ("proxy_clusters", ["Linear"], ["eval.max_rows=20"], ["figure"], "| X and S | Linear |"),
         ("confounded_shift", ["Linear"], ["data.shift=0,90"], ["figure"], "| Linear | 90 |"),
         ("boosting_rounds", ["XGBoost", "Linear"], ["model.n_estimators=3"], ["figure"], "Corollary B.1"),
         ("california_embedding", ["Linear"], [], ["figure", "clusters_figure"], ""),
-        ("california_information", ["Linear"], [], ["figure"], "authors' sufficiency"),
+        ("california_information", ["Linear"], [], ["figure"], "| Linear |"),
         (
             "tableshift_readmission",
             ["XGBoost", "Linear"],
@@ -47,7 +53,7 @@ def test_an_experiment_writes_its_report(ood, generated_data, experiment, method
         "out=report",
         *overrides,
     )
-    assert all(Path("report", f"{name}.png").stat().st_size > 10_000 for name in files)
+    assert all(Path("report", f"{name}.png").stat().st_size > 3_000 for name in files)
     assert not text or text in Path("report/table.md").read_text(encoding="utf-8")
     if experiment == "tableshift_readmission":
         assert "best of 100" not in Path("report/table.md").read_text(encoding="utf-8")  # these files are a subset
@@ -89,5 +95,7 @@ def test_a_claim_of_zero_is_judged_against_the_null(value, verdict):
 def test_a_claim_can_vary_a_switch():
     runs = pd.DataFrame({"method": "A", "seed": [0, 1, 2] * 2, "data.proxy": [False] * 3 + [True] * 3})
     results = results_of(runs.assign(**{"test_ood/mse": [9, 8, 7, 1, 1, 1]}))
-    claim = Claim(text="", reported="", experiment="", metrics=["mse"], vary="data.proxy", subject=True, rivals=[False])
+    claim = Claim(
+        id="a", text="", reported="", experiment="", metrics=["mse"], vary="data.proxy", subject=True, rivals=[False]
+    )
     assert list(claim.comparisons(results)[0].advantage) == [8, 7, 6]

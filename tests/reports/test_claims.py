@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -6,8 +7,10 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
+from ood.core import ConfigError
 from ood.harness.experiments import claims as command
-from ood.reports.verdicts.claims import Claim, Paper
+from ood.reports.verdicts.claims import Paper
+from ood.reports.verdicts.comparisons import Claim
 from ood.reports.verdicts.page import Evidence, assess, page_of
 from ood.reports.verdicts.rule import judge
 from tests.samples import USER, results_of
@@ -17,7 +20,14 @@ NOISE = np.array([0.01, -0.01, 0.02, -0.02])
 
 
 def claim(**settings):
-    defaults = {"text": "A | B", "reported": "1", "experiment": "tiny", "metrics": ["nll"], "rivals": ["ERM"]}
+    defaults = {
+        "id": "first",
+        "text": "A | B",
+        "reported": "1",
+        "experiment": "tiny",
+        "metrics": ["nll"],
+        "rivals": ["ERM"],
+    }
     return Claim(**defaults | settings)
 
 
@@ -163,7 +173,33 @@ def test_a_finding_is_read_from_the_notes():
 def test_the_page_gives_the_interval_the_papers_margin_and_the_seeds():
     paper, scores = Paper(title="T", margins=MARGINS, claims=[claim()]), results(NGMM=SEEDS, ERM=SEEDS + NOISE)
     page = claims_page([paper], {"tiny": Evidence(scores, False, False, "", "make tiny")})
-    assert "(-0.0291 to +0.0291) over ERM" in page and "margin 0.2; 4 seeds | no difference |" in page
+    assert "NGMM against ERM (NLL on test environments)" in page and "over 4 seeds" in page
+    assert "Its 95% interval, -0.0291 to +0.0291, lies within the margin of ±0.2" in page
+    assert "| no difference |" in page and "The margin is 0.2 for NLL" in page and "How the margins were" in page
+
+
+def test_the_page_shows_the_widened_interval_where_that_decides():
+    wins = dict.fromkeys("ABCDEFGH", SEEDS + 1 + NOISE)
+    scores, paper = results(NGMM=SEEDS, ERM=SEEDS - 0.035 + NOISE, **wins), Paper(title="T", claims=[claim(rivals=[])])
+    page = claims_page([paper], {"tiny": Evidence(scores, False, False, "", "make tiny")})
+    test = ttest_rel(SEEDS - 0.035 + NOISE, SEEDS)
+    low, high = test.confidence_interval(1 - 0.05 / 9)
+    assert test.confidence_interval().high < 0 < high and "| inconclusive |" in page
+    assert f"99.44% interval (95%, widened for 9 comparisons), {low:+.4f} to {high:+.4f}, lies only partly" in page
+
+
+def test_the_papers_claims_stand_alone():
+    claims = [each for paper in command.read_papers() for each in paper.claims]
+    assert len({each.id for each in claims}) == len({each.text for each in claims}) == len(claims)
+    for each in claims:
+        assert each.item and re.fullmatch(r"(In|On|With) .*\.", each.text), each.id
+        assert not re.search(r"(?i)likewise|claim \d|\btoo\b", each.text), each.id
+
+
+@pytest.mark.parametrize(("claims", "cause"), [([{}, {}], "Two claims"), ([{"item": "Figure 9"}], "not among")])
+def test_a_repeated_id_and_an_unknown_item_are_refused(claims, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Paper(title="T", claims=[claim(**settings) for settings in claims])
 
 
 def test_a_claim_about_spread_ignores_the_level():
@@ -173,9 +209,9 @@ def test_a_claim_about_spread_ignores_the_level():
 
 def test_runs_on_part_of_the_data_never_settle_the_papers_claim():
     scores = results(NGMM=SEEDS, ERM=SEEDS + 1 + NOISE, Constant=SEEDS + 2)
-    paper = Paper(title="T", claims=[claim(), claim(subset=True)])
+    paper = Paper(title="T", claims=[claim(), claim(id="second", subset=True)])
     page = claims_page([paper], {"tiny": Evidence(scores, False, True, "", "make tiny")})
-    assert "| 1 | A \\| B | 1 |  | not run |" in page and "Run `make tiny`" in page
+    assert "| first | A \\| B | 1 |  | not run |" in page and "Run `make tiny`" in page
     assert "| reproduced (subset) |" in page and "| control: Constant | 6.5000" in page
 
 
@@ -212,5 +248,5 @@ def test_the_page_follows_the_store(ood, monkeypatch):
     ood(*USER, "experiment=tiny")
     runs = [run.data for run in ood.logged("tiny") if run.data.tags.get("method") == "Linear"]
     gaps = [r.metrics["test_ood/risk"] - r.metrics["test_ood/bayes_risk"] for r in runs if r.tags["profile"] == "paper"]
-    assert f"advantage {np.mean(gaps):+.4f}" in page() and "| inconclusive |" in page()
+    assert f"advantage is {np.mean(gaps):+.4f}" in page() and "| inconclusive |" in page()
     assert "would have no effect" in ood("claims", "seed=1", status=1).err

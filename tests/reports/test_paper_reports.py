@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from ood.reports.metrics_table import MetricsTable
+from ood.reports.protocol import ProtocolTable
 from ood.reports.search import GridSearch
+from ood.reports.style import TEXT_WIDTH, figure, method_styles
 from tests.samples import results_of
 
 METHODS = ["NGMM, ODE", "NGMM, quadrature", "ERM", "IRM", "VaREx", "CLoVE"]
@@ -26,13 +28,13 @@ def test_the_papers_numbers_stand_beside_official_data_only(comparable, tmp_path
     runs = pd.DataFrame({"method": "ERM", "seed": [0, 1], "data.assay": "A", "test_ood/nll": [1.0, 2.0]})
     report = MetricsTable(metrics={"nll": "NLL"}, by="data.assay", reported={"A": {"ERM": {"nll": (0.947, 1.151)}}})
     report.draw(results_of(runs, comparable), tmp_path)
-    cell = "1.500 ± 0.707 (0.947 ± 1.151)" if comparable else "1.500 ± 0.707"
-    assert f"| A | ERM | {cell} | 2 |" in Path("table.md").read_text(encoding="utf-8")
+    table = Path("table.md").read_text(encoding="utf-8")
+    assert "1.500 ± 0.707" in table and ("| published | 0.947 ± 1.151 |" in table) == comparable
 
 
 def run(ood, name, data_dir, *overrides):
     ood(f"experiment={name}", "profile=quick", "seed=0", "model.epochs=1", f"data_dir={data_dir}", "out=o", *overrides)
-    assert Path("o/figure.png").stat().st_size > 10_000
+    assert Path("o/figure.png").stat().st_size > 3_000
     return pd.read_csv("o/table.csv")
 
 
@@ -68,6 +70,50 @@ def test_delta_is_positive_where_the_other_representation_loses_more(ood, tmp_pa
 def test_the_diagrams_need_no_run(ood):
     ood("experiment=environment_diagrams", "seed=3")
     (report,) = ood.logged("environment_diagrams")
-    names = [f"figure{number}.{kind}" for number in (1, 2, 6) for kind in ("pdf", "png")]
+    names = [f"figure{number}.{kind}" for number in (1, 2, 6) for kind in ("pdf", "png", "tex", "txt")]
     assert sorted(item.path for item in ood.client.list_artifacts(report.info.run_id)) == names
     assert sorted(path.name for path in Path("results/environment_diagrams/paper").iterdir()) == names
+
+
+def test_the_papers_form_has_its_methods_and_columns_and_the_checks_have_the_rest(tmp_path):
+    methods = ["NGMM, ODE", "NGMM, quadrature", "ERM", "Constant"]
+    runs = pd.DataFrame({"method": methods, "seed": 0, "test_ood/accuracy": [0.6, 0.9, 0.7, 0.5], "test_ood/nll": 1})
+    paper = {"paper_methods": ["ERM", "NGMM, ODE"], "paper_metrics": {"accuracy": "Acc"}, "paper_percent": ["accuracy"]}
+    MetricsTable(metrics={"accuracy": "a", "nll": "b"}, paper_digits=1, **paper).draw(results_of(runs), tmp_path)
+    assert "| method | Acc |\n|---|---|\n| ERM | **70.0** |\n| NGMM | 60.0 |\n\n" in Path("table.md").read_text("utf-8")
+    assert "| NGMM, quadrature | **0.900** |" in Path("checks_table.md").read_text("utf-8")
+    assert len(pd.read_csv("table.csv")) == 8 and Path("checks_figure.pdf").exists()
+
+
+def test_a_caption_loses_only_the_sentences_about_methods_that_are_not_drawn():
+    results = results_of(pd.DataFrame({"method": ["ERM", "Stump"], "test_ood/nll": 1}))
+    results.notes[:] = ["Reduced size.", "ERM beats a stump. The stump is small. Rows are few.", "Stump is a control."]
+    assert results.notes_on(["ERM"]) == ["Reduced size.", "ERM beats a stump. Rows are few."]
+
+
+def test_a_method_looks_the_same_everywhere_and_unlike_its_neighbours():
+    methods = [*METHODS, "IRM, unbiased", "XGBoost", "CatBoost", "Linear", "Constant", "mine", "mine, too", "ERM, odd"]
+    styles = method_styles(methods)
+    assert len({str(sorted(style.items())) for style in styles.values()}) == len(methods)
+    assert all(method_styles(["other", name])[name] == styles[name] for name in methods[:-3])
+    assert method_styles(["erm †"])["erm †"] == styles["ERM"]
+
+
+@pytest.mark.parametrize(("note", "is_stamped"), [("A remark.", False), ("Reduced size (profile=quick).", True)])
+def test_the_caption_is_beside_the_picture_which_only_warns_of_lesser_evidence(note, is_stamped, tmp_path):
+    with figure(tmp_path / "f", "Title", [note], (TEXT_WIDTH, 1)) as canvas:
+        assert [text.get_text() for text in canvas.texts] == (["Reduced size"] if is_stamped else [])
+    assert (
+        Path("f.txt").read_text() == f"Title.\n{note}\n" and b"/MediaBox [ 0 0 396 72 ]" in Path("f.pdf").read_bytes()
+    )
+    assert r"\includegraphics{f.pdf}" in Path("f.tex").read_text() and note in Path("f.tex").read_text()
+
+
+def test_the_protocols_caption_gives_the_settings_that_the_runs_had(tmp_path):
+    network = {"model.backbone": "timm/vit", "model.backbone_settings.frozen": True, "model.hidden": (9,)}
+    network |= {"model.epochs": 3, "model.steps_per_epoch": 7, "data.size": 48}
+    shared = {"seed": 0, "setting": 0, "data.test_sites": ("x",), "val/accuracy": 0.5, "test_ood/accuracy": 0.5}
+    runs = pd.DataFrame([{"method": "ERM", **network, **shared}, {"method": "Constant", **shared}])
+    ProtocolTable(rules=["training_domain"]).draw(results_of(runs), tmp_path)
+    caption = "The backbone is timm/vit (frozen). Images are 48 pixels wide. A network trains for 21 steps."
+    assert caption in Path("table.tex").read_text()

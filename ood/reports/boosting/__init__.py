@@ -1,1 +1,1 @@
-"""The figures of the boosting paper."""
+"""This package draws the figures of the boosting paper."""

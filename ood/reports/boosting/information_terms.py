@@ -1,11 +1,11 @@
-"""The terms of the boosting paper's Eq 1 and Eq 2."""
+"""This report lists the terms of the boosting paper's Eq 1 and Eq 2."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from ood.reports.report import Report, Results
-from ood.reports.tables import write_scores
+from ood.reports.tables import in_words, write_scores
 
 _TERMS = {
     "variation": "variation, I(φ; E | Y)",
@@ -25,15 +25,17 @@ _TERMS = {
 
 
 class InformationTerms(Report):
-    """A table with a row per method."""
+    """It writes a table with a row per method."""
 
     split: str = "test_ood"
 
     def draw(self, results: Results, folder: Path) -> None:
         runs = results.table({label: (self.split, metric) for metric, label in _TERMS.items()})
         notes = [
-            f"In nats, on {self.split}. With exact values, Eq 1's gap would equal I(Y; E) − I(Y; E | φ), and Eq 2's "
-            "would be zero. What is left over shows the estimators' error.",
+            f"Values are nats on the {in_words(self.split)}. With exact values, Eq 1's gap would equal "
+            "I(Y; E) − I(Y; E | φ), and Eq 2's would be zero. "
+            "What is left over shows the estimators' error.",
             *results.notes,
         ]
-        write_scores(folder / "table", f"{results.title}: the terms", notes, runs, ["method"], list(_TERMS.values()))
+        metrics = {label: metric for metric, label in _TERMS.items()}
+        write_scores(folder / "table", results.title, notes, runs, ["method"], metrics)

@@ -1,4 +1,4 @@
-"""Scores against the number of trees: Figures C6 to C8 of the boosting paper."""
+"""This report shows scores against the number of trees, as Figures C6 to C8 of the boosting paper do."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from ood.reports.report import Report, Results, over_seeds
-from ood.reports.style import booster_style, figure
+from ood.reports.report import WITH_INTERVALS, Report, Results, over_seeds
+from ood.reports.style import TEXT_WIDTH, figure, legend_below, method_styles
 from ood.reports.tables import write_scores
 
 if TYPE_CHECKING:
@@ -16,10 +16,19 @@ if TYPE_CHECKING:
 
 _SPLITS = {"test_id": "ID", "test_ood": "OOD"}
 _METRICS = {"accuracy": "accuracy", "predictive_information": "information", "sufficiency": "sufficiency"}
+_AXES = {
+    "accuracy": "accuracy",
+    "predictive_information": "predictive information (nats)",
+    "sufficiency": "predictive sufficiency (nats)",
+}
+_KEY = (
+    f"{WITH_INTERVALS} ID rows come from the training environments, and OOD rows from the held-out ones. Predictive "
+    "information is I(Y; Ŷ), and predictive sufficiency is I(Y − Ŷ; E | Ŷ). A curve follows one fit."
+)
 
 
 class TreeCurves(Report):
-    """Accuracy, predictive information and sufficiency, ID and OOD. Methods that are not ``boosters`` are lines.
+    """``figure`` has the boosters' accuracy, information and sufficiency. ``checks_figure`` adds the other methods.
 
     ``published`` gives TableShift's ID and OOD accuracy, which appear only beside runs on the whole official data.
     """
@@ -29,55 +38,66 @@ class TreeCurves(Report):
 
     def draw(self, results: Results, folder: Path) -> None:
         self._table(results, folder)
-        notes = [
-            "Means over seeds, with 95% t intervals; information and sufficiency in nats. A curve comes from one fit. "
-            "Sufficiency inside the grey band cannot be told from zero (permutation test, 5%).",
-            *results.notes,
-        ]
-        with figure(folder / "figure", results.title, notes, (11, 5.8)) as canvas:
-            panels, spare = canvas.subplots(2, 3), None
-            for row, (split, side) in zip(panels, _SPLITS.items(), strict=True):
-                for axes, (metric, label) in zip(row, _METRICS.items(), strict=True):
-                    if results.values(split, metric, optional=True)["value"].isna().all():
-                        notes.append(f"There is no panel of {label}, {side}: those rows have one environment.")
-                        (spare := axes).axis("off")
-                        continue
-                    self._panel(axes, results, split, metric)
-                    axes.set(title=f"{label}, {side}", xlabel="trees", xscale="symlog")
-                    axes.set_xlim(-0.2, 1.3 * max(axes.get_xlim()[1], 1))
-            entries = panels[0, 0].get_legend_handles_labels()
-            spare.legend(*entries, loc="center") if spare else canvas.legend(*entries, loc="outside right center")
+        with figure(folder / "figure", results.title, [_KEY, *results.notes], (TEXT_WIDTH, 2.1)) as canvas:
+            panels = canvas.subplots(1, 3)
+            for axes, metric in zip(panels, _METRICS, strict=True):
+                for split, side in _SPLITS.items():
+                    line = {"linestyle": "--", "fillstyle": "none"} if split == "test_id" else {}
+                    self._curves(axes, results, split, metric, f", {side}", line)
+            legend_below(canvas, panels)
+        notes = [f"{_KEY} Dotted lines are the controls, which have no curve.", *results.notes]
+        with figure(folder / "checks_figure", f"{results.title}: our checks", notes, (TEXT_WIDTH, 4.3)) as canvas:
+            panels = canvas.subplots(2, 3)
+            for row, split in zip(panels, _SPLITS, strict=True):
+                for axes, metric in zip(row, _METRICS, strict=True):
+                    self._check(axes, results, split, metric)
+            legend_below(canvas, panels.flat, columns=4)
 
-    def _panel(self, axes: Any, results: Results, split: str, metric: str) -> None:
-        finals = over_seeds(results.values(split, metric, optional=True), ["method"])
+    def _curves(self, axes: Any, results: Results, split: str, metric: str, suffix: str, line: dict[str, str]) -> None:
         curves = _summary(results, split, metric)
-        for index, (method, mean) in enumerate(zip(finals["method"], finals["mean"], strict=True)):
-            if method in self.boosters:
-                curve = curves[curves["method"] == method]
-                axes.errorbar(
-                    curve["round"], curve["mean"], curve["interval"], label=method, **booster_style(method, index)
-                )
-            else:
-                axes.axhline(
-                    mean, color=booster_style(method, index)["color"], linestyle="--", linewidth=0.9, label=method
-                )
-        if metric == "accuracy" and results.comparable and self.published:
-            for index, (method, scores) in enumerate(self.published.items()):
-                style = booster_style(method, index) | {"marker": "*", "markersize": 9, "linestyle": ""}
-                axes.plot(curves["round"].max(), scores[split == "test_ood"], label=f"{method}, TableShift's", **style)
+        for method, style in method_styles(self.boosters).items():
+            if len(curve := curves[curves["method"] == method]):
+                options = style | line | {"label": method + suffix, "elinewidth": 0.5, "markersize": 3.5}
+                axes.errorbar(curve["round"], curve["mean"], curve["interval"], **options)
+        axes.set(xlabel="trees", ylabel=_AXES[metric])
+        axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+        if len(curves):
+            axes.set_xlim(-0.3, 1.4 * max(curves["round"].max(), 1))
+
+    def _check(self, axes: Any, results: Results, split: str, metric: str) -> None:
+        finals = over_seeds(results.values(split, metric, optional=True), ["method"]).set_index("method")["mean"]
+        axes.set_title(_SPLITS[split])
+        if finals.isna().all():
+            axes.axis("off")
+            text = (
+                "Sufficiency is undefined:\nthese rows have\none environment." if metric == "sufficiency" else "missing"
+            )
+            axes.text(0.5, 0.5, text, ha="center", va="center")
+            return
+        self._curves(axes, results, split, metric, "", {})
+        for method, style in method_styles(finals.index).items():
+            if method not in self.boosters:
+                axes.axhline(finals[method], label=method, linestyle=":", markersize=3.5, clip_on=False, **style)
+        if metric == "accuracy" and results.comparable:
+            last = _summary(results, split, metric)["round"].max()
+            for method, style in method_styles(self.published).items():
+                point = {"color": style["color"], "marker": "x", "markersize": 6, "markeredgewidth": 1.2, "ls": ""}
+                axes.plot(last, self.published[method][split == "test_ood"], label=f"{method}, published", **point)
         if metric == "sufficiency":
             null = _summary(results, split, "sufficiency_threshold")
             top = null[null["method"].isin(self.boosters)].groupby("round")["mean"].mean()
-            axes.fill_between(top.index, min(axes.get_ylim()[0], 0), top, color="#e2e2e2", zorder=0)
+            band = {"color": "#e2e2e2", "zorder": 0, "label": "noise (5% permutation test)"}
+            axes.fill_between(top.index, min(axes.get_ylim()[0], 0), top, **band)
 
     def _table(self, results: Results, folder: Path) -> None:
-        metrics = _METRICS | {"sufficiency_threshold": "its 5% threshold"}
-        scores = {f"{label}, {side}": (split, m) for split, side in _SPLITS.items() for m, label in metrics.items()}
-        runs, notes = results.table(scores, optional=True), list(results.notes)
+        labels = _METRICS | {"sufficiency_threshold": "noise level of sufficiency"}
+        scores = {f"{label}, {side}": (split, m) for split, side in _SPLITS.items() for m, label in labels.items()}
+        runs = results.table(scores, optional=True)
+        notes = ["Sufficiency below its noise level cannot be told from zero by a 5% permutation test.", *results.notes]
         if results.comparable and self.published:
             pairs = ", ".join(f"{name} {one:.3f} and {other:.3f}" for name, (one, other) in self.published.items())
             notes.insert(0, f"TableShift's ID and OOD accuracy, the best of 100 tuning trials: {pairs}.")
-        defined = [label for label in scores if runs[label].notna().any()]
+        defined = {label: metric for label, (_, metric) in scores.items() if runs[label].notna().any()}
         write_scores(folder / "table", results.title, notes, runs, ["method"], defined, digits=4)
 
 

@@ -1,1 +1,1 @@
-"""The figures of the environment-modeling paper."""
+"""This package draws the figures of the environment-modeling paper."""

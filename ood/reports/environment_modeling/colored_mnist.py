@@ -1,63 +1,74 @@
-"""Figure 4 of the environment-modeling paper: the gap to the Bayes accuracy in each test environment."""
+"""This report shows the gap to the Bayes accuracy in each test environment: the environment paper's Figure 4."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ood.data.vision.colored_mnist import TEST_ENVIRONMENTS, environment_names
-from ood.reports.report import Results, ScaledReport, over_seeds
-from ood.reports.style import figure, series_style
-from ood.reports.tables import mean_and_sd, write_table
+from ood.reports.report import WITH_INTERVALS, MethodsReport, Results, View, over_seeds
+from ood.reports.style import TEXT_WIDTH, figure, legend_below, method_styles
+from ood.reports.tables import MEAN_AND_SD, score_cells, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TITLES = {
-    "spurious": "Spurious regime: colour has no effect, so the five environments are draws from one distribution",
-    "causal": "Causal regime: colour changes P(y = 1) by ±r, and training has r = 0.10, 0.15 and 0.20",
-}
+_TITLES = {"spurious": "Spurious colour: it does not affect the label", "causal": "Causal colour: it affects the label"}
+_GAP = "The gap is the Bayes predictor's accuracy on the same rows, less the method's; lower is better."
+_REGIMES = (
+    "With a spurious colour, the five test environments are draws from one distribution. A causal colour changes "
+    "P(y = 1) by ±r, and training has r = 0.10, 0.15 and 0.20."
+)
 
 
-class BayesGap(ScaledReport):
-    """The Bayes predictor's accuracy on the same rows, less each method's. It needs the metric ``bayes_accuracy``."""
+class BayesGap(MethodsReport):
+    """The gap is the Bayes predictor's accuracy less each method's. The runs need the metric ``bayes_accuracy``."""
 
     def draw(self, results: Results, folder: Path) -> None:
         import pandas as pd
 
         regimes = [regime for regime in _TITLES if regime in set(results.runs["data.regime"])]
-        summary = pd.concat(
+        gaps = (
             _gaps(results, regime, split, environment_names(regime)[index])
             for regime in regimes
             for split, indices in TEST_ENVIRONMENTS.items()
             for index in indices
         )
-        cells = summary.assign(cell=list(map(mean_and_sd, summary["mean"], summary["sd"])))
+        summary = pd.concat(gaps, ignore_index=True)
+        cells = summary.assign(cell=score_cells(summary, "error", ["environment"]))
+        cells["environment"] = cells["environment"].map(_environment_label)
         cells["Bayes accuracy"] = cells.groupby("environment")["bayes"].transform("mean").map("{:.3f}".format)
         shown = cells.pivot_table("cell", ["regime", "environment", "Bayes accuracy"], "method", "first", sort=False)
-        note = "Bayes accuracy on the same rows, less the method's"
-        notes = [f"{note}: mean ± standard deviation over seeds.", *results.notes]
-        write_table(folder / "table", results.title, notes, shown.reset_index(), summary)
+        notes = [f"{_GAP} {MEAN_AND_SD} {_REGIMES}", *results.notes]
+        write_table(folder / "table", results.title, notes, shown.reset_index(), summary, keys=3, grouped=True)
 
-        notes[0] = f"{note}: means over seeds, with 95% t intervals."
-        notes[0] += self.off_scale_note()
-        methods = [method for method in summary["method"].unique() if method not in self.off_scale]
-        with figure(folder / "figure", results.title, notes, (9, 0.6 + 2.6 * len(regimes))) as canvas:
-            panels = canvas.subplots(len(regimes), sharey=True, squeeze=False)[:, 0]
-            for axes, regime in zip(panels, regimes, strict=True):
-                for index, method in enumerate(methods):
-                    rows = summary[(summary["regime"] == regime) & (summary["method"] == method)]
-                    width, color = 0.8 / len(methods), series_style(index)["color"]
-                    left = np.arange(len(rows)) - 0.4 + (index + 0.5) * width
-                    bars = {"color": color, "label": method, "error_kw": {"elinewidth": 0.7}}
-                    axes.bar(left, rows["mean"], width, yerr=rows["interval"], **bars)
-                    axes.set_xticks(range(len(rows)), list(map(_tick, rows["environment"], rows["split"])))
-                axes.set_title(_TITLES[regime], fontsize=9)
-                axes.set_ylabel("gap to the Bayes accuracy")
-                axes.grid(axis="x", visible=False)
-            canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+        for view in self.views(results):
+            notes = [f"{_GAP} {WITH_INTERVALS} {_REGIMES}{view.note}", *view.notes]
+            with figure(folder / view.name, view.title, notes, (TEXT_WIDTH, 0.4 + 1.7 * len(regimes))) as canvas:
+                panels = canvas.subplots(len(regimes), sharey=True, squeeze=False)[:, 0]
+                for axes, regime in zip(panels, regimes, strict=True):
+                    _bars(axes, view, summary[summary["regime"] == regime])
+                    axes.set(title=_TITLES[regime], ylabel="gap to the Bayes accuracy")
+                panels[-1].set_xlabel("test environment")
+                legend_below(canvas, panels)
+
+
+def _bars(axes: Any, view: View, summary: pd.DataFrame) -> None:
+    width = 0.8 / len(view.methods)
+    for index, (method, style) in enumerate(method_styles(view.methods).items()):
+        rows = summary[summary["method"] == method]
+        centres = np.arange(len(rows)) - 0.4 + (index + 0.5) * width
+        fill = {"facecolor": "white", "hatch": "//////"} if "fillstyle" in style else {"facecolor": style["color"]}
+        bars = fill | {"edgecolor": style["color"], "linewidth": 0.5, "error_kw": {"elinewidth": 0.6}}
+        axes.bar(centres, rows["mean"], 0.92 * width, yerr=rows["interval"], label=view.label(method), **bars)
+    ticks = [
+        _environment_label(environment) + (" (as in training)" if split == "test_id" else "")
+        for environment, split in zip(rows["environment"], rows["split"], strict=True)
+    ]
+    axes.set_xticks(range(len(rows)), ticks)
+    axes.grid(axis="x", visible=False)
 
 
 def _gaps(results: Results, regime: str, split: str, environment: str) -> pd.DataFrame:
@@ -72,6 +83,9 @@ def _gaps(results: Results, regime: str, split: str, environment: str) -> pd.Dat
     return summary
 
 
-def _tick(environment: str, split: str) -> str:
-    name = environment.replace("r", "r = ").replace("-", "−").replace("copy", "draw ")
-    return name + "\n(as in training)" * (split == "test_id")
+def _environment_label(environment: str) -> str:
+    """Return "r = …" for a causal environment, and for a spurious one its number among the test environments."""
+    spurious = [environment_names("spurious")[index] for indices in TEST_ENVIRONMENTS.values() for index in indices]
+    if environment in spurious:
+        return f"draw {spurious.index(environment) + 1}"
+    return environment.replace("r", "r = ").replace("-", "−")

@@ -1,246 +1,80 @@
-"""This module turns a paper's empirical claim into comparisons of stored runs."""
+"""This module describes a paper as its file in ``conf/claims/`` does: its numbered items, margins and claims."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import combinations
-from typing import TYPE_CHECKING, Any, Self
+from collections import Counter
+from typing import Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from ood.core import Component
-from ood.core.scores import HIGHER_IS_BETTER, SUMMARIES
-from ood.migrations.names import stored_name
-from ood.reports.report import Results
-from ood.reports.tables import setting_text
-from ood.reports.verdicts.rule import Contrast, Relation
+from ood.reports.verdicts.comparisons import Claim, Margin, Value
 from ood.reports.verdicts.rule import t_interval as t_interval
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-Value = bool | int | float | str
+class Headline(Component):
+    """Each row of a stored table that meets ``where`` gives a headline number: its ``mean``."""
 
-BAYES = "Bayes"
-"""This method needs no run. Its scores are the ``bayes_`` metrics of the others."""
-NULL = "Null"
-"""This method needs no run either. Its scores are the means of the subject's permutation nulls."""
-ROUND = "round"
-"""A claim with this as ``vary`` follows the number of trees along one fit."""
-CORRELATION = "correlation"
-"""The margin of a rank correlation has this name."""
-
-
-class _NoRunsError(Exception):
-    """A cell lacks the subject or a rival."""
-
-
-class Margin(Component):
-    """Two scores within a margin count as equal. A ``relative`` margin applies to the logarithm of their ratio."""
-
-    size: float = Field(default=0.0, ge=0)
-    relative: bool = False
-
-
-class Claim(Component):
-    """A claim says that runs with ``vary`` equal to ``subject`` stand in a ``relation`` to each of ``rivals``.
-
-    It must hold in every metric, split and cell. One of ``trend``, ``values``, ``bounds``, ``goes_with`` and
-    ``finding`` may take the place of the rivals.
-    """
-
-    text: str
-    reported: str
-    experiment: str
-    metrics: tuple[str, ...] = Field(min_length=1)
-    relation: Relation = "better"
-    splits: tuple[str, ...] = ("test_ood",)
-    each_environment: bool = False
-    vary: str = "method"
-    subject: Value = "NGMM"
-    rivals: tuple[Value, ...] = ()
-    """If none is named, every other value of ``vary`` is a rival."""
-    trend: bool = False
-    """As ``vary`` grows, no score is worse than an earlier one, and the last stands in the relation to the first."""
-    values: dict[str, float] = Field(default_factory=dict)
-    """This gives a metric a fixed rival, such as the paper's number."""
-    bounds: tuple[str, ...] = ()
-    """These metrics of the subject's runs are its rivals."""
-    goes_with: str | None = None
-    """The advantage is the rank correlation, over a seed's runs, of ``metrics`` with this metric on ``test_ood``."""
-    finding: str = ""
-    """A fact about the data needs no seeds. It holds if the runs' notes contain these words."""
-    also: tuple[dict[str, Any], ...] = ()
-    """Each entry is a further part of the claim, given as the fields in which it differs."""
-    controls: tuple[str, ...] = ("Constant", "Linear")
-    """These methods are shown beside the subject, and play no part in the verdict."""
+    table: str
+    """This has the form EXPERIMENT/FILE, without the suffix."""
+    name: str
+    """Each ``{COLUMN}`` in the name stands for the row's value."""
     where: dict[str, Value | list[Value]] = Field(default_factory=dict)
-    cells: tuple[str, ...] = ()
-    """Each value of these keys is judged separately."""
-    margins: dict[str, Margin] = Field(default_factory=dict)
-    """Each metric has one margin, which a paper gives to all its claims."""
-    spread: bool = False
-    """A claim about variability compares each seed's distance from its method's mean."""
-    subset: bool = False
-    """The claim is about a subset, so runs on one count."""
-
-    @property
-    def parts(self) -> list[Claim]:
-        fields: dict[str, Any] = self.model_dump() | {"also": ()}
-        return [Claim(**fields | changes) for changes in ({}, *self.also)]
-
-    def comparisons(self, results: Results) -> list[Contrast]:
-        """Return the comparisons of all parts, or none if a part has no runs: half a claim settles nothing."""
-        try:
-            by_part = [list(part._comparisons(results)) for part in self.parts]
-        except _NoRunsError:
-            return []
-        return [comparison for part in by_part for comparison in part] if all(by_part) else []
-
-    def _comparisons(self, results: Results) -> Iterator[Contrast]:
-        for where, metric, runs in self._cells(results):
-            if self.goes_with:
-                yield self._correlation(results, where, metric, runs)
-                continue
-            by_seed = runs.pivot(index="seed", columns=self.vary, values="value")
-            if self.spread:
-                by_seed = (by_seed - by_seed.mean()).abs()
-            scores = {
-                value: by_seed.iloc[:, index] for index, value in enumerate(by_seed)
-            }  # by_seed[True] would be a mask
-            if self.trend:
-                for earlier, later in combinations(steps := sorted(scores), 2):
-                    relation = self.relation if (earlier, later) == (steps[0], steps[-1]) else "no worse"
-                    place = f"{where}, {self._name(later)}"
-                    yield self._compare(place, self._name(earlier), metric, scores[later], scores[earlier], relation)
-                continue
-            if not {self.subject, *(() if self.values or self.bounds else self.rivals)} <= scores.keys():
-                raise _NoRunsError
-            ours = scores[self.subject]
-            if self.values:
-                rivals = {f"the value {self.values[metric]:g}": ours * 0 + self.values[metric]}
-            elif self.bounds:
-                rivals = {name: _of_same_runs(results, runs, self.splits[0], name, self.vary) for name in self.bounds}
-                rivals = {name: values.get(self.subject, ours * np.nan) for name, values in rivals.items()}
-            else:
-                named = self.rivals or [value for value in scores if value != self.subject]
-                rivals = {self._name(value): scores[value] for value in named}
-            for name, theirs in rivals.items():
-                yield self._compare(f"{self._name(self.subject)}, {where}", name, metric, ours, theirs, self.relation)
-
-    def _compare(
-        self, where: str, rival: str, metric: str, first: pd.Series, second: pd.Series, relation: Relation
-    ) -> Contrast:
-        ours, theirs = first.to_frame("ours").assign(theirs=second).dropna().to_numpy().T
-        margin = self.margins.get(metric, Margin())
-        sign = 1 if metric in HIGHER_IS_BETTER and not self.spread else -1
-        gap = ours - theirs
-        if margin.relative:
-            gap, where = np.log(ours / theirs), f"{where}, log ratio"
-        return Contrast(where, rival, ours, theirs, sign * gap, relation, margin.size)
-
-    def _correlation(self, results: Results, where: str, metric: str, runs: pd.DataFrame) -> Contrast:
-        """Return the rank correlation, signed to be positive if better in one metric goes with better in the other."""
-        assert self.goes_with
-        other = results.values("test_ood", self.goes_with).set_index("run")["value"]
-        pairs = runs.assign(other=runs["run"].map(other))
-        sign = 1 if (metric in HIGHER_IS_BETTER) == (self.goes_with in HIGHER_IS_BETTER) else -1
-        by_seed = [seed_runs[["value", "other"]].corr("spearman").iloc[0, 1] for _, seed_runs in pairs.groupby("seed")]
-        ours, margin = sign * np.nan_to_num(by_seed), self.margins.get(CORRELATION, Margin()).size
-        where = f"rank correlation with {self.goes_with} of {where}"
-        return Contrast(where, "no correlation", ours, 0 * ours, ours, self.relation, margin)
-
-    def levels(self, results: Results) -> dict[str, dict[str, np.ndarray]]:
-        """Return, by metric, each seed's mean over the cells for the subject, its named rivals and the controls."""
-        import pandas as pd
-
-        scores: dict[str, list[pd.DataFrame]] = {}
-        for _, metric, runs in self._cells(results):
-            named = runs if self.trend else runs[runs[self.vary].isin([self.subject, *self.rivals])]
-            scores.setdefault(metric, []).append(named.assign(name=named[self.vary].map(self._name)))
-        for _, metric, runs in self._cells(results, controls=True):
-            runs = runs[~runs["method"].isin([self.subject, *self.rivals] if self.vary == "method" else [])]
-            scores[metric].append(runs.assign(name="control: " + runs["method"]))
-        means = {
-            m: pd.concat(parts).groupby(["name", "seed"], sort=False)["value"].mean() for m, parts in scores.items()
-        }
-        return {
-            metric: {name: seeds.to_numpy() for name, seeds in values.groupby("name", sort=False)}
-            for metric, values in means.items()
-        }
-
-    def _name(self, value: Value) -> str:
-        return str(value) if self.vary == "method" else f"{self.vary}={setting_text(value)}"
-
-    def _cells(self, results: Results, controls: bool = False) -> list[tuple[str, str, pd.DataFrame]]:
-        """Return each cell's description, metric and runs. With ``controls``, the runs are those of the controls."""
-        import pandas as pd
-
-        where = {key: value if isinstance(value, list) else [value] for key, value in self.where.items()}
-        where |= {
-            key: [stored_name(str(v)) for v in values] for key, values in where.items() if key.endswith("_target_")
-        }
-        if controls:
-            where = {key: values for key, values in where.items() if key.startswith("data.")}
-            where["method"] = list(self.controls)
-        cells = []
-        for metric in self.metrics:
-            for split, environment in self._places(results):
-                runs = results.values(split, metric, environment, optional=True)
-                if self.vary == ROUND and not controls:
-                    runs = results.curve(split, metric)
-                if BAYES in (self.subject, *self.rivals):
-                    bayes = results.values(split, f"bayes_{metric}", environment)
-                    runs = pd.concat([runs, bayes[bayes["method"] == bayes["method"].iloc[0]].assign(method=BAYES)])
-                if NULL in self.rivals:
-                    null = results.values(split, f"{metric}_null", environment, optional=True)
-                    runs = pd.concat([runs, null[null["method"] == self.subject].assign(method=NULL)])
-                for key, values in where.items():  # a rival that lacks a key stays
-                    runs = runs[runs[key].isin(values) | (runs[key].isna() & runs["method"].isin(self.rivals))]
-                runs = runs.dropna(subset="value")
-                if runs.empty:
-                    continue
-                for cell, part in runs.groupby(list(self.cells)) if self.cells else [((), runs)]:
-                    settings = (f"{key}={setting_text(value)}" for key, value in zip(self.cells, cell, strict=True))
-                    place = environment if self.each_environment else split
-                    cells.append((", ".join([metric, place, *settings]), metric, part))
-        return cells
-
-    def _places(self, results: Results) -> list[tuple[str, str]]:
-        if not self.each_environment:
-            return [(split, "all") for split in self.splits]
-        scores = results.scores[results.scores["split"].isin(self.splits)]
-        places = scores.loc[~scores["environment"].isin(SUMMARIES), ["split", "environment"]]
-        return list(places.drop_duplicates().itertuples(index=False, name=None))
 
 
 class Item(Component):
-    """A paper's table or figure, and the file of an experiment's report that shows it."""
+    """An item is a numbered figure, table or theorem of a paper."""
 
     name: str
-    experiment: str
-    picture: str = "figure.png"
-    judged_on: str | None = None
-    """The experiment of its claims, if that is another."""
+    """This is the number, a colon and a short title."""
+    shows: tuple[str, ...] = Field(min_length=1)
+    """These files show it in the paper's form. Each has the form EXPERIMENT/FILE, without the suffix."""
+    side_by_side: bool = False
+    """The files of ``shows`` are the left and the right of one figure, each of a column's width."""
+    checks: tuple[str, ...] = ()
+    """These files show our controls and other readings."""
+    joins: dict[str, str] = Field(default_factory=dict)
+    """The item is a table that sets these experiments' tables side by side, each under its heading."""
+    data: str = "none; it is a drawing"
+    time: str = "seconds"
+    """This is the time on one core at the paper's size, without the checks that are other experiments."""
+    headline: tuple[Headline, ...] = ()
+
+    @property
+    def number(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def experiments(self) -> list[str]:
+        """Return the experiments that make the item."""
+        return list(dict.fromkeys([*(file.partition("/")[0] for file in self.shows), *self.joins.values()]))
+
+    @property
+    def experiment(self) -> str:
+        return self.experiments[0]
 
 
 class Paper(Component):
-    """A file in ``conf/claims/``."""
+    """This is a file in ``conf/claims/``."""
 
+    key: str = "paper"
+    """The make targets of its items begin with this word."""
     title: str
+    authors: str = ""
     items: list[Item] = Field(default_factory=list)
     margins: dict[str, Margin] = Field(default_factory=dict)
     claims: list[Claim]
 
+    def make_target(self, item: Item) -> str:
+        """Return the item's make target, such as ``environment-figure3``."""
+        return f"{self.key}-{item.number.replace(' ', '').lower()}"
+
     @model_validator(mode="after")
-    def _share_margins(self) -> Self:
+    def _check_claims_and_share_margins(self) -> Self:
+        if repeated := [name for name, count in Counter(claim.id for claim in self.claims).items() if count > 1]:
+            raise ValueError(f"Two claims have the id {repeated[0]}. Give each its own.")
         for claim in self.claims:
+            if claim.item and claim.item not in {item.number for item in self.items}:
+                raise ValueError(f"The claim {claim.id} belongs to {claim.item}, which is not among the items.")
             claim.margins = self.margins | claim.margins
         return self
-
-
-def _of_same_runs(results: Results, runs: pd.DataFrame, split: str, metric: str, vary: str) -> pd.DataFrame:
-    """Return another metric of these runs, by seed and value of ``vary``."""
-    values = results.values(split, metric, optional=True)
-    return values[values["run"].isin(runs["run"])].pivot(index="seed", columns=vary, values="value")

@@ -26,7 +26,17 @@ RULE = (
     f"inconclusive: none of these, or fewer than {FEWEST_SEEDS} seeds.",
     "not run: some of the runs are missing, or exist only on a subset or a stand-in.",
 )
-WIDENING = "An interval that counts against a claim is first widened for the number of its comparisons (Bonferroni)."
+WIDENING = (
+    "A claim with many comparisons would often fail one by chance. So a 95% interval that does not support its claim "
+    "is widened for the number of the claim's comparisons (Bonferroni), and the wider one decides. Each verdict is "
+    "shown with the comparison that is least in the claim's favour, and with the interval that decided it."
+)
+MARGINS = (
+    "Neither paper says how small a difference is none, so the margins are ours, and are a matter of judgement. They "
+    "were fixed after runs of 3 to 10 seeds had been seen, and before the larger runs were read. Some experiments with "
+    "inconclusive verdicts then got more seeds, up to 50, and the intervals do not allow for those further looks. An "
+    "advantage that is certain counts as *better* even if it is smaller than the margin."
+)
 WORST_FIRST: tuple[Verdict, ...] = ("not reproduced", "no difference", "inconclusive", "reproduced")
 
 
@@ -34,8 +44,9 @@ WORST_FIRST: tuple[Verdict, ...] = ("not reproduced", "no difference", "inconclu
 class Contrast:
     """A contrast compares a claim's subject with one rival in one cell. Each array has a value per seed."""
 
-    where: str
+    subject: str
     rival: str
+    where: str
     ours: np.ndarray
     theirs: np.ndarray
     advantage: np.ndarray
@@ -51,14 +62,18 @@ class Contrast:
         low = {"better": 0.0, "much better": self.margin}.get(self.relation, -self.margin)
         return low, self.margin if self.relation == "level" else np.inf
 
+    def deciding_level(self, among: int) -> float:
+        """Return the level of the interval that decides: 95% if that supports the claim, and else Bonferroni's."""
+        (least, most), (low, high) = self.region, self.interval()
+        return 0.95 if least < low and high < most else 1 - 0.05 / among
+
     def verdict(self, among: int = 1) -> Verdict:
         """Return this comparison's verdict. ``among`` is the number of its claim's comparisons."""
         if len(self.advantage) < FEWEST_SEEDS:
             return "inconclusive"
-        (least, most), (low, high) = self.region, self.interval()
+        (least, most), (low, high) = self.region, self.interval(self.deciding_level(among))
         if least < low and high < most:
             return "reproduced"
-        low, high = self.interval(1 - 0.05 / among)
         if self.relation in ("better", "much better") and -self.margin < low and high < self.margin:
             return "no difference"
         return "not reproduced" if high < least or most < low else "inconclusive"
