@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: help setup figures paper redraw leaderboard benchmark claims status bench coverage test test-slow test-gpu test-slurm lint ui $(EXPERIMENTS)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 	@echo "One experiment, at the paper's size or with PROFILE=quick:"
 	@printf '  make %s\n' $(EXPERIMENTS)
 
@@ -81,3 +81,5 @@ lint: setup ## Check style, types and the direction of imports
 
 ui: setup ## Start MLflow's viewer on loopback
 	$(BIN)/python run.py ui --port $(PORT) $(ARGS)
+
+include papers.mk
