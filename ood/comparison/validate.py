@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ood.comparison.disclosure import without_small_sites
 from ood.comparison.findings import site_facts
 from ood.comparison.held_out import plain, prediction_table, skill, sources_of
 from ood.comparison.intervals import BySite
@@ -111,7 +112,7 @@ def validate(
         say(line)
     rows, scores = replace(table.rows, environment_names=table.sites), table.rows.inputs[:, 0]
     _check_scores(table, scores, score)
-    prediction, sites = _as_prediction(rows, scores), BySite(rows.environment, 0, rows.weights)
+    prediction, sites = _as_prediction(rows, scores), BySite.of(rows)
     findings = skill(rows, prediction, _as_prediction(rows, _constant_scores(rows))) | {
         "performance": performance(rows, prediction, has_intervals=False),
         "sites": site_facts(rows, sites),
@@ -133,7 +134,7 @@ def validate(
         *_certain_scores(rows, scores),
     ]
     predictions = prediction_table(table, np.ones(len(rows), bool), None, pd.DataFrame({"score": scores}))
-    return Validation(findings, predictions, files)
+    return Validation(without_small_sites(findings, rows), predictions, files)
 
 
 def _check_scores(table: Table, scores: np.ndarray, name: str) -> None:

@@ -1,4 +1,4 @@
-"""What the user may say about a table. The command line's flags and the keys of ``data=table`` are these fields."""
+"""These classes hold what the user may say about a table, in flags or in the keys of ``data=table``."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ DateOrder = Literal["dmy", "mdy"]
 
 
 def as_text(value: Any) -> Any:
-    """Hydra reads a name such as 2024 or true as a number or a switch."""
+    """Return a name as text again, since Hydra reads 2024 as a number and true as a switch."""
     return str(value) if isinstance(value, int | float | Path) else value
 
 
@@ -27,14 +27,14 @@ def as_texts(value: Any) -> list[Any]:
 
 
 def as_override(text: str) -> str:
-    """A name as Hydra's grammar needs it."""
+    """Return a name as an override needs it, in quotes unless it is a plain word or number."""
     if re.fullmatch(r"[A-Za-z]\w*|[1-9]\d*", text, re.ASCII) and text.lower() not in ("null", "inf", "nan"):
         return text
     return quoted(text)
 
 
 class Format(Component):
-    """How the files are written."""
+    """These settings say how the files are written."""
 
     columns: tuple[str, ...] = ()
     """The names of the columns of a file without a header."""
@@ -68,7 +68,7 @@ class Format(Component):
         return as_text(value)
 
     def flag(self, name: str, *values: str) -> str:
-        """What this user would add to the command, in a shell."""
+        """Return the words that set an option to these values, as the user would type them in a shell."""
         option = "--" + name.replace("_", "-")
         if name == "columns":
             return f"{option} {shlex.quote(','.join(values))}"
@@ -76,11 +76,11 @@ class Format(Component):
 
 
 class Options(Format):
-    """And what the columns are for."""
+    """These settings add what the columns are for."""
 
     target_column: str = Field(alias="target")  # a field named target would hide Component.target
     environment: str | None = None
-    """None: each file is a site."""
+    """Without a column of sites, each file is a site."""
     task: TaskKind | None = None
     positive: tuple[str, ...] = ()
     """The values that make class 1; all others make class 0."""
@@ -88,7 +88,7 @@ class Options(Format):
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     encode_text: bool = True
-    """False: the levels beyond a category's 30 commonest count as one, and free text is left out."""
+    """If this is false, the levels beyond a category's 30 commonest count as one, and free text is left out."""
     uncensored: bool = False
     """True states that a target which looks like a censored follow-up time, or its status, is none."""
 
@@ -99,7 +99,7 @@ class Options(Format):
 
 
 class Study(Options):
-    """And the columns that describe the study's design, which a comparison takes."""
+    """These settings add the columns of the study's design, for ``compare`` and ``validate``."""
 
     weight: str | None = None
     """A sampling weight: it sets a row's share in every estimate, and no result depends on its scale."""
@@ -112,10 +112,10 @@ class Study(Options):
 
 
 class Keys(Options):
-    """The same, as keys under ``data``."""
+    """These are the options as keys under ``data``, so messages name them as overrides."""
 
     def flag(self, name: str, *values: str) -> str:
-        """A list replaces the earlier one, so it names that one's values too."""
+        """Return the override. A list replaces the one given before, so it repeats that list's values."""
         is_list = isinstance(given := getattr(self, name), tuple)
         listed = ",".join(map(as_override, dict.fromkeys([*(given if is_list else ()), *values])))
         return shlex.quote(f"data.{name}=[{listed}]" if is_list else f"data.{name}={listed}")

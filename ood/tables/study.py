@@ -1,4 +1,4 @@
-"""The columns of a study's design: each row's weight, frequency, exposure, time and person."""
+"""This module reads the columns of a study's design: weight, frequency, exposure, time and person."""
 
 from __future__ import annotations
 
@@ -19,13 +19,16 @@ _COUNT_NAME = re.compile(r"claim|count\b|visits|events|cases|deaths|^n[ _.]|^num
 
 
 def role_keys(cells: Cells, options: Options) -> dict[str, str]:
-    """The column of each role that the user has named."""
+    """Return the column of each role that the user has named."""
     names = {role: getattr(options, role) for role in ROLES} if isinstance(options, Study) else {}
     return {role: cells.key(name) for role, name in names.items() if name is not None}
 
 
 def read_role(cells: Cells, key: str, role: str) -> np.ndarray:
-    """A number per row, or NaN if the row cannot be used. A person is a code; a row without one is its own."""
+    """Return a number per row, or NaN if the row cannot be used.
+
+    A person becomes a code, and a row without a person counts as a person of its own.
+    """
     import pandas as pd
 
     if role == "person":
@@ -70,7 +73,7 @@ def repeat_by_frequency(cells: Cells, options: Options) -> Cells:
 
 
 def looks_like_counts(cells: Cells, key: str) -> bool:
-    """Whole numbers from 0 that have a long tail; or, if they are few enough to be classes, a name such as claims."""
+    """Return whether a column holds whole numbers from 0, and has a long tail or a name such as claims."""
     values = np.empty(0) if cells.misfits(key, "number") else cells.numbers(key)
     values = values[~np.isnan(values)]
     if (distinct := len(np.unique(values))) < 3 or values.min() != 0 or (values % 1).any():

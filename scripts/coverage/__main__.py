@@ -1,9 +1,10 @@
-"""Run the grid, or the named parts of it: ``python -m scripts.coverage [PART ...]``. A stopped run resumes."""
+"""Run the grid or some parts of it, and write the page: ``python -m scripts.coverage [PART ...]``. It resumes."""
 
 import argparse
 import sys
 
-from scripts.coverage.parts import parts, run, stored
+from scripts.coverage.page import PAGE, page
+from scripts.coverage.parts import RESULTS, parts, run, stored
 
 
 def main() -> int:
@@ -15,6 +16,8 @@ def main() -> int:
         parser.error(f"There is no part {min(unknown)}. Choose from {', '.join(every_part)}.")
     for name in names:
         run(name, every_part[name])
+    if all((RESULTS / f"{name}.csv").exists() for name in every_part):
+        PAGE.write_text(page(), encoding="utf-8")
     missed = [summary for name in names for summary in stored(name) if not summary.holds]
     for summary in missed:
         print(f"missed: {summary.name} has {summary.rate:.1%} for {summary.level:.1%} in {summary.design}")

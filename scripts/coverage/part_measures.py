@@ -16,7 +16,12 @@ TITLE = "Measures by site"
 ABOUT = """\
 A fixed score is validated at sites whose intercepts vary by the spread, and whose slopes and noise vary by half of it.
 Each site's true measures come from numerical integration. *site* is a site's own interval, *pooled* that of the mean of
-all sites' true values on the scale of the pooling, and *new site* that of one more site's true value."""
+all sites' true values on the scale of the pooling, and *new site* that of one more site's true value.
+
+About 30% of the rows have an event, 3% if it is *rare* and 93% if *frequent*. *Weights* are lognormal with a σ of 1, and
+*case-control* keeps a fifth of the rows without an event, weighted by 5. *Persons* have four correlated rows each, at one
+site or *shared* among sites. *Case mix* gives the sites unlike mean scores, *uneven* lognormal sizes, and *skewed*
+exponential noise. *Overdispersed* counts are geometric."""
 
 _FEW, _MANY = 300, 150
 """A design of up to 40 sites has so many repetitions, and a larger one so many."""
@@ -24,6 +29,8 @@ _DESIGNS = [
     *(Design("binary", sites, 100, spread) for sites in (2, 4, 12, 40, 200) for spread in (0.1, 0.6)),
     *(Design("binary", sites, 100, 0.3, ("rare",)) for sites in (4, 40, 200)),
     Design("binary", 200, 10, 0.3),
+    Design("binary", 40, 100, 0.3, ("frequent",)),
+    Design("binary", 40, 100, 0.3, ("case mix", "uneven")),
     Design("binary", 4, 100, 0.3, ("weights",)),
     Design("binary", 200, 50, 0.3, ("rare", "weights")),
     Design("binary", 40, 200, 0.3, ("rare", "case-control")),
@@ -33,6 +40,7 @@ _DESIGNS = [
     *(Design("count", sites, 100, 0.6, ("exposure",)) for sites in (2, 12)),
     Design("count", 200, 50, 0.3, ("exposure", "rare")),
     Design("count", 12, 100, 0.1, ("exposure", "overdispersed")),
+    Design("count", 40, 50, 0.3, ("case mix", "uneven", "overdispersed")),
     Design("count", 200, 20, 0.6, ("exposure", "overdispersed")),
     Design("count", 4, 100, 0.6, ("exposure", "persons", "weights")),
     Design("regression", 2, 100, 0.1),

@@ -14,16 +14,16 @@ from scripts.coverage.grid import Design
 _POPULATION = 2000
 _VISITS, _WITHIN_PERSON = 4, 0.7
 """A person has so many rows on average, and the feature and the noise of two of them have this correlation."""
-_EXPOSURE_SPREAD, _KEPT_NON_EVENTS = 0.7, 0.2
+_EXPOSURE_SPREAD, _CASE_MIX_SPREAD, _KEPT_NON_EVENTS = 0.7, 1.0, 0.2
 _X = np.linspace(-7, 7, 561)
 _DENSITY = np.exp(-(_X**2) / 2) / np.exp(-(_X**2) / 2).sum()
 
 
 @dataclass(frozen=True)
 class Population:
-    """These are the sites from which a study draws its own. The score's linear predictor is ``level + gain * x``."""
+    """These are the sites from which a study draws its own. The score's linear predictor is ``levels + gain * x``."""
 
-    level: float
+    levels: np.ndarray
     gain: float
     shifts: np.ndarray
     slopes: np.ndarray
@@ -38,12 +38,16 @@ def _frailty_variance(design: Design) -> float:
 @cache
 def population(design: Design) -> Population:
     """Return the sites of a design. Their intercepts vary by its spread, and their slopes and noises by half that."""
-    shifts, slopes, log_noises = design.spread * np.random.default_rng(0).normal(size=(3, _POPULATION, 1))
+    rng = np.random.default_rng(0)
+    shifts, slopes, log_noises = design.spread * rng.normal(size=(3, _POPULATION, 1))
     slopes, noises = 1 + slopes / 2, np.exp(log_noises / 2)
     level, gain = (-3.9 if "rare" in design.traits else -1.0), 1.0
     if design.task == "count":
         level, gain = (-3.6 if "rare" in design.traits else 0.0), 0.5
-    predicted, actual = level + gain * _X, level + shifts + slopes * gain * _X
+    if "frequent" in design.traits:
+        level = 3.0
+    levels = rng.normal(level, _CASE_MIX_SPREAD if "case mix" in design.traits else 0, (_POPULATION, 1))
+    predicted, actual = levels + gain * _X, levels + shifts + slopes * gain * _X
 
     if design.task == "binary":
         score, risk = expit(predicted), expit(actual)
@@ -75,14 +79,15 @@ def population(design: Design) -> Population:
             truths["coverage"] = (np.exp(-np.maximum(low + 1, 0)) - np.exp(-np.maximum(high + 1, 0))) @ _DENSITY
         else:
             truths["coverage"] = (ndtr(high) - ndtr(low)) @ _DENSITY
-    return Population(level, gain, shifts[:, 0], slopes[:, 0], noises[:, 0], truths)
+    return Population(levels[:, 0], gain, shifts[:, 0], slopes[:, 0], noises[:, 0], truths)
 
 
 def draw(design: Design, rng: np.random.Generator) -> tuple[np.ndarray, Split, Prediction]:
     """Return a study: its sites' places in the population, its rows, and the score's prediction of them."""
     sites, traits = population(design), design.traits
     chosen = rng.integers(_POPULATION, size=design.sites)
-    sizes = np.maximum(2, design.rows * rng.uniform(0.4, 1.6, design.sites)).round().astype(int)
+    shares = rng.lognormal(-0.72, 1.2, design.sites) if "uneven" in traits else rng.uniform(0.4, 1.6, design.sites)
+    sizes = np.maximum(2, design.rows * shares).round().astype(int)
     site = np.repeat(np.arange(design.sites), sizes)
     count, place = len(site), chosen[site]
 
@@ -95,8 +100,8 @@ def draw(design: Design, rng: np.random.Generator) -> tuple[np.ndarray, Split, P
     if person is not None:
         x, noise = np.sqrt(1 - _WITHIN_PERSON) * np.array([x, noise])
         x, noise = np.sqrt(_WITHIN_PERSON) * rng.normal(size=(2, count))[:, person] + [x, noise]
-    predicted = sites.level + sites.gain * x
-    actual = sites.level + sites.shifts[place] + sites.slopes[place] * sites.gain * x
+    predicted = sites.levels[place] + sites.gain * x
+    actual = sites.levels[place] + sites.shifts[place] + sites.slopes[place] * sites.gain * x
 
     offset = None
     prediction: Prediction

@@ -233,7 +233,7 @@ def test_where_the_sites_support_no_interval_the_report_says_why():
     assert "too few sites for a prediction interval" in str(result) and "too few sites" in result._repr_html_()
     assert result.pooled["new_site_lower"].isna().all() and result.pooled["lower"].notna().all()
     result = validated(rare(300, 4))
-    assert "too few events per site" in str(result) and result.sites.filter(like="_lower").isna().all(axis=None)
+    assert "too few rows per site" in str(result) and result.sites.filter(like="_lower").isna().all(axis=None)
     one_site_has_events = rare(3).eval("died = died * (ward == 0)")
     assert "too few sites with events" in validated(one_site_has_events)._repr_html_()
 

@@ -111,8 +111,10 @@ def test_a_comparison_with_exposure_ranks_by_deviance_and_names_what_it_leaves_o
     ]
     said = ood(*command, "--exposure", "years", "--methods", "constant,glmm,mixed_xgboost").err
     assert "Not compared: mixed_xgboost" in said and set(pd.read_csv("result/ranking.csv")["metric"]) == {"deviance"}
-    found = predict(ood, pd.DataFrame({"age": 0.0, "years": [1, 2, 5]}))[0]["prediction"].astype(float)
-    assert (found / found[0]).tolist() == pytest.approx([1, 2, 5]) and found[0] == pytest.approx(np.exp(-1), rel=0.15)
+    claims = predict(ood, pd.DataFrame({"age": 0.0, "years": [1, 2, 5]}))[0]["prediction"].astype(float)
+    assert (claims / claims[0]).tolist() == pytest.approx([1, 2, 5]) and claims[0] == pytest.approx(
+        np.exp(-1), rel=0.15
+    )
     assert "Coefficients of the plain mixed model" in Page("result/report.html").text
     assert "claims looks like a count" in ood(*command, "--methods", "constant").err
 
@@ -125,24 +127,24 @@ def test_folds_keep_time_and_persons_apart():
     for fold in range(len(folds)):
         train, test = folds.split(fold)
         assert time[train].max() < time[test].min() and set(rows.environment[train]).isdisjoint(rows.environment[test])
-        for own in (folds.split(fold), folds.split(fold, at_random=True)):
-            assert own[0].any() and set(person[own[0]]).isdisjoint(person[own[1]])
+        for sides in (folds.split(fold), *folds.contrasts(fold).values()):
+            assert sides[0].any() and set(person[sides[0]]).isdisjoint(person[sides[1]])
         seen += test
     assert np.array_equal(seen, time > 0.7)
-    for own in (rows, rows[rows.environment < 2]):
-        fit, held = hold_out(own, 0, keep=2)
+    for table in (rows, rows[rows.environment < 2]):
+        fit, held = hold_out(table, 0, keep=2)
         assert set(fit.person).isdisjoint(held.person)
 
 
 def test_only_the_latest_rows_are_tested_and_weights_reach_the_measures(ood):
-    frame = clinics(80).assign(times=lambda own: 1 + own["age"] % 3)
+    frame = clinics(80).assign(times=lambda table: 1 + table["age"] % 3)
     result = library.compare(
         frame, "cured", "clinic", time="seen", weight="times", metric="auroc", methods=["constant", "linear"], **QUICK
     )
     late = frame[frame["seen"] > frame["seen"].quantile(0.7)]
     assert result.predictions["line"].tolist() == (late.index + 1).tolist()
-    own = result.predictions.assign(times=late["times"].to_numpy()).query("site == 'Oslo'")
-    area = roc_auc_score(own["observed"] == "yes", own["probability_yes"], sample_weight=own["times"])
+    oslo = result.predictions.assign(times=late["times"].to_numpy()).query("site == 'Oslo'")
+    area = roc_auc_score(oslo["observed"] == "yes", oslo["probability_yes"], sample_weight=oslo["times"])
     assert result.sites.set_index("site").loc["Oslo", ["auroc", "error of linear"]].tolist() == pytest.approx(
         [area, 1 - area]
     )
@@ -169,7 +171,7 @@ def test_a_users_pipeline_is_ranked_on_the_same_folds_and_the_result_shows_in_a_
         frame, "cured", "clinic", methods=["constant", "linear"], estimators={"mine": pipeline}, **QUICK
     )
     folds, y = result.predictions["fold"].to_numpy(), (frame["cured"] == "yes").to_numpy(int)
-    own = np.concatenate(
+    likelihoods = np.concatenate(
         [
             pipeline.fit(frame[folds != k], y[folds != k]).predict_proba(frame[folds == k])[
                 np.arange(80), y[folds == k]
@@ -177,7 +179,7 @@ def test_a_users_pipeline_is_ranked_on_the_same_folds_and_the_result_shows_in_a_
             for k in range(3)
         ]
     )
-    assert result.ranking.set_index("method").loc["mine", "new_site"] == pytest.approx(-np.log(own).mean())
+    assert result.ranking.set_index("method").loc["mine", "new_site"] == pytest.approx(-np.log(likelihoods).mean())
     assert result.findings["chosen"] == "linear" and result.findings["importance"][0]["feature"] == "age"
     assert (
         np.all(np.diff(result.findings["effects"][0]["means"][0]) > 0) and "Your own estimator" in result._repr_html_()
@@ -215,18 +217,15 @@ def test_any_saved_model_adapts_by_a_shrunken_intercept_and_serves_any_level(ood
         "--methods",
         "linear",
         frame=clinics().assign(
-            cured=lambda own: own["age"] / 10 + np.resize([-3, 2, 0, 1, 3, -2], 240) + np.cos(np.arange(240))
+            cured=lambda table: table["age"] / 10 + np.resize([-3, 2, 0, 1, 3, -2], 240) + np.cos(np.arange(240))
         ),
     )
-    new = clinics(sites=["Gent"], seed=1).assign(cured=lambda own: own["age"] / 10 + 4)
+    new = clinics(sites=["Gent"], seed=1).assign(cured=lambda table: table["age"] / 10 + 4)
     errors = []
     for count in (0, 1, 20):
         new[:count].to_csv("few.csv", index=False)
-        errors.append(
-            (
-                new["cured"] - predict(ood, new, *["--adapt", "few.csv"] * bool(count))[0]["prediction"].astype(float)
-            ).mean()
-        )
+        scores = predict(ood, new, *(["--adapt", "few.csv"] if count else []))[0]
+        errors.append((new["cured"] - scores["prediction"].astype(float)).mean())
     assert errors[0] > 3 > errors[1] > errors[2] > 0 and errors[2] < 0.2
     served = pyfunc.load_model(str(Path("result/model")))
     widths = [served.predict(new, params={"level": level}).eval("upper - lower").mean() for level in (0.5, 0.9)]

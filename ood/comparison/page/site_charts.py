@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ood.comparison.page.charts import GREY, NEW, RANDOM, picture, short_name
-from ood.comparison.page.wording import METRICS, Found
+from ood.comparison.page.wording import METRICS, Findings
 from ood.reports.style import series_style
 
 _MOST_FEATURES, _MOST_NAMED = 12, 40
 
 
-def site_pictures(findings: Found) -> dict[str, str]:
+def site_pictures(findings: Findings) -> dict[str, str]:
     """Return the pictures for which the findings have something to draw."""
     performance, pictures = findings["performance"], {}
     if count := len(_forest_sites(findings)):
@@ -30,14 +30,14 @@ def site_pictures(findings: Found) -> dict[str, str]:
     return pictures
 
 
-def _forest_sites(findings: Found) -> list[int]:
+def _forest_sites(findings: Findings) -> list[int]:
     """Return the sites that have a value to draw, in the order of the first measure."""
     values = np.array([measure["sites"] for measure in findings["performance"]["measures"].values()], float)
     order = np.argsort(-values[0], kind="stable")
     return [int(site) for site in order[np.isfinite(values).any(axis=0)[order]]]
 
 
-def _forest(panels: Any, findings: Found) -> None:
+def _forest(panels: Any, findings: Findings) -> None:
     sites = _forest_sites(findings)
     places, is_named = np.arange(len(sites)), len(sites) <= _MOST_NAMED
     names = [short_name(findings["sites"]["names"][site]) for site in sites] if is_named else []
@@ -73,7 +73,7 @@ def _forest_limits(values: np.ndarray, low: np.ndarray, high: np.ndarray, pooled
     return [first - 0.15 * (last - first), last + 0.15 * (last - first)]
 
 
-def _curves(panels: Any, findings: Found) -> None:
+def _curves(panels: Any, findings: Findings) -> None:
     axes, performance = panels[0], findings["performance"]
     for index, curve in enumerate(performance["curves"]):
         style = series_style(index) | {"linestyle": "-" if index < 8 else "--", "linewidth": 1}
@@ -93,7 +93,7 @@ def _curves(panels: Any, findings: Found) -> None:
         axes.legend(fontsize=8)
 
 
-def _importance(panels: Any, findings: Found) -> None:
+def _importance(panels: Any, findings: Findings) -> None:
     axes, lines = panels[0], findings["importance"][:_MOST_FEATURES]
     axes.barh(range(len(lines)), [line["rise"] for line in lines], color=NEW, height=0.6)
     for place, line in enumerate(lines):
@@ -105,7 +105,7 @@ def _importance(panels: Any, findings: Found) -> None:
     )
 
 
-def _effects(panels: Any, findings: Found) -> None:
+def _effects(panels: Any, findings: Findings) -> None:
     every = np.concatenate([np.ravel(curve["means"]) for curve in findings["effects"]])
     for axes, curve in zip(panels, findings["effects"], strict=False):
         is_category, values = curve["kind"] == "category", np.array(curve["values"])

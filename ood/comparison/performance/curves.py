@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ood.comparison.performance.estimates import FEWEST_PERSONS
+from ood.comparison.disclosure import FEWEST_PERSONS, persons_by_group
 from ood.comparison.performance.site_rows import SiteRows
 from ood.core import metrics
 from ood.core.scores import site_weights
@@ -32,7 +32,7 @@ def _curve(rows: SiteRows, site: int) -> dict[str, Any]:
     count = int(np.clip(len(linear) // _ROWS_PER_GROUP, 2, _MOST_GROUPS))
     edges = np.quantile(linear, np.arange(1, count) / count, method="inverted_cdf")
     groups = np.unique(np.searchsorted(edges, linear), return_inverse=True)[1]
-    persons = np.bincount(np.unique(rows.person[at_site] * count + groups) % count)
+    persons = persons_by_group(groups, rows.person[at_site])
     curve: dict[str, Any] = {"site": site}
     for name, values in (("predicted", rows.expected), ("observed", rows.observed)):
         means = metrics.mean(values[at_site, 0] / exposure, groups, rows.weights[at_site] * exposure)

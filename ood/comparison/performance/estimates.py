@@ -6,14 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ood.comparison.disclosure import FEWEST_PERSONS
 from ood.comparison.performance.dispersion import Sandwich, common_dispersion, site_dispersions
 from ood.comparison.performance.pooling import Likelihoods
 from ood.comparison.performance.scales import Scale
 from ood.comparison.performance.site_rows import SiteRows
 from ood.core.metrics import ratio
-
-FEWEST_PERSONS = 5
-"""A site with fewer has no interval of its own."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,8 @@ def estimates_on(
     """Return the intervals and likelihoods of estimates that are unbiased, or nearly so.
 
     ``sizes`` are the sites' effective sizes under a simple model. They must not depend on the estimates' errors.
-    ``influence`` is each row's share in its site's error.
+    ``influence`` is each row's share in its site's error. The sandwich may raise the simple model's variances, or
+    lower them as far as ``least_dispersion`` times.
     """
     is_pooled = np.isfinite(values) & (sizes > 0)
     sizes = np.where(is_pooled, sizes, np.nan)
@@ -58,16 +57,17 @@ def ratio_estimates(
     rows: SiteRows,
     numerators: np.ndarray,
     denominators: np.ndarray | float = 1.0,
-    dispersion: float = 1,
+    dispersion: np.ndarray | float = 1.0,
     least_dispersion: float = 0,
 ) -> SiteEstimates:
     """Return each site's ratio of two weighted sums; by default, its weighted mean.
 
-    ``dispersion`` is the rough variance of one row, in units of the scale's variance function.
+    ``dispersion`` is the rough variance of one row in units of the scale's variance function, overall or by site.
     """
     mass = rows.weights * denominators
     totals = rows.sum(mass)
     values = ratio(rows.sum(rows.weights * numerators), totals)
     residuals = rows.weights * numerators - values[rows.site] * mass
     influence = ratio(residuals, (totals * np.sqrt(rows.retained_variance(mass)))[rows.site])
-    return estimates_on(scale, rows, values, rows.effective_size(mass) / (dispersion or 1), influence, least_dispersion)
+    sizes = rows.effective_size(mass) / np.where(dispersion > 0, dispersion, 1)
+    return estimates_on(scale, rows, values, sizes, influence, least_dispersion)

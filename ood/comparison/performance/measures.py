@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ood.comparison.performance.estimates import FEWEST_PERSONS, SiteEstimates, estimates_on, ratio_estimates
+from ood.comparison.disclosure import FEWEST_PERSONS
+from ood.comparison.performance.counts import count_dispersions, squared_error_dispersion
+from ood.comparison.performance.estimates import SiteEstimates, estimates_on, ratio_estimates
 from ood.comparison.performance.scales import BINOMIAL, GAMMA, NORMAL, POISSON
 from ood.comparison.performance.site_rows import SiteRows
 from ood.comparison.performance.slope import calibration_slope
@@ -47,7 +49,9 @@ def auroc(rows: SiteRows) -> SiteEstimates:
 
 def observed_expected(rows: SiteRows) -> SiteEstimates:
     """Return the ratio of the observed to the expected events."""
-    return ratio_estimates(POISSON, rows, rows.observed[:, 0], rows.expected[:, 0])
+    expected = rows.expected[:, 0]
+    dispersions = 1 - np.minimum(rows.mean(expected), 0.9) if rows.family.is_bounded else count_dispersions(rows)
+    return ratio_estimates(POISSON, rows, rows.observed[:, 0], expected, dispersions)
 
 
 def brier(rows: SiteRows) -> SiteEstimates:
@@ -61,24 +65,9 @@ def mean_squared_error(rows: SiteRows) -> SiteEstimates:
     errors = (rows.observed[:, 0] - rows.expected[:, 0]) ** 2
     if rows.family.is_gaussian:
         return ratio_estimates(GAMMA, rows, errors, dispersion=2)
-    return ratio_estimates(POISSON, rows, errors, dispersion=_negative_binomial_dispersion(rows), least_dispersion=1)
-
-
-def _negative_binomial_dispersion(rows: SiteRows) -> float:
-    """Return the variance of a squared error over its mean, if counts are negative binomial with a frailty per person.
-
-    A sample often lacks the rare large counts that carry this variance, so its sandwich alone is too small.
-    """
-    y, expected = rows.observed[:, 0], rows.expected[:, 0]
-    means = expected * np.nan_to_num(ratio(rows.sum(y), rows.sum(expected)))[rows.site]
-    if not means.any():
-        return 1.0
-    overall = expected * y.sum() / expected.sum()
-    frailty = max(0.0, ((y - means) ** 2 - y).sum() / (means @ overall))
-    variances = overall + frailty * overall**2
-    shared = rows.by_person(np.sqrt(6 * frailty * variances**2 + 2 * (frailty * overall**2) ** 2))
-    unshared = variances + 2 * variances**2 - 2 * (frailty * overall**2) ** 2
-    return float((shared @ shared + unshared.sum()) / variances.sum())
+    estimates = ratio_estimates(POISSON, rows, errors, dispersion=squared_error_dispersion(rows), least_dispersion=1)
+    # The variances are only a bound, so sites must be larger than usual to show how much they differ.
+    return replace(estimates, likelihoods=replace(estimates.likelihoods, least_worth=5))
 
 
 def log_variance_ratio(rows: SiteRows) -> SiteEstimates:

@@ -1,8 +1,9 @@
 """This module pools sites in one stage, from each site's likelihood.
 
 The sites' true values are normal with a mean μ and a standard deviation τ. The estimate of μ is that of restricted
-maximum likelihood. Both intervals integrate over τ, under a prior that is flat below a typical site's standard error s
-and falls as 1 / τ above it, so it is flat in asinh(τ / s). With precise sites they become Student's exact intervals.
+maximum likelihood, and both intervals integrate over τ. With s as a typical site's standard error, the interval of μ has
+a prior that is flat in asinh(τ / s). That of a new site has Jeffreys' prior τ / (τ² + s²), since it would be too narrow
+under one that favours τ = 0. With precise sites, both become Student's exact intervals.
 """
 
 from __future__ import annotations
@@ -37,6 +38,8 @@ class Likelihoods:
     """That of two sites' errors, where they share persons."""
     bias_error: float = 0.0
     """The standard error of a correction that all sites' estimates share."""
+    least_worth: float = 1.0
+    """The interval of a new site needs a typical site to hold as much information as so many events."""
 
     @classmethod
     def on(cls, scale: Scale, values: np.ndarray, sizes: np.ndarray, correlation: float = 0.0) -> Likelihoods:
@@ -104,9 +107,10 @@ def pool(sites: Likelihoods) -> Pooled:
     pooled = Pooled(float(means[best]), *_mixture_interval(posterior, means, variances), between=float(taus[best] ** 2))
     if len(estimates) < FEWEST_FOR_A_NEW_SITE:
         return replace(pooled, reason=too_few)
-    if typical_error > sites.unit:  # a typical site is worth less than one event
-        return replace(pooled, reason="too few events per site")
-    lower, upper = _mixture_interval(posterior, means, variances + taus**2)
+    if (sites.unit / typical_error) ** 2 < sites.least_worth:
+        return replace(pooled, reason="too few rows per site")
+    jeffreys = posterior * np.tanh(fine_nodes)
+    lower, upper = _mixture_interval(jeffreys / jeffreys.sum(), means, variances + taus**2)
     return replace(pooled, new_site_lower=lower, new_site_upper=upper)
 
 
