@@ -1,4 +1,4 @@
-"""The flags of the commands that read a table: ``compare``, ``validate`` and ``predict``."""
+"""This module adds the flags of the commands that read a table: ``compare``, ``validate`` and ``predict``."""
 
 from __future__ import annotations
 
@@ -112,7 +112,7 @@ def add_effort(parser: argparse.ArgumentParser, trials: int) -> None:
 
 
 def listed(text: str) -> list[str]:
-    """Names with commas between them. One that holds a comma goes in double quotes."""
+    """Split a list of names at its commas. A name that holds a comma goes in double quotes."""
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
 
 
@@ -121,6 +121,8 @@ def user_path(text: str) -> Path:
 
 
 def between(low: int, high: int | None = None, kind: type = int) -> Callable[[str], float]:
+    """Return a parser of numbers that lie strictly between two bounds."""
+
     def number(text: str) -> float:
         if not low < (value := kind(text)) < (high or float("inf")):
             raise argparse.ArgumentTypeError(

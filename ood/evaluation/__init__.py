@@ -1,4 +1,4 @@
-"""Scores of a fitted model, as tidy rows."""
+"""This package scores a fitted model, as tidy rows."""
 
 from ood.evaluation.evaluator import COLUMNS, Arrays, Evaluator, Note
 

@@ -1,4 +1,4 @@
-"""How the risk at a new site falls with the number of its labels."""
+"""This module measures how the risk at a new site falls with the number of its labels."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from ood.models.wrapper import Wrapper
 
 
 class Adaptation(Standard):
-    """``Standard``'s rows, and the NLL and risk on ``split`` after ``adapt`` has had k labels of each environment.
+    """This evaluator adds the NLL and the risk on ``split`` after ``adapt`` has had k labels of each environment.
 
-    Every k is scored on the same rows, none of which is among the labelled. A model that cannot adapt stays level.
+    Every k is scored on the same rows, none of which is among the labelled. A model that cannot adapt scores the same
+    at every k.
     """
 
     split: str = "test_ood"

@@ -1,4 +1,4 @@
-"""The risk decompositions of the environment-modeling paper (§4 and §6), where the truth is known."""
+"""This module decomposes the risk as in the environment-modeling paper (§4 and §6), where the truth is known."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ood.evaluation.standard import Standard
 
 
 class Decomposition(Standard):
-    """``Standard``'s rows, and the terms of Lemma 2, Proposition 5, Eq 30 and Eq 59 on each held-out split.
+    """This evaluator adds the terms of Lemma 2, Proposition 5, Eq 30 and Eq 59 on each held-out split.
 
     The representation f is the one number per row that decides the prediction: the mean, or the logit. Each term is
     estimated on its own, and the ``_gap`` rows say how far they are from adding up.
@@ -21,11 +21,9 @@ class Decomposition(Standard):
     def why_unsupported(self, data: DataInfo) -> str | None:
         if not data.may_have_truth:
             return "it needs the true conditionals, which only a simulation knows"
-        return (
-            None
-            if data.task.family.is_gaussian or data.task.classes == 2
-            else "it handles regression and binary targets"
-        )
+        if not data.task.family.is_gaussian and data.task.classes != 2:
+            return "it handles regression and binary targets"
+        return None
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         yield from super().evaluate(benchmark, model, predictions)
@@ -36,7 +34,7 @@ class Decomposition(Standard):
 
 
 def decompose(split: Split, q: Prediction, model: Model) -> dict[str, float]:
-    """Each term in nats, as a mean over the split's rows."""
+    """Return each term in nats, as a mean over the split's rows."""
     from ood.evaluation.pooling import pool
 
     conditional, bayes = split.truth.conditional, split.truth.bayes
@@ -68,7 +66,7 @@ def decompose(split: Split, q: Prediction, model: Model) -> dict[str, float]:
 
 
 def _best_in_family(split: Split, bayes: Prediction, model: Model) -> float | None:
-    """R(θ*) of Eq 30: the least marginal risk on these rows that the model's family allows.
+    """Return R(θ*) of Eq 30: the least marginal risk on these rows that the model's family allows.
 
     A network or a booster counts as able to fit any mean, which makes this a lower bound. In regression the family
     has one variance for all rows. A linear classifier has no closed form, and gets None.

@@ -1,4 +1,4 @@
-"""Whether a representation clusters by environment: Figures 2 to 5 and C1 to C4 of the boosting paper."""
+"""This module measures how a representation clusters by environment (the boosting paper's Figures 2–5, C1–C4)."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _TSNE_INPUTS = 30  # principal components, if one-hot leaves are projected
 
 
 class Embedding(Standard):
-    """``Standard``'s rows, and the agreement of k-means clusters of φ(x) with the environments.
+    """This evaluator adds the agreement of k-means clusters of φ(x) with the environments.
 
     ``ari`` and ``nmi`` cluster the leading ``components`` of one-hot leaves, or of any other representation. Each of
     ``projections`` maps the ``splits`` together into a plane, which is stored and clustered too. ``projected`` says
@@ -47,30 +47,33 @@ class Embedding(Standard):
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         yield from super().evaluate(benchmark, model, predictions)
         embedding, rows = embed_samples(benchmark, model, self.named_splits(benchmark, self.splits), self.max_rows)
-        features, part = one_hot(embedding), np.repeat(list(rows), [len(each) for each in rows.values()])
+        features, part = one_hot(embedding), np.repeat(list(rows), [len(chosen) for chosen in rows.values()])
         planes: dict[str, np.ndarray] = {kind: self._project(kind, embedding, model.seed) for kind in self.projections}
         gathered, best = _gather_equals(planes, embedding), ""
         for name, chosen in rows.items():
-            split, own = benchmark[name], np.flatnonzero(part == name)
+            split, of_split = benchmark[name], np.flatnonzero(part == name)
             environment = split.environment[chosen]
             if planes:
                 hidden = {} if split.truth.confounder is None else {"confounder": split.truth.confounder[chosen]}
-                points = {kind: plane[own].astype(np.float32) for kind, plane in planes.items()}
+                points = {kind: plane[of_split].astype(np.float32) for kind, plane in planes.items()}
                 yield Arrays(f"projections_{name}", {**points, **hidden, "environment": environment})
             if not 1 < (count := len(np.unique(environment))) <= _MOST_ENVIRONMENTS:
                 yield Note(f"ARI and NMI need 2 to {_MOST_ENVIRONMENTS} environments, and {name} has {count:,}.")
                 continue
-            views = {"": principal_components(features[own], self.components, model.seed)}
+            views = {"": principal_components(features[of_split], self.components, model.seed)}
             if self.best_view:
                 best = best or self._best_view(benchmark["train"], model, count)
-                views["_best"] = simple_views(embedding[own], self.components, model.seed)[best]
-            views |= {f"_{kind}": plane[own] for kind, plane in gathered.items()}
+                views["_best"] = simple_views(embedding[of_split], self.components, model.seed)[best]
+            views |= {f"_{kind}": plane[of_split] for kind, plane in gathered.items()}
             for suffix, view in views.items():
                 for metric, value in agreement(view, environment, model.seed).items():
                     yield name, "all", metric + suffix, value
 
     def _best_view(self, train: Split, model: Model, count: int) -> str:
-        """Judged by the environments, or by ``count`` quantiles of the confounder if training has only one."""
+        """Return the name of the view whose clusters best match the training environments.
+
+        If training has only one, ``count`` quantiles of the confounder take their place.
+        """
         rows = train[sample(len(train), self.max_rows, model.seed)]
         groups, hidden = rows.environment, rows.truth.confounder
         if len(rows.environments()) == 1 and hidden is not None:
@@ -95,13 +98,12 @@ class Embedding(Standard):
         order, perplexity = rng.permutation(len(plane)), min(self.perplexity, (len(plane) - 1) / 3)
         # Without the noise, a representation with one direction could never leave its line.
         start = 1e-4 * plane / plane[:, 0].std() + rng.normal(0, 1e-7, plane.shape)
-        return TSNE(perplexity=perplexity, init=start[order], random_state=0).fit_transform(features[order])[
-            order.argsort()
-        ]
+        shuffled_plane = TSNE(perplexity=perplexity, init=start[order], random_state=0).fit_transform(features[order])
+        return shuffled_plane[order.argsort()]
 
 
 def _gather_equals(planes: Mapping[str, np.ndarray], embedding: np.ndarray) -> dict[str, np.ndarray]:
-    """The planes, with each point moved to the median of those with its representation.
+    """Return the planes, with each point moved to the median of those with its representation.
 
     t-SNE spreads equal rows into a cloud and may throw a few far off, by amounts that differ between processors.
     """
@@ -114,7 +116,7 @@ def _gather_equals(planes: Mapping[str, np.ndarray], embedding: np.ndarray) -> d
 
 
 def agreement(points: np.ndarray, environment: np.ndarray, seed: int) -> dict[str, float]:
-    """ARI and NMI between the environments and as many k-means clusters."""
+    """Return the ARI and NMI between the environments and as many k-means clusters."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score

@@ -1,4 +1,4 @@
-"""The contract of an evaluator."""
+"""``Evaluator`` is the contract of everything that scores a model."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ Row = tuple[str, str, str, float]
 
 @dataclass(frozen=True)
 class Note:
-    """What must be said wherever the scores are shown, such as that a measure is undefined."""
+    """A note is shown wherever the scores are, for instance to say that a measure is undefined."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Arrays:
-    """Arrays for a report, stored as ``NAME.npz`` beside the scores."""
+    """These arrays are for a report, and are stored as ``NAME.npz`` beside the scores."""
 
     name: str
     arrays: Mapping[str, np.ndarray]
@@ -36,13 +36,13 @@ Finding = Row | Note | Arrays
 
 
 class Evaluator(Component):
-    """Scores a fitted model. Unlike the model, it may see test labels and the truth."""
+    """An evaluator scores a fitted model. Unlike the model, it may see test labels and the truth."""
 
     reads_train: ClassVar[bool] = True
     """False spares predicting the training rows."""
 
     def why_unsupported(self, data: DataInfo) -> str | None:
-        """Why such data cannot be scored, or None."""
+        """Return why such data cannot be scored, or None."""
         return None
 
     def revision_on(self, task: Task) -> int:
@@ -51,7 +51,7 @@ class Evaluator(Component):
 
     @staticmethod
     def named_splits(benchmark: Benchmark, names: Sequence[str]) -> list[str]:
-        """The names, checked against the benchmark's."""
+        """Return the names once each, and refuse one that the benchmark lacks."""
         for name in names:
             if name not in benchmark.splits:
                 raise ConfigError(f"The evaluator asks for the split {name}. {choices(name, benchmark.splits)}")

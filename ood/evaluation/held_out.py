@@ -1,4 +1,4 @@
-"""The scores that DomainBed's rules of model selection read."""
+"""This module computes the scores that DomainBed's rules of model selection read."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from ood.evaluation.evaluator import Evaluator, Finding
 
 
 class HeldOut(Evaluator):
-    """One metric: its mean over the training environments on ``val``, and in two parts of each held-out environment.
+    """This evaluator gives one metric on ``val``, and on two parts of each held-out environment.
 
-    ``val_ood`` is a random ``share`` of that environment's rows, for selection. ``test_ood`` is the rest.
+    On ``val`` it is the mean over the training environments. The part ``val_ood`` is a random ``share`` of a
+    held-out environment's rows, for selection. ``test_ood`` is the rest.
     """
 
     reads_train: ClassVar[bool] = False
@@ -38,9 +39,9 @@ class HeldOut(Evaluator):
 
     def evaluate(self, benchmark: Benchmark, model: Model, predictions: Mapping[str, Prediction]) -> Iterator[Finding]:
         metric, val, test = self.metric_of(benchmark.task), benchmark["val"], benchmark["test_ood"]
-        each = SCORES[metric](predictions["val"], val.target, val.environment_index(), val.weights)
-        if not np.isnan(each).all():
-            yield "val", "mean", metric, float(np.nanmean(each))
+        by_environment = SCORES[metric](predictions["val"], val.target, val.environment_index(), val.weights)
+        if not np.isnan(by_environment).all():
+            yield "val", "mean", metric, float(np.nanmean(by_environment))
         for code in np.unique(test.environment):
             # The parts follow from the seed and the environment alone, whatever else is held out.
             rows = stream(model.seed, "scoring", 5).permutation(np.flatnonzero(test.environment == code))

@@ -1,4 +1,4 @@
-"""The information measures of the boosting paper (§4), in nats."""
+"""This module estimates the information measures of the boosting paper (§4), in nats."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from ood.core import Benchmark, Categorical, Model, Prediction, Split, Task
-from ood.core.prediction import summarize as summarize
+from ood.core.prediction import summarize
 from ood.core.scores import at_round
 from ood.evaluation.evaluator import Finding, Note
 from ood.evaluation.representation import one_hot, principal_components, sample
@@ -20,11 +20,11 @@ HEADLINE = ("predictive_information", "sufficiency")
 _FEWEST_ROWS = 20
 
 Arguments = tuple[Any, ...]
-"""x and y of a mutual information, and z if it is conditional."""
+"""These are x and y of a mutual information, and z if it is conditional."""
 
 
 class Information(Standard):
-    """``Standard``'s rows, and on each held-out split predictive information, sufficiency and the paper's terms.
+    """This evaluator adds predictive information, sufficiency and the paper's terms on each held-out split.
 
     φ is the prediction together with the leading ``components`` of the representation, so that the prediction is a
     function of it. Every term is estimated on its own, and none is clipped. ``uncertainty`` chooses the measures that
@@ -65,21 +65,21 @@ class Information(Standard):
                 yield Note(f"{name} has {len(split)} rows, and information is estimated from {_FEWEST_ROWS} up.")
                 continue
             rows = sample(len(split), self.max_rows, model.seed)
-            found = self._measure(headline(split[rows], prediction[rows]), model.seed)
-            if "sufficiency" not in found:
+            values = self._measure(headline(split[rows], prediction[rows]), model.seed)
+            if "sufficiency" not in values:
                 yield Note(f"Sufficiency is undefined on {name}, which has one environment; so is every term with E.")
             if self.terms:
                 few = sample(len(split), min(self.term_rows, self.max_rows), model.seed)
-                found |= self._measure(self._terms(split[few], prediction[few], model), model.seed)
-                found |= equations(found)
+                values |= self._measure(self._terms(split[few], prediction[few], model), model.seed)
+                values |= equations(values)
             if self.authors:
                 leaves = Leaves.of(benchmark, name, model, self.authors_components)
-                found |= leaves.measures(split.target, prediction, self.authors_rows, model.seed)
+                values |= leaves.measures(split.target, prediction, self.authors_rows, model.seed)
                 over_clusters = split.target[rows], leaves.clusters[rows], as_variable(prediction[rows])
-                found |= self._measure({"cluster_sufficiency": over_clusters}, model.seed)
+                values |= self._measure({"cluster_sufficiency": over_clusters}, model.seed)
             if model.rounds:
-                found |= self._along_the_fit(split[rows], model)
-            yield from ((name, "all", metric, value) for metric, value in found.items())
+                values |= self._along_the_fit(split[rows], model)
+            yield from ((name, "all", metric, value) for metric, value in values.items())
 
     def _terms(self, split: Split, prediction: Prediction, model: Model) -> dict[str, Arguments]:
         import pandas as pd
@@ -103,35 +103,34 @@ class Information(Standard):
 
     def _along_the_fit(self, split: Split, model: Model) -> dict[str, float]:
         rounds = sorted({min(count, model.rounds) for count in self.rounds})
-        found: dict[str, float] = {}
+        values: dict[str, float] = {}
         for count, prediction in zip(rounds, model.predict_staged(split.inputs, rounds), strict=True):
             stage = self._measure(headline(split, prediction), model.seed)
             if split.task.classes:
                 stage["accuracy"] = float(np.mean(prediction.point() == split.target))
             else:
                 stage["mse"] = float(np.mean((prediction.point() - split.target) ** 2))
-            found |= {at_round(metric, count): value for metric, value in stage.items()}
-        return found
+            values |= {at_round(metric, count): value for metric, value in stage.items()}
+        return values
 
     def _measure(self, measures: Mapping[str, Arguments], seed: int) -> dict[str, float]:
-        found: dict[str, float] = {}
+        values: dict[str, float] = {}
         for name, arguments in measures.items():
-            if self.uncertainty == "all" or (
-                self.uncertainty == "headline" and name in (*HEADLINE, "cluster_sufficiency")
-            ):
+            is_headline = name in (*HEADLINE, "cluster_sufficiency")
+            if self.uncertainty == "all" or (self.uncertainty == "headline" and is_headline):
                 result = estimate(*arguments, permutations=self.permutations, seed=seed)
-                found |= {name: result.value, f"{name}_low": result.low, f"{name}_high": result.high}
-                found |= {f"{name}_null": float(result.null.mean()), f"{name}_p": result.p_value}
-                found[f"{name}_threshold"] = float(np.quantile(result.null, 0.95, method="higher"))
+                values |= {name: result.value, f"{name}_low": result.low, f"{name}_high": result.high}
+                values |= {f"{name}_null": float(result.null.mean()), f"{name}_p": result.p_value}
+                values[f"{name}_threshold"] = float(np.quantile(result.null, 0.95, method="higher"))
+            elif len(arguments) == 2:
+                values[name] = mutual_information(*arguments)
             else:
-                found[name] = (mutual_information if len(arguments) == 2 else conditional_mutual_information)(
-                    *arguments
-                )
-        return found
+                values[name] = conditional_mutual_information(*arguments)
+        return values
 
 
 def as_variable(prediction: Prediction) -> Any:
-    """Ŷ for the estimators. Beyond two classes it is the likeliest class with its log probability.
+    """Return Ŷ for the estimators. Beyond two classes it is the likeliest class with its log probability.
 
     Neighbours cannot be counted in the space of all the probabilities, and the label alone hides what the model knows.
     """
@@ -143,7 +142,7 @@ def as_variable(prediction: Prediction) -> Any:
 
 
 def headline(split: Split, prediction: Prediction) -> dict[str, Arguments]:
-    """Definitions 4.1 and 4.3; the latter only with two or more environments."""
+    """Return the arguments of Definition 4.1, and with two or more environments those of Definition 4.3."""
     y_hat = as_variable(prediction)
     measures: dict[str, Arguments] = {"predictive_information": (split.target, y_hat)}
     if len(split.environments()) > 1:
@@ -152,7 +151,7 @@ def headline(split: Split, prediction: Prediction) -> dict[str, Arguments]:
 
 
 def equations(terms: Mapping[str, float]) -> dict[str, float]:
-    """The right sides of Eq 1 and Eq 2, whose left sides are the headline measures, and left less right."""
+    """Return the right sides of Eq 1 and Eq 2, whose left sides are the headline measures, and left less right."""
     if "concept_shift" not in terms or "sufficiency" not in terms:
         return {}
     first = terms["conditional_informativeness"] - terms["residual"]

@@ -1,4 +1,4 @@
-"""p(y | f): the true conditionals of rows with a like representation, pooled. No label is needed."""
+"""This module estimates p(y | f) by pooling the true conditionals of rows with a like f. It needs no label."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ _FEWEST_FOR_A_TREND = 10
 
 
 @dataclass(frozen=True)
-class Pooled:
-    """Means over rows, in nats."""
+class PoolingLoss:
+    """This is what pooling loses, as means over rows in nats."""
 
     lost: float
     """KL(p ‖ p(y | f)): what the rows' own conditionals p say about y beyond f."""
@@ -25,7 +25,7 @@ class Pooled:
     """KL(p(y | f) ‖ q), if a prediction q was given."""
 
 
-def pool(truth: Prediction, representation: np.ndarray, groups: np.ndarray, q: Prediction | None = None) -> Pooled:
+def pool(truth: Prediction, representation: np.ndarray, groups: np.ndarray, q: Prediction | None = None) -> PoolingLoss:
     """Pool ``truth`` over rows of one group whose scalar ``representation`` falls in one quantile bin.
 
     A bin's width would pass for lost information. For a continuous target, each bin's linear trend in f is therefore
@@ -33,22 +33,22 @@ def pool(truth: Prediction, representation: np.ndarray, groups: np.ndarray, q: P
     """
     lost = misread = 0.0
     for rows in _cells(representation, groups, 1 / 2 if isinstance(truth, Categorical) else 1 / 3):
-        own = truth[rows]
-        if isinstance(own, Categorical):
-            log_p = own.log_probabilities
+        cell_truth = truth[rows]
+        if isinstance(cell_truth, Categorical):
+            log_p = cell_truth.log_probabilities
             log_q = q[rows].log_probabilities if isinstance(q, Categorical) else None
         else:
-            log_p, log_q = _on_a_grid(own, None if q is None else q[rows], representation[rows])
+            log_p, log_q = _on_a_grid(cell_truth, None if q is None else q[rows], representation[rows])
         mixture = np.exp(logsumexp(log_p, axis=0)) / len(rows)
         entropy = len(rows) * entr(mixture).sum()
         lost += entropy - entr(np.exp(log_p)).sum()
         if log_q is not None:
             misread -= entropy + log_q.sum(axis=0)[mixture > 0] @ mixture[mixture > 0]
-    return Pooled(lost / len(truth), misread / len(truth))
+    return PoolingLoss(lost / len(truth), misread / len(truth))
 
 
 def components(prediction: Prediction) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The means, variances and weights of a normal or a mixture of normals, each (rows, components)."""
+    """Return the means, variances and weights of a normal or a mixture of normals, each (rows, components)."""
     if isinstance(prediction, GaussianMixture):
         return prediction.means, prediction.variances, np.exp(prediction.log_weights)
     if isinstance(prediction, Gaussian):
@@ -57,7 +57,7 @@ def components(prediction: Prediction) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 def _cells(values: np.ndarray, groups: np.ndarray, exponent: float) -> Iterator[np.ndarray]:
-    """The rows of each group's bins. Equal values share a bin."""
+    """Yield the rows of each group's bins. Equal values share a bin."""
     order = np.lexsort((values, groups))
     for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         ordered, bins = values[rows], max(1, round(len(rows) ** exponent))
@@ -69,7 +69,7 @@ def _cells(values: np.ndarray, groups: np.ndarray, exponent: float) -> Iterator[
 
 
 def _on_a_grid(truth: Prediction, q: Prediction | None, f: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """The log probabilities (rows, points) of y less its trend in f, under the truth and under q."""
+    """Return the log probabilities (rows, points) of y less its trend in f, under the truth and under q."""
     means, variances, weights = components(truth)
     trend, centred = np.zeros(len(f)), f - f.mean()
     if len(f) >= _FEWEST_FOR_A_TREND and np.ptp(f) > 0:

@@ -1,4 +1,4 @@
-"""A model's representation φ(x) as numbers that distances make sense of."""
+"""This module turns a model's representation φ(x) into numbers between which distances are meaningful."""
 
 from __future__ import annotations
 
@@ -11,32 +11,32 @@ from ood.core.seeds import stream, stream_seed
 
 
 def sample(rows: int, most: int | None, seed: int) -> np.ndarray:
-    """Row numbers in their order. Models that are scored at one seed get the same ones."""
+    """Return a sorted sample of row numbers. Models that are scored at one seed get the same sample."""
     return np.sort(stream(seed, "scoring").permutation(rows)[:most])
 
 
 def embed_samples(
     benchmark: Benchmark, model: Model, names: list[str], most: int | None
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The stacked embeddings of up to ``most`` rows of each split, and the row numbers by split."""
+    """Return the stacked embeddings of up to ``most`` rows of each split, and the row numbers by split."""
     rows = {name: sample(len(benchmark[name]), most, model.seed) for name in names}
     return np.vstack([model.embed(benchmark[name].inputs[part]) for name, part in rows.items()]), rows
 
 
 def one_hot(embedding: np.ndarray) -> Any:
-    """Integers are leaves, which have no order: each becomes a sparse indicator. Floats stay as they are."""
+    """Turn integers, which number leaves and have no order, into sparse indicators. Floats stay as they are."""
     from sklearn.preprocessing import OneHotEncoder
 
     return OneHotEncoder(dtype=np.float32).fit_transform(embedding) if embedding.dtype.kind in "iu" else embedding
 
 
 def unit_range(embedding: np.ndarray) -> np.ndarray:
-    """Each column scaled to [0, 1], as the boosting paper's scripts scale leaf numbers."""
+    """Scale each column to [0, 1], as the boosting paper's scripts scale leaf numbers."""
     return ((embedding - embedding.min(axis=0)) / np.maximum(np.ptp(embedding, axis=0), 1e-300)).astype(np.float32)
 
 
 def principal_components(features: Any, count: int, seed: int, apply_to: Any = None) -> np.ndarray:
-    """The scores of a dense or sparse matrix on its leading components. Those without variance are exactly zero."""
+    """Return a dense or sparse matrix's scores on its leading components; a component without variance gives zeros."""
     from scipy.sparse import issparse
     from sklearn.decomposition import PCA
 
@@ -51,10 +51,11 @@ def principal_components(features: Any, count: int, seed: int, apply_to: Any = N
 
 
 def simple_views(embedding: np.ndarray, count: int, seed: int) -> dict[str, np.ndarray]:
-    """Ways to give k-means ``count`` columns, by name.
+    """Return several views of the embedding by name, each with ``count`` columns for k-means.
 
-    They are the leading principal components; of numbers also the leading columns, and both after taking ranks or
-    unit rows. Each comes with and without its first column, which often measures size, and with and without unit rows.
+    Every embedding has the view of its leading principal components. One of floats also has its leading columns, and
+    both views again after taking ranks or scaling each row to length 1. Each view comes with and without its first
+    column, which often measures size, and with and without scaling its own rows to length 1.
     """
     from scipy.stats import rankdata
     from sklearn.preprocessing import normalize
@@ -62,7 +63,9 @@ def simple_views(embedding: np.ndarray, count: int, seed: int) -> dict[str, np.n
     bases = {"components": principal_components(one_hot(embedding), count + 1, seed)}
     if embedding.dtype.kind == "f":
         scaled = {"ranks": rankdata(embedding, axis=0) / len(embedding) - 0.5, "unit rows": normalize(embedding)}
-        bases |= {f"components of {name}": principal_components(each, count + 1, seed) for name, each in scaled.items()}
+        bases |= {
+            f"components of {name}": principal_components(table, count + 1, seed) for name, table in scaled.items()
+        }
         bases |= {"columns": embedding, **scaled}
     views = {
         f"{name} from {first + 1}": base[:, first : first + count] for name, base in bases.items() for first in (0, 1)

@@ -1,4 +1,4 @@
-"""The boosting paper's bounds on the number of rounds, beside the rounds that a fit takes."""
+"""This module compares the boosting paper's bounds on the number of rounds with the rounds that a fit takes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NEEDS = "a simulated regression with a known confounder and two or more environ
 
 
 class Rounds(Standard):
-    """``Standard``'s rows, each round's information, the constants of the bounds, and the bounds.
+    """This evaluator adds each round's information, the constants of the bounds, and the bounds.
 
     A bound needs its assumptions only until its goal is met, so each constant is the worst over those rounds.
     """
@@ -38,50 +38,51 @@ class Rounds(Standard):
         if split.truth.confounder is None or split.truth.conditional is None:
             raise DataError(f"The round bounds need {_NEEDS}. Use data=confounded.")
         hidden = entropy(split.truth.confounder)
-        found = levels(split, predictions[self.split].point(), hidden)
+        values = levels(split, predictions[self.split].point(), hidden)
         if model.rounds:
             available = entropy(split.target) + float(split.truth.conditional.log_prob(split.target).mean())
             curves = trace(split, model, hidden)
-            found |= {"available_information": available, "confounder_entropy": hidden}
-            found |= self._bounds(curves, available, hidden)
-            found |= {at_round(name, t): value for name, curve in curves.items() for t, value in enumerate(curve)}
-        for metric, value in found.items():
+            values |= {"available_information": available, "confounder_entropy": hidden}
+            values |= self._bounds(curves, available, hidden)
+            values |= {at_round(name, t): value for name, curve in curves.items() for t, value in enumerate(curve)}
+        for metric, value in values.items():
             if math.isfinite(value):
                 yield self.split, "all", metric, float(value)
-        if any(math.isinf(value) for value in found.values()):
+        if any(math.isinf(value) for value in values.values()):
             yield Note(
                 "A goal that the fit does not reach has no rounds, and a γ that is not above zero gives no bound."
             )
 
     def _bounds(self, curves: Mapping[str, np.ndarray], available: float, hidden: float) -> dict[str, float]:
-        found, information = {}, curves["predictive_information"]
+        values, information = {}, curves["predictive_information"]
         goals = {"alpha": curves["sufficiency"] <= self.alpha, "beta": curves["confounder_uncertainty"] <= self.beta}
         for goal, met in goals.items():
-            found[f"{goal}_rounds"] = reached = settles(met)
+            values[f"{goal}_rounds"] = reached = settles(met)
             span = slice(1, 1 + int(np.clip(reached, 1, len(met))))
             gammas = {"": curves["gain"][span].min(), "_b2": curves["theorem_b2"][span].min()}
             mass = curves["least_mass"][span].min()
             loss = (curves["gain"] - np.diff(information, prepend=0))[span].clip(min=0).sum()
             c = ((hidden - curves["confounder_uncertainty"][span]) / information[span].clip(min=1e-12)).min()
             constants = {"p": mass, "delta": loss, "c": c, "gamma_b1": curves["lemma_b1"][span].min()}
-            found |= {f"{goal}_{name}": value for name, value in constants.items()}
+            values |= {f"{goal}_{name}": value for name, value in constants.items()}
             for source, gamma in gammas.items():
-                found[f"{goal}_gamma{source}"] = gamma
+                values[f"{goal}_gamma{source}"] = gamma
                 for section, options in (("5", {"mass": mass}), ("b", {"loss": loss})):
-                    found[f"{goal}_bound_{section}{source}"] = (
+                    values[f"{goal}_bound_{section}{source}"] = (
                         rounds_to_sufficiency(available, self.alpha, gamma, start=information[0], **options)
                         if goal == "alpha"
                         else rounds_to_confounder(hidden, self.beta, gamma, c, start=information[0], **options)
                     )
-        return found
+        return values
 
 
 def settles(met: np.ndarray) -> float:
-    """The first round from which a goal stays met; infinite if the last round misses it."""
+    """Return the first round from which a goal stays met, or infinity if the last round misses it."""
     return float(np.flatnonzero(~met).max(initial=-1) + 1) if met[-1] else math.inf
 
 
 def levels(split: Split, prediction: np.ndarray, confounder_entropy: float) -> dict[str, float]:
+    """Return the three amounts of information that the bounds are about."""
     return {
         "predictive_information": mutual_information(split.target, prediction),
         "sufficiency": sufficiency(split.target, prediction, split.environment),
@@ -90,7 +91,7 @@ def levels(split: Split, prediction: np.ndarray, confounder_entropy: float) -> d
 
 
 def trace(split: Split, model: Model, confounder_entropy: float) -> dict[str, np.ndarray]:
-    """Each quantity after 0, 1, 2 and more rounds; NaN where round 0 has none.
+    """Return each quantity after 0, 1, 2 and more rounds. One that needs a tree is NaN at round 0.
 
     ``gain`` is I(Y; h_t | h_0 … h_t−1) of Assumption 5.2: what tree t adds by cutting the cells of the earlier ones.
     """

@@ -1,4 +1,4 @@
-"""Entropy and mutual information of continuous, discrete and mixed variables, in nats."""
+"""This package estimates entropy and mutual information of continuous, discrete and mixed variables, in nats."""
 
 from ood.info.measures import conditional_mutual_information, entropy, mutual_information, sufficiency
 from ood.info.support import common_support

@@ -1,4 +1,4 @@
-"""The boosting paper's bounds on the number of rounds (§5 and Appendix B), in nats."""
+"""This module computes the boosting paper's bounds on the number of rounds (§5 and Appendix B), in nats."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from ood.info.variables import numbers
 def rounds_to_sufficiency(
     available: float, alpha: float, gamma: float, *, start: float = 0.0, mass: float = 1.0, loss: float = 0.0
 ) -> float:
-    """The rounds after which the prediction is α-sufficient: Theorem 5.1 with ``mass`` p, Theorem B.3 with ``loss`` Δ.
+    """Return the number of rounds after which the prediction is α-sufficient.
 
-    ``available`` is H(Y) − H(Y | X, E), ``gamma`` each round's least gain, and ``start`` is I(Y; Ŷ₀). Without a
-    gain above zero the theorems give no bound, and this is infinite.
+    With ``mass`` as p this is Theorem 5.1, and with ``loss`` as Δ it is Theorem B.3. ``available`` is
+    H(Y) − H(Y | X, E), ``gamma`` is each round's least gain, and ``start`` is I(Y; Ŷ₀). Without a gain above zero the
+    theorems give no bound, and the result is infinite.
     """
     return _rounds(available - alpha - start + loss, mass * gamma)
 
@@ -25,15 +26,16 @@ def rounds_to_sufficiency(
 def rounds_to_confounder(
     entropy: float, beta: float, gamma: float, c: float, *, start: float = 0.0, mass: float = 1.0, loss: float = 0.0
 ) -> float:
-    """The rounds after which H(U | Ŷ) ≤ β: Corollary 5.1 with ``mass`` p, Corollary B.1 with ``loss`` Δ.
+    """Return the number of rounds after which H(U | Ŷ) ≤ β.
 
-    ``entropy`` is H(U), and ``c`` the least ratio of I(U; Ŷ) to I(Y; Ŷ).
+    With ``mass`` as p this is Corollary 5.1, and with ``loss`` as Δ it is Corollary B.1. ``entropy`` is H(U), and ``c``
+    is the least ratio of I(U; Ŷ) to I(Y; Ŷ).
     """
     return _rounds(entropy - beta + c * (loss - start), max(c, 0.0) * mass * gamma)
 
 
 def weak_learner_bound(variable: Any, learner: Any) -> float:
-    """2 Cov(g, h)² / Var(h), a lower bound on the information between a variable and a weak learner's output h.
+    """Return 2 Cov(g, h)² / Var(h), a lower bound on the information between a variable and a learner's output h.
 
     g is the variable scaled to [0, 1]. With the residual this is Lemma B.1. With the target it is Theorem B.2 for
     m = 1, whose ρ / λ is that covariance.

@@ -1,4 +1,4 @@
-"""The estimators. No result is clipped: a value below zero shows the size of the noise."""
+"""This module holds the estimators. No result is clipped: a value below zero shows the size of the noise."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ood.core import ConfigError, DataError
-from ood.info.neighbours import each, radii, within
+from ood.info.neighbours import map_variables, radii, within
 from ood.info.variables import JITTER, Variable, comparable, read, spread
 
 _FEWEST_ROWS = 4
@@ -18,7 +18,7 @@ _WIDE_TREE_ROWS = 30_000
 
 
 def mutual_information(x: Any, y: Any, *, k: int | None = None) -> float:
-    """I(x; y) in nats.
+    """Estimate I(x; y) in nats.
 
     Parameters
     ----------
@@ -42,7 +42,7 @@ def mutual_information(x: Any, y: Any, *, k: int | None = None) -> float:
 
 
 def conditional_mutual_information(x: Any, y: Any, z: Any, *, k: int | None = None) -> float:
-    """I(x; y | z) in nats. The arguments are read as in ``mutual_information``.
+    """Estimate I(x; y | z) in nats. The arguments are read as in ``mutual_information``.
 
     Examples
     --------
@@ -54,7 +54,7 @@ def conditional_mutual_information(x: Any, y: Any, z: Any, *, k: int | None = No
 
 
 def sufficiency(y: Any, prediction: Any, environment: Any, *, k: int | None = None) -> float:
-    """The least α for which the prediction is α-predictive sufficient: I(y − ŷ; e | ŷ), which is I(y; e | ŷ).
+    """Estimate the least α for which the prediction is α-predictive sufficient: I(y − ŷ; e | ŷ), which is I(y; e | ŷ).
 
     This is Definition 4.3 of the boosting paper.
 
@@ -86,7 +86,7 @@ def sufficiency(y: Any, prediction: Any, environment: Any, *, k: int | None = No
 
 
 def entropy(x: Any, *, k: int | None = None) -> float:
-    """H(x) in nats: Shannon's for the discrete columns, plus the differential entropy of the others given those.
+    """Estimate H(x) in nats: Shannon's for the discrete columns, plus the others' differential entropy given those.
 
     Differential entropy depends on the unit, unlike the other measures, and can be negative. The arguments are read
     as in ``mutual_information``.
@@ -121,7 +121,7 @@ def entropy(x: Any, *, k: int | None = None) -> float:
 
 
 def prepare(arguments: dict[str, Any], k: int | None) -> tuple[Variable, Variable, Variable]:
-    """Two variables and the one that is given, checked and made comparable."""
+    """Return x, y and the conditioning z, checked and on comparable scales. Without a third argument, z is constant."""
     variables = [read(data, name, discrete=name == "environment") for name, data in arguments.items()]
     if len({len(variable) for variable in variables}) > 1:
         lengths = ", ".join(f"{name} has {len(v):,}" for name, v in zip(arguments, variables, strict=True))
@@ -132,7 +132,7 @@ def prepare(arguments: dict[str, Any], k: int | None) -> tuple[Variable, Variabl
 
 
 def information(x: Variable, y: Variable, z: Variable, k: int | None) -> float:
-    """I(x; y | z) of prepared variables."""
+    """Estimate I(x; y | z) of prepared variables."""
     if x.is_constant or y.is_constant:
         return 0.0
     plain_pair = z.is_constant and all(v.values.shape[1] == 1 and not v.codes.any() for v in (x, y))
@@ -141,7 +141,7 @@ def information(x: Variable, y: Variable, z: Variable, k: int | None) -> float:
 
 
 def _along_a_ridge(x: np.ndarray, y: np.ndarray, k: int | None) -> float | None:
-    """I(x; y) if the points lie along a straight ridge and have no point mass; otherwise None.
+    """Estimate I(x; y) if the points lie along a straight ridge and have no point mass; otherwise return None.
 
     Upright boxes fit a thin ridge badly, and overstate I by 0.025 nats at 2,000 rows and a correlation of 0.99. With
     r = y − βx, I(x; y) = I(x; r) + h(y) − h(r), and each of those terms is easy.
@@ -157,7 +157,7 @@ def _along_a_ridge(x: np.ndarray, y: np.ndarray, k: int | None) -> float | None:
         return None
     wide = k or int(np.clip(len(x) // 64, 3, 32))  # these terms are so smooth that many neighbours add no bias
     lines = [Variable(nothing.codes, np.sort(line)[:, None]) for line in (y, r)]
-    y_gaps, r_gaps = each(lambda line: radii(line, wide)[0], lines)
+    y_gaps, r_gaps = map_variables(lambda line: radii(line, wide)[0], lines)
     ordered = np.sort(x)
     if min((ordered[wide:] - ordered[:-wide]).min(), y_gaps.min(), r_gaps.min()) < 10 * JITTER:
         return None
@@ -166,7 +166,7 @@ def _along_a_ridge(x: np.ndarray, y: np.ndarray, k: int | None) -> float | None:
 
 
 def _by_counting(x: Variable, y: Variable, z: Variable, k: int | None) -> float:
-    """Frenzel and Pompe's estimator, with discrete parts matched exactly.
+    """Apply Frenzel and Pompe's estimator, with discrete parts matched exactly.
 
     Without z it is that of Kraskov, Stögbauer and Grassberger, and with a discrete y that of Ross.
     """
@@ -179,7 +179,7 @@ def _by_counting(x: Variable, y: Variable, z: Variable, k: int | None) -> float:
     radius, ks = radii(joint[order], k)
     psi = np.append([-np.inf, 0], 1 / np.arange(1, len(joint)))
     psi[1:] = psi[1:].cumsum()  # the digamma function, less a constant that cancels
-    xz, yz, only_z = each(lambda variable: psi[within(variable, radius)], [x & z, y & z, z])
+    xz, yz, only_z = map_variables(lambda variable: psi[within(variable, radius)], [x & z, y & z, z])
     return float(np.mean(psi[ks] - xz - yz + only_z))
 
 
@@ -193,14 +193,17 @@ def _check_rows(variables: list[Variable], k: int | None) -> None:
 
 
 def _log_counts(counts: np.ndarray) -> np.ndarray:
-    """Grassberger's (2003) stand-in for log n, whose bias falls exponentially with the expected count."""
+    """Return Grassberger's (2003) stand-in for log n, whose bias falls exponentially with the expected count."""
     from scipy.special import digamma
 
     return digamma(counts // 2 + 0.5) + np.log(2)
 
 
 def _detrended(variable: Variable, given: Variable) -> Variable:
-    """Less its linear trend in what is given. That changes no conditional information, and rounds the cloud."""
+    """Return the variable less its linear trend in the given one.
+
+    That changes no conditional information, and makes the cloud of points rounder, which suits counting in boxes.
+    """
     if not (variable.values.shape[1] and given.values.shape[1]):
         return variable
     design = np.column_stack([np.ones(len(given)), given.values])

@@ -1,4 +1,4 @@
-"""Minimal representations, for those with finitely many values: Definition 7 of the environment-modeling paper."""
+"""This module tests Definition 7 of the environment-modeling paper, for representations with finitely many values."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from ood.info.variables import read
 
 
 def is_minimal(representation: Any, family: Iterable[Any]) -> bool:
-    """Whether it is a function of every member of the family. Each has a value, or a row of them, per input."""
-    own = read(representation, "representation", discrete=True)
+    """Return whether the representation is a function of every member of the family.
+
+    The representation and each member have one value, or one row of values, per input.
+    """
+    candidate = read(representation, "representation", discrete=True)
     members = (read(member, "family", discrete=True) for member in family)
-    return all(len(np.unique((own & member).codes)) == len(np.unique(member.codes)) for member in members)
+    return all(len(np.unique((candidate & member).codes)) == len(np.unique(member.codes)) for member in members)

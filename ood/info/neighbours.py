@@ -1,4 +1,4 @@
-"""Distances and counts among rows that share their discrete part, in the maximum norm.
+"""This module finds distances and counts among rows that share their discrete part, in the maximum norm.
 
 One continuous column needs only a sort; more need a tree.
 """
@@ -19,9 +19,9 @@ _PARALLEL_FROM = 5000  # rows; below it threads cost more than they save
 
 
 def radii(variable: Variable, k: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's distance to its k-th neighbour, and that k.
+    """Return each row's distance to its k-th neighbour, and that k.
 
-    In a class too small for that, the distance is infinite and k is the size of the class. Left open, k grows with
+    In a class too small for that, the distance is infinite and k is the size of the class. If k is None, it grows with
     the class: a small k has less bias and a large one less variance.
     """
     sizes = np.bincount(variable.codes)
@@ -29,21 +29,21 @@ def radii(variable: Variable, k: int | None) -> tuple[np.ndarray, np.ndarray]:
     ks = np.full(len(sizes), k) if k else np.clip(np.round(np.cbrt(sizes) / 2), 3, most).astype(int)
     radius = np.full(len(variable), np.inf)
     for rows, points in _classes(variable, sizes > ks):
-        own = int(ks[variable.codes[rows[0]]])
+        class_k = int(ks[variable.codes[rows[0]]])
         if points.shape[1] == 1:
             line = points[:, 0]
             # The k + 1 nearest points are consecutive, and their window moves on at these midpoints.
-            start = ((line[: -own - 1] + line[own + 1 :]) / 2).searchsorted(line)
-            radius[rows] = np.maximum(line - line[start], line[start + own] - line)
+            start = ((line[: -class_k - 1] + line[class_k + 1 :]) / 2).searchsorted(line)
+            radius[rows] = np.maximum(line - line[start], line[start + class_k] - line)
         else:
             tree = _tree(points, 8 if points.shape[1] == 2 else 16)
             order = tree.indices  # neighbours in the tree are then neighbours in time, and in the cache
-            radius[rows[order]] = tree.query(points[order], [own + 1], p=np.inf, workers=_workers(points))[0][:, 0]
+            radius[rows[order]] = tree.query(points[order], [class_k + 1], p=np.inf, workers=_workers(points))[0][:, 0]
     return radius, np.minimum(ks, sizes)[variable.codes]
 
 
 def within(variable: Variable, radius: np.ndarray) -> np.ndarray:
-    """How many rows of each row's class lie strictly within its radius, itself included."""
+    """Return how many rows of each row's class lie strictly within its radius, itself included."""
     sizes = np.bincount(variable.codes)
     counts = sizes[variable.codes]
     if not variable.values.shape[1]:
@@ -62,8 +62,8 @@ def within(variable: Variable, radius: np.ndarray) -> np.ndarray:
     return counts.clip(min=1)
 
 
-def each(function: Callable[[Variable], T], variables: Sequence[Variable]) -> list[T]:
-    """The function of each variable. Those of one column only sort and search, and get a thread each."""
+def map_variables(function: Callable[[Variable], T], variables: Sequence[Variable]) -> list[T]:
+    """Apply a function to each variable. Variables of one column need only a sort, so each gets a thread."""
     if any(variable.values.shape[1] > 1 for variable in variables) or (workers := _workers(variables[0].codes)) == 1:
         return [function(variable) for variable in variables]
     with ThreadPoolExecutor(workers) as pool:
@@ -71,7 +71,7 @@ def each(function: Callable[[Variable], T], variables: Sequence[Variable]) -> li
 
 
 def blocks(variable: Variable, size: int) -> np.ndarray:
-    """A block number per row. A block is a whole class, or about ``size`` close rows of one."""
+    """Return a block number per row. A block is a whole class, or about ``size`` close rows of one."""
     if not variable.values.shape[1]:
         return variable.codes
     block, used = np.empty(len(variable), np.intp), 0
@@ -86,7 +86,7 @@ def blocks(variable: Variable, size: int) -> np.ndarray:
 
 
 def _classes(variable: Variable, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows and points of each wanted class, sorted if there is one column."""
+    """Yield the rows and points of each wanted class, sorted if there is one column."""
     codes, values = variable.codes, variable.values
     line = values[:, 0]
     order = line.argsort() if values.shape[1] == 1 and (line[1:] < line[:-1]).any() else np.arange(len(codes))

@@ -1,4 +1,4 @@
-"""Whether test rows lie where training rows do: Assumption 3.1 of the boosting paper."""
+"""This module checks whether test rows lie where training rows do, which is Assumption 3.1 of the boosting paper."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from ood.info.variables import numbers, spread
 
 
 def common_support(train: Any, test: Any, *, k: int = 10) -> np.ndarray:
-    """For each test row, whether it lies no farther from its nearest training row than that row's k-th neighbour does.
+    """Return for each test row whether it is as near to a training row as that row's k-th neighbour is.
 
-    Rows drawn like the training rows pass over 99% of the time. Unlike a comparison of ranges, this
-    notices a test row in the gap between two training environments.
+    Only the nearest training row counts. Rows drawn like the training rows pass over 99% of the time. Unlike a
+    comparison of ranges, this notices a test row in the gap between two training environments.
     """
     from scipy.spatial import cKDTree
 

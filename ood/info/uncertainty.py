@@ -1,4 +1,4 @@
-"""An estimate with its interval and its permutation null, to tell a small value from noise."""
+"""This module gives an estimate its interval and its permutation null, to tell a small value from noise."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _FEWEST_ROWS = 20
 
 @dataclass(frozen=True)
 class Estimate:
-    """In nats."""
+    """This is an estimate of information with its uncertainty, in nats."""
 
     value: float
     low: float
@@ -33,7 +33,9 @@ class Estimate:
 
 
 def estimate(x: Any, y: Any, z: Any = None, *, k: int | None = None, permutations: int = 99, seed: int = 0) -> Estimate:
-    """I(x; y), or I(x; y | z), with an interval and a null. ``estimate(y, environment, prediction)`` is sufficiency.
+    """Estimate I(x; y), or I(x; y | z), with an interval and a null.
+
+    ``estimate(y, environment, prediction)`` is sufficiency.
 
     The null permutes y among rows with the same or a close z. The interval comes from disjoint halves of the rows,
     since the repeated rows of a bootstrap would be each other's neighbours.

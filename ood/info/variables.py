@@ -1,4 +1,4 @@
-"""From what a user passes to a checked variable with a discrete and a continuous part."""
+"""This module turns what a user passes into a checked variable with a discrete and a continuous part."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ JITTER = 1e-7
 
 @dataclass(frozen=True)
 class Variable:
+    """This holds the observations of a variable, which may have discrete and continuous columns."""
+
     codes: np.ndarray
     """The discrete columns, as one code per row from 0 with no gaps."""
     values: np.ndarray
@@ -31,7 +33,7 @@ class Variable:
         return Variable(self.codes[rows], self.values[rows] if rows.dtype == bool else self.values.take(rows, axis=0))
 
     def __and__(self, other: Variable) -> Variable:
-        """The two as one variable."""
+        """Return the two variables as one."""
         return Variable(_combine(self.codes, other.codes), np.hstack([self.values, other.values]))
 
     @property
@@ -40,7 +42,7 @@ class Variable:
 
 
 def read(data: Any, name: str, discrete: bool = False) -> Variable:
-    """A vector, a matrix with a row per observation, or a data frame.
+    """Read a vector, a matrix with a row per observation, or a data frame.
 
     Floats are continuous, unless they take so few values (√n at most) that each is a class of its own.
     """
@@ -56,7 +58,7 @@ def read(data: Any, name: str, discrete: bool = False) -> Variable:
 
 
 def numbers(data: Any, name: str) -> np.ndarray:
-    """A vector, a matrix or a data frame of numbers, as (rows, columns)."""
+    """Return a vector, a matrix or a data frame of numbers as (rows, columns)."""
     columns = _columns(data, name)
     for column in columns:
         _refuse_missing(column, name)
@@ -66,7 +68,7 @@ def numbers(data: Any, name: str) -> np.ndarray:
 
 
 def comparable(variable: Variable, seed: int) -> Variable:
-    """The variable with each continuous column free of its unit and sign, and without ties."""
+    """Return the variable with each continuous column free of its unit and sign, and without ties."""
     rng, values = np.random.default_rng(seed), np.empty_like(variable.values)
     for index, column in enumerate(variable.values.T):
         ordered = np.sort(column)
@@ -78,7 +80,7 @@ def comparable(variable: Variable, seed: int) -> Variable:
 
 
 def spread(ordered: np.ndarray) -> float:
-    """The width of the middle 80% of sorted values, which outliers do not move; failing that, their range."""
+    """Return the width of the middle 80% of sorted values, which outliers do not move; if that is 0, their range."""
     tail = len(ordered) // 10
     return float(ordered[-1 - tail] - ordered[tail] or ordered[-1] - ordered[0] or 1.0)
 

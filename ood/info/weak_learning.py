@@ -1,4 +1,4 @@
-"""The boosting paper's reference classes, weak learners and Algorithm 1, in nats."""
+"""This module holds the boosting paper's reference classes, weak learners and Algorithm 1, in nats."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from ood.info.variables import numbers
 
 
 def reference_classes(x: Any, columns: Sequence[int]) -> np.ndarray:
-    """Definition 3.1: a number per row, which rows share if they agree in these columns."""
+    """Return a number per row, which rows share if they agree in these columns (Definition 3.1)."""
     return np.unique(numbers(x, "x")[:, list(columns)], axis=0, return_inverse=True)[1].ravel()
 
 
 def weak_learning_margins(y: Any, learner: Any, environment: Any) -> dict[Any, float]:
-    """Definition 5.1: by environment, the γ that a learner's output gains on a constant, I(y; h | e).
+    """Return for each environment the γ that a learner's output gains on a constant, I(y; h | e) (Definition 5.1).
 
     With the residuals as ``y`` and one environment, it is the γ of Definition B.1.
     """
@@ -28,7 +28,7 @@ def weak_learning_margins(y: Any, learner: Any, environment: Any) -> dict[Any, f
 
 
 def standard_boosting(x: Any, y: Any, step: float = 0.3, gamma: float = 0.0) -> Iterator[tuple[np.ndarray, float]]:
-    """Algorithm 1 with stumps and squared error: each round's prediction, and its stump's γ of Definition B.1.
+    """Run Algorithm 1 with stumps and squared error, and yield each round's prediction and γ of Definition B.1.
 
     Fitting the residuals takes the place of reweighting. It ends when the training error no longer falls, or when
     the best stump has less information than ``gamma``.
@@ -45,7 +45,7 @@ def standard_boosting(x: Any, y: Any, step: float = 0.3, gamma: float = 0.0) -> 
 
 
 def _best_stump(x: np.ndarray, residual: np.ndarray) -> np.ndarray:
-    """The means on both sides of the cut that explains most of centred residuals; zero if nothing can be cut."""
+    """Return the output of the stump that explains most of the centred residuals, or zeros if nothing can be cut."""
     order, left = x.argsort(axis=0), np.arange(1, len(x))[:, None]
     ordered = np.take_along_axis(x, order, axis=0)
     gains = residual[order].cumsum(axis=0)[:-1] ** 2 / (left * (len(x) - left)) * (ordered[1:] > ordered[:-1])

@@ -8,10 +8,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from ood import info
 from ood.core import Benchmark, Categorical, ConfigError, Gaussian, Split, Task
+from ood.core.prediction import summarize
 from ood.data.simulated.confounded import Confounded
 from ood.evaluation import Arrays, Note, authors
 from ood.evaluation.embedding import Embedding, agreement
-from ood.evaluation.information import Information, headline, summarize
+from ood.evaluation.information import Information, headline
 from ood.evaluation.rounds import Rounds, settles
 from ood.info import mutual_information
 from ood.models.references import Constant, Linear

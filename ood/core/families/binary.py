@@ -1,4 +1,4 @@
-"""One of two classes."""
+"""The outcome is one of two classes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ood.core.families.multiclass import Classes
 
 
 class Binary(Classes):
-    """Bernoulli, with the logit of class 1."""
+    """The target is Bernoulli, and η is the logit of class 1."""
 
     name = "bernoulli"
     objectives: ClassVar = {"xgboost": "binary:logistic", "catboost": "Logloss"}

@@ -1,4 +1,4 @@
-"""A whole number from 0 up."""
+"""The outcome is a whole number from 0 up."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ood.core.prediction import Poisson
 
 
 class Count(Family):
-    """Poisson, with the log link."""
+    """The target is Poisson, and η is the logarithm of its mean."""
 
     name, unit, support = "poisson", "log rate", "a whole number from 0 up"
     losses = ("deviance", "mse", "mae", "nll")
@@ -35,7 +35,7 @@ class Count(Family):
         return y * eta - self.mean(eta) - log_factorial(y)
 
     def loss(self, eta: Array, y: Array) -> Array:
-        """Half the deviance."""
+        """Return half the deviance."""
         return eta.exp() - y * eta + y.xlogy(y) - y
 
     def tree_curvature(self, curvature: np.ndarray, y: np.ndarray) -> np.ndarray:

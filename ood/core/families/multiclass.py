@@ -1,4 +1,4 @@
-"""One of several classes."""
+"""The outcome is one of several classes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ood.core.prediction import Categorical, Prediction
 
 
 class Classes(Family):
-    """What two classes and more have in common. Labels run from 0."""
+    """This holds what two classes and more have in common. Labels run from 0."""
 
     unit, has_classes, is_bounded, point_score = "log odds", True, True, "error"
     losses, metrics = ("nll", "brier", "error", "auroc", "deviance"), ("accuracy", "auroc", "brier", "ece", "nll")
@@ -35,7 +35,7 @@ class Classes(Family):
         return self.from_link(prediction.log_probabilities.clip(min=-30))
 
     def log_probabilities(self, eta: Array) -> Array:
-        """(..., classes)."""
+        """Return the log probability of each class, on the last axis."""
         return log_softmax(eta)
 
     def variance(self, mean: Array) -> Array:
@@ -51,7 +51,7 @@ class Classes(Family):
 
 
 class Multiclass(Classes):
-    """Categorical, with a logit per class."""
+    """The target is categorical, and η has a logit per class."""
 
     name = "categorical"
     objectives: ClassVar = {"xgboost": "multi:softprob", "catboost": "MultiClass"}

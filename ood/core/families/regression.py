@@ -1,4 +1,4 @@
-"""A real number."""
+"""The outcome is a real number."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ood.core.prediction import Gaussian
 
 
 class Regression(Family):
-    """Normal, with the identity link."""
+    """The target is normal, and η is its mean."""
 
     name, is_gaussian, training_score = "gaussian", True, "mse"
     objectives: ClassVar = {"xgboost": "reg:squarederror", "catboost": "RMSE"}
