@@ -21,7 +21,7 @@ from ood.core.benchmark import Provenance
 from ood.core.files import write_record
 from ood.core.ownership import replacing
 from ood.core.progress import say
-from ood.harness.output import check_writable
+from ood.harness.config.schema import check_writable
 from ood.harness.runs.versions import versions
 from ood.tables.options import Study
 from ood.tables.schema import Table, read_table

@@ -9,9 +9,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ood.core import Benchmark, Component, ConfigError, DataInfo, Model, Prediction, Task
+from ood.core import Benchmark, Component, ConfigError, DataInfo, Model, Prediction
 from ood.core.errors import choices
-from ood.core.scores import SUMMARIES as SUMMARIES
 
 COLUMNS = ("split", "environment", "metric", "value")
 Row = tuple[str, str, str, float]
@@ -44,10 +43,6 @@ class Evaluator(Component):
     def why_unsupported(self, data: DataInfo) -> str | None:
         """Return why such data cannot be scored, or None."""
         return None
-
-    def revision_on(self, task: Task) -> int:
-        """Raised where only some tasks or settings start to give other scores, so that the others' stay valid."""
-        return 0
 
     @staticmethod
     def named_splits(benchmark: Benchmark, names: Sequence[str]) -> list[str]:

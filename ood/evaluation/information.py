@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from ood.core import Benchmark, Categorical, Model, Prediction, Split, Task
+from ood.core import Benchmark, Categorical, Model, Prediction, Split
 from ood.core.prediction import summarize
 from ood.core.scores import at_round
 from ood.evaluation.evaluator import Finding, Note
@@ -32,6 +32,8 @@ class Information(Standard):
     ``authors`` adds Table 1's own measures, and ``cluster_sufficiency``: Definition 4.3 over its environments.
     """
 
+    results_version: ClassVar[int] = 2
+
     splits: tuple[str, ...] = ()
     terms: bool = True
     components: int = Field(2, ge=1)
@@ -43,9 +45,6 @@ class Information(Standard):
     authors: bool = False
     authors_components: int = Field(50, ge=1)
     authors_rows: int = Field(2000, ge=_FEWEST_ROWS, le=5000)
-
-    def revision_on(self, task: Task) -> int:
-        return int(self.authors or task.classes > 2)
 
     def unused_settings(self) -> dict[str, str]:
         switches = {
