@@ -11,7 +11,7 @@ import numpy as np
 from ood.core.prediction import Categorical
 
 
-def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+def ratio(numerator: np.ndarray | float, denominator: np.ndarray) -> np.ndarray:
     """Divide, and return NaN where the denominator is not positive."""
     return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))
 

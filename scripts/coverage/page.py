@@ -16,9 +16,10 @@ _INTRODUCTION = """\
 `results/coverage/`. It resumes if it is stopped, and `ARGS=PART` runs one of the parts {parts}. `make test` runs a few
 seeded designs of each part.
 
-A design reads *target, sites × mean rows per site, spread of the sites' effects, traits*. In every design a 95% interval
-must cover at least 92% of the time, a 90% interval 86%, and a test at the 5% level may raise 8% false alarms. A rate
-that misses its bound by more than 2.58 standard errors of the simulation is **bold**, and fails the command.
+A design reads *target, sites × mean rows per site, spread of the sites' effects, traits*. In every design a 95%
+interval must cover at least 92% of the time, a 90% interval 86%, and a test at the 5% level may raise 8% false
+alarms. A rate that misses its bound by more than 2.58 standard errors of the simulation is **bold**, and fails the
+command.
 {verdict}
 
 ## Summary
@@ -26,8 +27,8 @@ that misses its bound by more than 2.58 standard errors of the simulation is **b
 | statement | level | designs | worst rate | median rate |
 |---|---|---|---|---|"""
 _LEGEND = """
-A cell below gives *the rate in percent · the median width · the bias*, the last two in the measure's own unit. Where the
-report prints the interval in only some studies, the cell says in how many, and the rate is among those."""
+A cell below gives *the rate in percent · the median width · the bias*, the last two in the measure's own unit.
+Where the report prints the interval in only some studies, the cell says in how many, and the rate is among those."""
 
 
 def page() -> str:

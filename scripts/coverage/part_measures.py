@@ -18,10 +18,10 @@ A fixed score is validated at sites whose intercepts vary by the spread, and who
 Each site's true measures come from numerical integration. *site* is a site's own interval, *pooled* that of the mean of
 all sites' true values on the scale of the pooling, and *new site* that of one more site's true value.
 
-About 30% of the rows have an event, 3% if it is *rare* and 93% if *frequent*. *Weights* are lognormal with a σ of 1, and
-*case-control* keeps a fifth of the rows without an event, weighted by 5. *Persons* have four correlated rows each, at one
-site or *shared* among sites. *Case mix* gives the sites unlike mean scores, *uneven* lognormal sizes, and *skewed*
-exponential noise. *Overdispersed* counts are geometric."""
+About 30% of the rows have an event, 3% if it is *rare* and 93% if *frequent*. *Weights* are lognormal with a σ of
+1, and *case-control* keeps a fifth of the rows without an event, weighted by 5. *Persons* have four correlated rows
+each, at one site or *shared* among sites. *Case mix* gives the sites unlike mean scores, *uneven* lognormal sizes,
+and *skewed* exponential noise. *Overdispersed* counts are geometric."""
 
 _FEW, _MANY = 300, 150
 """A design of up to 40 sites has so many repetitions, and a larger one so many."""

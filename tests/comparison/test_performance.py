@@ -295,3 +295,13 @@ def test_validate_refuses_percentages_and_keeps_a_users_file(ood):
     Path("out/sites.csv").unlink()
     ood(*VALIDATE)
     assert "b" not in Page("out/report.html").tags
+
+
+def test_the_whole_report_ignores_the_weights_scale_the_rows_order_and_the_sites_names():
+    rng = np.random.default_rng(0)
+    frame = scored().assign(weight=rng.lognormal(size=750), who=rng.integers(400, size=750))
+    changed = frame.assign(weight=frame["weight"] * 1500, ward=9 - frame["ward"]).sample(frac=1, random_state=0)
+    first, second = (validated(table, weight="weight", person="who") for table in (frame, changed))
+    assert str(first) == str(second) and first.findings["skill"] == pytest.approx(second.findings["skill"])
+    pd.testing.assert_frame_equal(first.pooled, second.pooled)
+    assert first.sites.iloc[:, 1:].to_numpy() == pytest.approx(second.sites.iloc[::-1, 1:].to_numpy())

@@ -28,8 +28,8 @@ _SMALLEST_KEPT_SHARE = 0.01
 
 def auroc(rows: SiteRows) -> SiteEstimates:
     """Return the AUROC, with DeLong's influence. Of several classes, it is the mean of each one against the rest."""
-    site = rows.site
-    areas, influence, inverse_sizes, classes = np.zeros(len(rows)), np.zeros(len(site)), np.zeros(len(rows)), 0
+    site, influence = rows.site, np.zeros(len(rows.site))
+    areas, inverse_sizes, classes = np.zeros((3, len(rows)))
     for is_class, score in zip(rows.observed.T > 0, rows.linear.T, strict=True):
         ones, zeros = rows.weights * is_class, rows.weights * ~is_class
         is_present = (rows.sum(ones) > 0) & (rows.sum(zeros) > 0)
@@ -41,10 +41,9 @@ def auroc(rows: SiteRows) -> SiteEstimates:
         areas += np.where(is_present, area, 0)
         influence += np.where(is_present[site], row_influence, 0)
         inverse_sizes += np.where(is_present, rows.sum(one_shares**2 + zero_shares**2), 0)
-        classes = classes + is_present
+        classes += is_present
     sizes = ratio(classes**2, inverse_sizes) / _PLACEMENT_VARIANCE
-    counts = np.asarray(classes)
-    return estimates_on(BINOMIAL, rows, ratio(areas, counts).round(10), sizes, ratio(influence, counts[site]))
+    return estimates_on(BINOMIAL, rows, ratio(areas, classes).round(10), sizes, ratio(influence, classes[site]))
 
 
 def observed_expected(rows: SiteRows) -> SiteEstimates:

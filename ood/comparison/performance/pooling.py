@@ -1,9 +1,9 @@
 """This module pools sites in one stage, from each site's likelihood.
 
 The sites' true values are normal with a mean μ and a standard deviation τ. The estimate of μ is that of restricted
-maximum likelihood, and both intervals integrate over τ. With s as a typical site's standard error, the interval of μ has
-a prior that is flat in asinh(τ / s). That of a new site has Jeffreys' prior τ / (τ² + s²), since it would be too narrow
-under one that favours τ = 0. With precise sites, both become Student's exact intervals.
+maximum likelihood, and both intervals integrate over τ. With s as a typical site's standard error, the interval of
+μ has a prior that is flat in asinh(τ / s). That of a new site has Jeffreys' prior τ / (τ² + s²), since it would be
+too narrow under one that favours τ = 0. With precise sites, both become Student's exact intervals.
 """
 
 from __future__ import annotations
