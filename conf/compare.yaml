@@ -1,4 +1,4 @@
-# The methods of `ood compare` and of the leaderboard. With --trials N, each tries its first N candidates.
+# These are the methods of `ood compare` and of the leaderboard. With --trials N, each tries its first N candidates.
 # A compare.yaml in your --config-dir adds methods, or replaces these.
 
 _trees: &trees {n_estimators: 400, learning_rate: 0.08}

@@ -23,7 +23,7 @@ from ood.harness.runs.store import RunFolder
 from ood.models.selection import held_out_sufficiency
 from ood.models.tuned import Tuned
 
-_MOST_ALONE, _FOLDS = 6, 5
+_MOST_SINGLE_SITE_FOLDS, _FOLDS = 6, 5
 _FEWEST_ROWS = 20
 _SIZE_TOLERANCE = 1.1
 
@@ -62,7 +62,7 @@ class Folds:
         if not 2 <= (count or 2) <= (sites := np.count_nonzero(sizes)):
             which = "sites" if late is None else "sites with rows in the latest period"
             raise ConfigError(f"There cannot be {count or 2} folds of {sites} {which}. Ask for 2 to {max(sites, 2)}.")
-        count = count or (sites if sites <= _MOST_ALONE else _FOLDS)
+        count = count or (sites if sites <= _MOST_SINGLE_SITE_FOLDS else _FOLDS)
         fold_of_site, fold_sizes = np.full(len(sizes), -1), np.zeros(count)
         for index in np.lexsort((rng.permutation(len(sizes)), -sizes))[:sites]:
             fold_of_site[index] = fold_sizes.argmin()
