@@ -3,6 +3,7 @@
 import doctest
 import re
 import shlex
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -12,12 +13,24 @@ import pytest
 import ood as package
 from tests.samples import ROOT, clinics, molecule_lines, write_images, write_lines
 
+MANUAL = {"commit": None}
+
+
+@pytest.fixture(params=[None, pytest.param("978e5be", marks=pytest.mark.slow)], ids=["now", "released"])
+def manual(request, monkeypatch):
+    """A test with this fixture also runs the examples of the latest release's manual."""
+    monkeypatch.setitem(MANUAL, "commit", request.param)
+
 
 def section(place):
     """A page, PAGE#HEADING for its part under that heading, or PAGE..HEADING for what comes before."""
     page, _, start = place.partition("#")
     page, _, end = page.partition("..")
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    if MANUAL["commit"]:
+        text = subprocess.check_output(
+            ["git", "show", f"{MANUAL['commit']}:docs/{page}.md"], cwd=ROOT, encoding="utf-8"
+        )
     return text[text.index(f"\n## {start}\n") if start else 0 : text.index(f"\n## {end}\n") if end else None]
 
 
@@ -34,7 +47,7 @@ def blocks(place, language):
         ("tables#Your own molecules and images", 3),
     ],
 )
-def test_commands(ood, page, runs):
+def test_commands(ood, manual, page, runs):
     write_lines(Path("assay.csv"), ["smiles,active", *molecule_lines()[1:]])
     write_images(Path("scans"))
     clinics().to_csv("visits.csv", index=False)
@@ -48,7 +61,7 @@ def test_commands(ood, page, runs):
     assert len(ood.folders) == runs
 
 
-def test_the_pages_for_analysts(ood):
+def test_the_pages_for_analysts(ood, manual):
     names = {}
     for page in ("quick-start", "compare", "tables..Your own molecules and images"):
         for language, code in re.findall(r"```(sh|python)\n(.*?)```", section(page), re.DOTALL):
@@ -64,13 +77,13 @@ def test_the_pages_for_analysts(ood):
     ]
 
 
-def test_the_api_examples():
+def test_the_api_examples(manual):
     names = {}
     exec("\n".join(blocks("api", "python")), names)
     assert names["search"].best_score_ > 0.7 and ((names["probabilities"] > 0.5).numpy() == names["y"]).mean() > 0.7
 
 
-def test_the_example_of_a_new_site():
+def test_the_example_of_a_new_site(manual):
     names = {}
     exec("\n".join(blocks("ngmm#Adapting to a new site", "python")), names)
     alone, together, adapted = (
@@ -79,14 +92,14 @@ def test_the_example_of_a_new_site():
     assert max(together, adapted) < alone
 
 
-def test_the_ngmm_examples():
+def test_the_ngmm_examples(manual):
     names = {}
     exec("\n".join(blocks("ngmm..Adapting to a new site", "python")), names)
     assert names["glmm"].coef_ == pytest.approx([1, 0], abs=0.25)
     assert names["sigma"].grad is not None
 
 
-def test_the_information_example():
+def test_the_information_example(manual):
     names = {}
     exec("\n".join(blocks("metrics#Information", "python")), names)
     assert names["found"].low > 0 and names["found"].p_value == 0.01
@@ -138,7 +151,7 @@ def test_the_tutorial(ood, real_data):
     assert abs(after - 1) < abs(before - 1)
 
 
-def test_the_ensembles_example():
+def test_the_ensembles_example(manual):
     exec("\n".join(blocks("ensemble", "python")), names := {})
     truth = names["y"][~names["old"]]
     assert 0.75 < ((names["low"] <= truth) & (truth <= names["high"])).mean() < 0.99

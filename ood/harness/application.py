@@ -46,8 +46,9 @@ class Application:
         """Make one run. Hydra has composed its config and made its folder."""
         node: Any = HydraConfig.get()
         try:
-            if node.mode == RunMode.RUN and any(key_of(text) == "hydra/launcher" for text in node.overrides.hydra):
-                raise ConfigError("hydra/launcher needs -m or an experiment; a single run would ignore the launcher.")
+            ignored = {"hydra/launcher", "hydra/sweeper"}.intersection(map(key_of, node.overrides.hydra))
+            if node.mode == RunMode.RUN and ignored:
+                raise ConfigError(f"{min(ignored)} needs -m or an experiment; a single run would ignore it.")
             launcher = InProcess(Path.cwd())
             with chdir(node.runtime.cwd):  # with hydra.job.chdir, the user's paths are still from where they stood
                 composer = self._composer(config, node)

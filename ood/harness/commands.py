@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import yaml
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
@@ -17,7 +15,7 @@ from ood.core.errors import MissingPackageError, choices, require
 from ood.core.progress import say
 from ood.harness import output
 from ood.harness.config.compose import Composed, Composer, ConfigFiles, several_values
-from ood.harness.config.overrides import Sweep, key_of, parse, section_of, tidied, without_glob
+from ood.harness.config.overrides import Sweep, key_of, literal, parse, section_of, tidied, without_glob
 from ood.harness.config.schema import Config, check_writable
 from ood.harness.execution.launch import InProcess, Launcher
 from ood.harness.execution.optuna_sweep import OptunaSweep
@@ -139,7 +137,7 @@ class Command:
             jobs = [job for name in self._experiment_names() for job in self._experiment(name).jobs]
         else:
             jobs = self._plan()
-        yaml.safe_dump_all((job.full_config() for job in jobs), sys.stdout, sort_keys=False, allow_unicode=True)
+        print("---\n".join(OmegaConf.to_yaml(literal(job.full_config())) for job in jobs), end="")
         return 0
 
     def ui(self, port: int) -> int:

@@ -51,6 +51,8 @@ from tests.samples import SMALL, USER
         ("data.alpha=(é", "quote it twice"),
         ("~model", "model has no value"),
         ("hydra/launcher=joblib", "needs -m"),
+        ("hydra/sweeper=optuna", "needs -m"),
+        ("-m seed=range(10000000)", "the limit is 100,000"),
         ("-m hydra/launcher=lsf", "Unknown hydra/launcher"),
         ("hydra.job.chdr=true", "hydra.job.chdr"),
         ("store=a?b", "misread"),

@@ -93,7 +93,7 @@ class PluginLauncher:
                     warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one whose memory has grown
                     results = plugin.launch(overrides, initial_job_idx=self._launched)
             except Exception as error:
-                journal.is_still_needed = True
+                journal.is_still_needed = not self.runs_here
                 cause = f"The launcher stopped: {_summary(error)}. Jobs that it started may still run. See {folder}."
                 outcomes += [outcome for group in batch for outcome in _reported(group, journal, cause)]
             else:

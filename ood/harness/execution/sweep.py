@@ -80,14 +80,18 @@ class Runner:
         shared.mkdir(parents=True, exist_ok=True)
         journal, finished = Journal(Path(mkdtemp(prefix="journal-", dir=shared))), set()
         monitor = Monitor(pending, journal, self.tracker, self.track, self.brief)
-        # After an interrupt the journal stays, since a cluster's tasks go on.
-        with monitor.watching():
-            for job, outcome in zip(pending, self.launcher.launch(groups, journal), strict=True):
-                monitor.end(job, outcome)
-                if outcome.is_stored:
-                    finished.add(job)
-                else:
-                    self.failures.append((job, outcome.error))
-        if not journal.is_still_needed:
-            shutil.rmtree(journal.folder, ignore_errors=True)
+        try:
+            with monitor.watching():
+                for job, outcome in zip(pending, self.launcher.launch(groups, journal), strict=True):
+                    monitor.end(job, outcome)
+                    if outcome.is_stored:
+                        finished.add(job)
+                    else:
+                        self.failures.append((job, outcome.error))
+        except KeyboardInterrupt:
+            journal.is_still_needed = not self.launcher.runs_here  # a cluster's tasks go on
+            raise
+        finally:
+            if not journal.is_still_needed:
+                shutil.rmtree(journal.folder, ignore_errors=True)
         return finished

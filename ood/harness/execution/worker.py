@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
+from omegaconf import OmegaConf
 
 from ood.core import Benchmark, ConfigError, Model, OodError
 from ood.core.device import describe
@@ -184,7 +184,7 @@ class Worker:
             findings = list(job.evaluator.evaluate(benchmark, model, predictions))
         raise_if_stopped()
         if result:
-            config = yaml.safe_dump(job.repeatable_config(), sort_keys=False, allow_unicode=True)
+            config = OmegaConf.to_yaml(job.repeatable_config())
             record = _record(job, model, benchmark, result)
             folder.write_fit(record, model, benchmark, predictions, config, result.user_logs)
             if job.config.force:

@@ -75,7 +75,7 @@ def capturing(start_a_run: bool) -> Iterator[UserLogs]:
             try:
                 mlflow = sys.modules.get("mlflow")
                 if start_a_run and mlflow and mlflow.get_tracking_uri() == root.as_uri():
-                    mlflow.start_run()
+                    mlflow.start_run(experiment_id="0")  # the default experiment, which every new store has
                 yield logs
             finally:
                 while _has_active_run():
