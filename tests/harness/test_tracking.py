@@ -158,6 +158,13 @@ def test_commands_that_start_together_on_a_new_store_fit_and_log_once(ood):
     assert len(ood.logged()) == 1 and Path("fits.txt").read_text() == "fit\n"
 
 
+def test_a_large_sweep_is_logged_by_a_second_process(ood, monkeypatch):
+    monkeypatch.setattr("ood.harness.execution.monitor._MOST_FOLLOWED", 1)
+    monkeypatch.setattr(Tracker, "_log_run", None)  # this process cannot log
+    ood(*USER, *SMALL, "-m", "model=scripted", "seed=0,1,2")
+    assert statuses(ood) == ["FINISHED"] * 3 and all("test_ood/mse" in run.data.metrics for run in ood.logged())
+
+
 def test_what_a_users_method_logs_lands_in_its_run(ood):
     ood(*USER, *SMALL, "-m", "model=scripted", "model.action=log", "seed=3,4")
     assert len(ood.logged()) == 2 and not Path("mlruns").exists() and not Path("mlflow.db").exists()

@@ -13,17 +13,18 @@ from ood.core.signals import uninterrupted
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.journal import Journal, Outcome, entry_of
 from ood.harness.runs.store import RunFolder
+from ood.harness.tracking.background import BackgroundMirror
 from ood.harness.tracking.tracker import Tracker
 
 _SHORTEST_PAUSE = 0.5  # seconds
-_MOST_FOLLOWED = 500  # jobs; in a larger sweep a run appears when it ends, which takes a fraction of the writes
+_MOST_FOLLOWED = 100  # jobs; in a larger sweep a run appears when it ends, and a second process logs it
 _PAUSE_PER_LOOK = 20  # a fit in this process waits while the monitor looks, so looking takes a twentieth of the time
 
 
 class Monitor:
     """A monitor opens an MLflow run for each fit that starts, extends its curves, and ends it.
 
-    A thread logs the runs of other processes while the fits go on. A run of this process is logged before the next
+    In a small sweep, a thread logs the runs of other processes, and a run of this process is logged before the next
     fit starts, so that logging does not count as that fit's time. ``track`` makes each call to the tracker.
     """
 
@@ -36,6 +37,7 @@ class Monitor:
         for job in pending:
             self._open.setdefault(entry_of(job), []).append(job)
         self._total, self._ended = len(pending), 0
+        self._background = BackgroundMirror(tracker) if len(pending) > _MOST_FOLLOWED else None
         self._lock, self._over = threading.RLock(), threading.Event()
 
     @contextmanager
@@ -45,12 +47,16 @@ class Monitor:
         (thread := threading.Thread(target=self._watch, name="monitor", daemon=True)).start()
         try:
             yield
+            if self._background is not None:
+                self.track(self._background.wait)
         finally:
             with uninterrupted():
                 self._over.set()
                 thread.join()
                 if self._bar is not None:
                     self._bar.close()
+                if self._background is not None:
+                    self._background.close()
                 self.track(self.tracker.abandon)
 
     def end(self, job: Job, outcome: Outcome) -> None:
@@ -63,7 +69,7 @@ class Monitor:
                 elif self._total > 1 and outcome.is_stored:
                     say(f"[{self._ended}/{self._total}] {outcome.status}: {planned.label}")
                 if outcome.is_stored:
-                    self.track(self.tracker.mirror, planned)
+                    self.track((self._background or self.tracker).mirror, planned)
                 else:
                     self.track(self.tracker.log_failure, planned, outcome.error, outcome.status.upper())
 
@@ -79,7 +85,7 @@ class Monitor:
                     self._end_if_stored(job)
 
     def _follow_curves(self) -> None:
-        if self._total > _MOST_FOLLOWED:
+        if self._background is not None:
             return
         curves = self.journal.curves()
         for entry, (job, *_) in list(self._open.items()):

@@ -53,7 +53,7 @@ class Tracker:
 
     def __init__(self, store: Path, experiment: str) -> None:
         server = os.environ.get("MLFLOW_TRACKING_URI")
-        self.store, self.name, self.embedded = store, experiment, not server
+        self.store, self.name, self.server, self.embedded = store, experiment, server, not server
         self.place = re.sub(r"//[^/@]*@", "//", server) if server else str(store / "mlflow.db")
         self._open: dict[Job, _OpenRun] = {}
         self._left_open: dict[str, str] | None = None
