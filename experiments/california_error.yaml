@@ -21,7 +21,7 @@ notes:
     cross-validation on the training rows; the authors search 100. Their folds are consecutive rows of a
     file sorted by place, and ours are shuffled.
 report:
-  _target_: ood.reports.comparison.Comparison
+  _target_: ood.reports.comparison.MethodComparison
   metric: mse
   reported:  # mean and standard deviation in Table 1
     XGBoost, authors' folds: [0.31, 0.00]

@@ -28,7 +28,7 @@ methods:
 notes:
   - ${by_profile:100,1} settings of XGBoost and ${by_profile:27,1} of CatBoost, searched once and refitted for each seed.
 report:
-  _target_: ood.reports.comparison.Comparison
+  _target_: ood.reports.comparison.MethodComparison
   metric: accuracy
   reported:
     XGBoost: [0.6235, 0.004]

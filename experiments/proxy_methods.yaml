@@ -24,7 +24,7 @@ notes:
     weights or step sizes on validation rows of the training environments. The networks have two layers of 32.
 pooled_rows: true
 report:
-  _target_: ood.reports.comparison.Comparison
+  _target_: ood.reports.comparison.MethodComparison
   paper_methods: [XGBoost, CatBoost, IRM, GroupDRO]
   metric: mse
   by: [data.proxy]

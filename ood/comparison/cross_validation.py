@@ -136,14 +136,11 @@ class CrossValidation:
         assert isinstance(model, Tuned)
         return model
 
-    def run(
-        self, *words: str, random_split: bool = True, trials: bool = False
-    ) -> tuple[dict[str, list[Scored]], dict[str, str]]:
+    def run(self, random_split: bool = True, trials: bool = False) -> tuple[dict[str, list[Scored]], dict[str, str]]:
         """Return each method's folds, and the error of each method that failed on one.
 
         The arguments are the settings of ``FoldScores``.
         """
-        random_split, trials = random_split and "eval.random_split=false" not in words, trials or len(words) > 1
         values = {"eval.random_split": random_split, "eval.trials": trials, "data.folds": len(self.folds)}
         self._jobs = [
             self._job(name, f"fold {fold}", values | {"data.fold": fold})

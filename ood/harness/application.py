@@ -24,6 +24,7 @@ from ood.harness.config.overrides import Sweep, for_hydra, key_of, parse, tidied
 from ood.harness.execution.launch import InProcess, PluginLauncher
 
 _DEFAULT_FOLDER = "${output_folder:"
+_ALL_EXPERIMENTS = {"experiment=all": "experiment=glob(*)"}
 _HYDRAS_COMPLAINT = "Error executing job with overrides"
 
 
@@ -86,23 +87,16 @@ class Application:
 
 def run_hydra(files: ConfigFiles, flags: Sequence[str], overrides: Sequence[str], is_protocol: bool = False) -> int:
     """Run Hydra's command line with these flags and overrides, and return the exit status."""
-    flags, overrides = list(flags), tidied(overrides)
-    experiments = Sweep.of(text for text in overrides if key_of(text) == "experiment").axes.get("experiment", [])
-    names_several = len(experiments) > 1 or experiments == ["experiment=all"]
+    overrides, only_shows = tidied(overrides), bool({"--cfg", "--info"}.intersection(flags))
     typed: dict[str, str | None] = {}
-    only_shows = bool({"--cfg", "--info"}.intersection(flags))
     for text in overrides:
-        if text == "experiment=all":
-            words = ["experiment=null"]
-        elif only_shows and parse(text).is_discrete_sweep():
-            words = for_hydra(Sweep.of([text]).points()[0][0])
-        else:
-            words = for_hydra(text)
-        typed |= dict.fromkeys(words[:-1]) | {words[-1]: text}
+        if words := _one_value(text) if only_shows else for_hydra(_ALL_EXPERIMENTS.get(text, text)):
+            typed |= dict.fromkeys(words[:-1]) | {words[-1]: text}
+    several_experiments = any(key_of(word) == "experiment" and parse(word).is_sweep_override() for word in typed)
     if only_shows:
         flags = [flag for flag in flags if flag != "--multirun"]
-    elif (is_protocol or names_several) and "--multirun" not in flags:
-        flags.append("--multirun")
+    elif (is_protocol or several_experiments) and "--multirun" not in flags:
+        flags = [*flags, "--multirun"]
     application = Application(files, typed, is_protocol)
     # With HYDRA_FULL_ERROR, Hydra leaves errors to the caller, who prints them without a traceback.
     with own_hydra(), _arguments([*typed, *files.flags(), *flags]), env_override({"HYDRA_FULL_ERROR": "1"}):
@@ -114,6 +108,13 @@ def run_hydra(files: ConfigFiles, flags: Sequence[str], overrides: Sequence[str]
         except SystemExit as ending:  # Hydra ends so after its help
             return int(bool(ending.code))
     return application.status
+
+
+def _one_value(text: str) -> list[str]:
+    """Return an override for Hydra to show, which takes no sweep: with its first value, or none for a glob."""
+    if text in _ALL_EXPERIMENTS or "=glob(" in text:
+        return []
+    return for_hydra(Sweep.of([text]).points()[0][0])
 
 
 @contextmanager

@@ -26,6 +26,7 @@ MOVED = {
     "ood.models.mixed_xgboost": "ood.models.trees.mixed_xgboost",
     "ood.models.random_trees": "ood.models.trees.random_trees",
     "ood.models.xgboost": "ood.models.trees.xgboost",
+    "ood.reports.comparison.Comparison": "ood.reports.comparison.MethodComparison",
 }
 """This maps the stored path of a module or a class to its present path."""
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Comparison(MethodsReport):
+class MethodComparison(MethodsReport):
     """The table has a row per method and value of the ``by`` keys. The figure has a panel per value of those keys.
 
     ``reported`` gives a paper's mean and standard deviation per method, which stand beside ours. ``groups`` names

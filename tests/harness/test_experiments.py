@@ -10,7 +10,7 @@ from ood.harness.config.compose import Composer
 from tests.samples import USER, contents
 
 TINY = [*USER, "experiment=tiny"]
-FILES = ["figure.pdf", "figure.png", "table.csv", "table.md", "table.tex"]
+FILES = ["figure.pdf", "figure.png", "figure.tex", "figure.txt", "table.csv", "table.md", "table.tex"]
 ROWS = ["rows/record.json", "rows/runs.jsonl.gz", "rows/scores.csv.gz"]
 
 
@@ -79,7 +79,8 @@ def test_figure_3(ood):
     small = ["seed=0", "data.rows_per_environment=5", "data.alpha=0,1"]
     ood("experiment=tradeoff_risk", "profile=quick", *small, "out=figure3")
     table = pd.read_csv("figure3/table.csv")
-    assert set(contents("figure3")) == {*FILES, *ROWS} and len(table) == 2 * 2 * 7
+    checks = [f"checks_{name}" for name in FILES[:4]]
+    assert set(contents("figure3")) == {*FILES, *checks, *ROWS} and len(table) == 2 * 2 * 7
     assert set(table.query("`data.alpha` == 1")["bayes"].round(3)) == {0.144}
 
 

@@ -82,7 +82,8 @@ def test_the_table_on_a_case_worked_by_hand(tmp_path):
         rules=["training_domain"], environments=["y", "x"], published={"training_domain": {"B": [2, 1, 3]}}
     )
     report.draw(Results("T", pd.DataFrame(runs), scores, []), tmp_path)
-    row = "| B | 75.0 ± 5.0 (1.0) | 85.0 ± 15.0 (2.0) | 80.0 ± 10.0 (3.0) | 75.0 ± 5.0 | +20.0 (-107.1 to +147.1) |"
+    row = "| B | **75.0 ± 5.0** | **85.0 ± 15.0** | **80.0 ± 10.0** | **75.0 ± 5.0** | +20.0 (-107.1 to +147.1) |"
+    assert "| (published) | 1.0 | 2.0 | 3.0 |  |  |" in Path("table.md").read_text()
     assert (
         row in Path("table.md").read_text()
         and "| A | 60.0 ± 10.0 | 60.0 ± 10.0 | 60.0 ± 0.0 | 50.0" in Path("table.md").read_text()

@@ -12,7 +12,8 @@ from ood.harness.experiments import claims, redraw
 from ood.harness.experiments.planned import PlannedExperiment
 from ood.reports.leaderboard import redraw_leaderboard
 from ood.reports.rows import Basis, Rows
-from ood.reports.verdicts.claims import Claim, Item, Paper
+from ood.reports.verdicts.claims import Item, Paper
+from ood.reports.verdicts.comparisons import Claim
 from ood.reports.verdicts.page import page_of, read_page
 from tests.samples import ROOT, USER, contents
 
@@ -23,8 +24,9 @@ COMMITTED = sorted(path.parents[1] for path in (ROOT / "results").glob("*/paper*
 def mine(monkeypatch):
     """A user's folder with the only experiments, and a paper about them."""
     shutil.copytree(USER[-1], "mine")
-    claim = Claim(text="A | B", reported="1", experiment="tiny", metrics=["mse"], subject="Linear", controls=[])
-    items = [Item(name="Figure 1", experiment="tiny"), Item(name="Figure 2", experiment="camelyon_hospitals")]
+    words = {"id": "first", "item": "Figure 1", "text": "A | B", "reported": "1"}
+    claim = Claim(**words, experiment="tiny", metrics=["mse"], subject="Linear", controls=[])
+    items = [Item(name="Figure 1", shows=["tiny/figure"]), Item(name="Figure 2", shows=["camelyon_hospitals/figure"])]
     monkeypatch.setattr(claims, "read_papers", lambda: [Paper(title="T", items=items, claims=[claim])])
     options, some = Composer.options, ["camelyon_hospitals", "tiny"]
     monkeypatch.setattr(
@@ -37,7 +39,7 @@ def test_a_clone_without_a_store_redraws_everything_and_claims_destroys_nothing(
     ood(*mine, "experiment=all")
     before, index = contents("results"), Path("results/README.md").read_text("utf-8")
     assert 'src="tiny/paper/figure.png"' in index and "`data=confounded`; simulated; 4 runs" in index
-    assert "**inconclusive** (claim 1)" in index and "**Missing:** it has not been run. It needs Camelyon17" in index
+    assert "**inconclusive** (`first`)" in index and "**Missing:** it has not been run. It needs Camelyon17" in index
     (logged,) = ood.logged("results")
     (copy := ood.store / "copy").mkdir()
     assert contents(ood.client.download_artifacts(logged.info.run_id, "", str(copy))) == before

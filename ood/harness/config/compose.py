@@ -30,6 +30,7 @@ from ood.core.errors import choices, first_line, how_to_install
 from ood.core.quoting import quoted
 from ood.harness.config.overrides import for_hydra, key_of, literal, parse
 from ood.harness.config.schema import Config, Method, Search, writable_store
+from ood.migrations.names import present_name
 
 C = TypeVar("C", bound=Component)
 GROUPS = ("data", "model", "eval", "profile", "experiment")
@@ -307,7 +308,7 @@ def build(base: type[C], node: dict[str, Any], key: str, **harness_values: Any) 
     try:
         if not holds_objects(settings):  # Hydra would take milliseconds to find nothing to build
             return kind(**settings, **harness_values)
-        return instantiate(node, _target_=kind, **harness_values, _convert_="all")
+        return instantiate(_with_present_names(node), **harness_values, _convert_="all")
     except Exception as raised:
         error = raised.__cause__ or raised if isinstance(raised, HydraException) else raised
         if isinstance(error, SettingsError):
@@ -315,6 +316,15 @@ def build(base: type[C], node: dict[str, Any], key: str, **harness_values: Any) 
         if isinstance(error, OodError):
             raise error from None
         raise ConfigError(f"Cannot build {node['_target_']}: {error}") from error
+
+
+def _with_present_names(node: Any) -> Any:
+    """Return a config in which each ``_target_``, at any depth, can be imported."""
+    if isinstance(node, list):
+        return list(map(_with_present_names, node))
+    if not isinstance(node, dict):
+        return node
+    return {key: present_name(item) if key == "_target_" else _with_present_names(item) for key, item in node.items()}
 
 
 def holds_objects(settings: Any) -> bool:

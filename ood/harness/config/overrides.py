@@ -67,7 +67,7 @@ def section_of(text: str) -> str:
 def tidied(texts: Iterable[str]) -> list[str]:
     """Return a command line's overrides with their paths protected, and only the last for each key."""
     texts = [protect_path(re.sub(r"^\+(?=experiment=)", "", text)) for text in texts]  # that group has a default
-    return list({key_of(text): text for text in texts}.values())
+    return [text for text in {key_of(text): text for text in texts}.values() if text != "experiment=null"]
 
 
 def for_hydra(text: str) -> list[str]:

@@ -24,6 +24,7 @@ from ood.reports.benchmark import redraw_benchmark
 from ood.reports.leaderboard import redraw_leaderboard
 from ood.reports.rows import Rows, has_rows
 from ood.reports.verdicts.index import MARK, Shelf, index_page
+from ood.reports.verdicts.items import join_tables
 
 BOARDS = {
     "benchmark": ("The site ensemble and its peers", redraw_benchmark),
@@ -69,6 +70,7 @@ def _replace(report: Path, draw: Callable[[Path], None]) -> None:
 
 def write_pages(composer: Composer, overrides: Sequence[str] | None = None) -> Path | None:
     """Write ``claims.md`` and the index, and return the index. A ``README.md`` that we did not write stays."""
+    join_tables(claims.read_papers(), standing)
     verdicts = claims.write_claims(composer, results_folder() / "claims.md", overrides)
     path = results_folder() / "README.md"
     if path.exists() and not path.read_bytes().startswith(MARK.encode()):
