@@ -90,7 +90,9 @@ def _contrasts(scored: Scored, loss: Loss, rows: Split, sites: BySite) -> Record
         line |= _with_interval(name, gap.value, gap.skewed_interval())
     if scored.with_context is not None:
         gain = sites.difference(losses_of(loss, scored.new_site, rows), losses_of(loss, scored.with_context, rows))
-        ends = gain.wide_interval() if round(gain.sites) >= FEWEST_FOR_CONTEXT else (np.nan, np.nan)
+        # If context changed no site's loss, as often with AUROC, nothing shows how large a change could be.
+        has_interval = gain.error > 0 and round(gain.sites) >= FEWEST_FOR_CONTEXT
+        ends = gain.wide_interval() if has_interval else (np.nan, np.nan)
         line |= _with_interval("context_gain", gain.value, ends)
     return line
 
