@@ -1,4 +1,4 @@
-"""Functions that take NumPy arrays and torch tensors alike, so that a formula is written once for both."""
+"""These functions take NumPy arrays and torch tensors alike, so that a formula is written once for both."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 Array = Any
-"""A NumPy array or a torch tensor."""
+"""This is a NumPy array or a torch tensor."""
 
 
 def library(values: Array) -> Any:
-    """The module of these values: ``numpy`` or ``torch``."""
+    """Return the module of these values: ``numpy`` or ``torch``."""
     return np if isinstance(values, np.ndarray | np.generic) else sys.modules["torch"]
 
 
@@ -41,7 +41,7 @@ def log_factorial(y: Array) -> Array:
 
 
 def log_sum_exp(values: Array, axis: int = -1) -> Array:
-    """SciPy's takes longer to check its arguments than a boosting round has to spare."""
+    """Return log Σ exp along an axis. SciPy's version checks its arguments too slowly for a boosting round."""
     if library(values) is not np:
         return values.logsumexp(axis)
     if values.shape[axis] <= 8:  # NumPy reduces a short last axis slowly
@@ -57,7 +57,7 @@ def log_softmax(values: Array) -> Array:
 
 
 def pick(values: Array, index: Array) -> Array:
-    """The entries of the last axis that ``index`` (..., 1) names."""
+    """Return the entries of the last axis that ``index`` (..., 1) names."""
     if library(values) is np:
         return np.take_along_axis(values, index, axis=-1)
     return values.gather(-1, index.expand(*values.shape[:-1], 1))

@@ -1,4 +1,4 @@
-"""Rows, splits and benchmarks. Nothing here knows about models."""
+"""This module holds tasks, splits and benchmarks. Nothing here knows about models."""
 
 from __future__ import annotations
 
@@ -14,23 +14,23 @@ from ood.core.ordering import content_ranks, group_signatures
 from ood.core.prediction import Prediction
 
 TaskKind = str
-"""One of ``ood.core.families.KINDS``, or the dotted path of a ``Family``."""
+"""This is one of ``ood.core.families.KINDS``, or the dotted path of a ``Family``."""
 InputKind = Literal["table", "images", "graphs"]
 Provenance = Literal["real", "subset", "synthetic", "stand-in"]
 LARGEST = 1.7e38
-"""Of a feature or a target: half of what single precision holds, in which trees and networks compute."""
+"""No feature or target may be larger. It is half of what single precision holds, in which trees compute."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """What is predicted.
+    """A task says what is predicted.
 
     Parameters
     ----------
     kind : str
         ``regression``, ``binary``, ``multiclass``, ``count``, or the dotted path of a ``Family``.
     classes : int
-        Their number, for ``multiclass``. Labels run from 0.
+        The number of classes, for ``multiclass``. Labels run from 0.
 
     Examples
     --------
@@ -52,7 +52,7 @@ class Task:
 
     @classmethod
     def of_distribution(cls, name: str) -> Task:
-        """The task with one output whose family has this name, such as ``poisson``."""
+        """Return the task with one output whose family has this name, such as ``poisson``."""
         known = {family_of(kind).name: kind for kind in KINDS if family_of(kind).outputs == 1}
         if name not in known:
             raise ConfigError(f"Unknown family {name!r}. {choices(str(name), known)}")
@@ -64,13 +64,13 @@ class Task:
 
     @property
     def outputs(self) -> int:
-        """How many numbers a model computes per row."""
+        """Return how many numbers a model computes per row."""
         return self.family.outputs
 
     def working_unit(self, target: np.ndarray) -> tuple[float, float] | None:
-        """An origin and a unit in which single precision and the boosters' fixed thresholds suit a regression's target.
+        """Return an origin and a unit in which single precision and the boosters suit a regression's target.
 
-        None if its own do. The unit is a power of two, so dividing by it rounds nothing.
+        Return None if the target's own are fine. The unit is a power of two, so dividing by it rounds nothing.
         """
         if not (self.family.is_gaussian and len(target) and (spread := float(target.std()))):
             return None
@@ -79,36 +79,36 @@ class Task:
         return float(target.mean()), 2.0 ** round(np.log2(spread))
 
     def unit_mark(self, target: np.ndarray) -> list[str]:
-        """For a checksum: it keeps the fits that were made without ``working_unit`` from being reused."""
+        """Return a mark for a checksum, which keeps fits made without ``working_unit`` from being reused."""
         return ["rescaled"] if self.working_unit(target) else []
 
 
 @dataclass(frozen=True)
 class DataInfo:
-    """What decides whether a model suits a data set, known before the data is loaded."""
+    """This decides whether a model suits a data set, and is known before the data is loaded."""
 
     task: Task
     inputs: InputKind = "table"
     no_environments: str = ""
-    """Empty if training has two or more environments; otherwise why not, and the way out."""
+    """This is empty if training has two or more environments. Otherwise it says why not, and what to do."""
     has_val: bool = True
     may_have_truth: bool = True
-    """False for data that is not simulated."""
+    """This is False for data that is not simulated."""
     extras: tuple[str, ...] = ()
-    """Which of ``weights`` and ``offset`` the rows have."""
+    """These say which of ``weights`` and ``offset`` the rows have."""
 
 
 @dataclass(frozen=True)
 class Truth:
-    """What only a simulation knows. Evaluators see it; models never do."""
+    """Only a simulation knows the truth. Evaluators see it, and models never do."""
 
     conditional: Prediction | None = None
-    """p(y | x, e)."""
+    """This is p(y | x, e)."""
     bayes: Prediction | None = None
-    """p(y | x) over this split's environments: the best prediction that does not know e."""
+    """This is p(y | x) over the split's environments, the best prediction that does not know e."""
     confounder: np.ndarray | None = None
     causal: np.ndarray | None = None
-    """The causal feature c, one number per row: the representation that invariance methods aim at."""
+    """This is the causal feature c, one number per row, which invariance methods aim at."""
 
     def __getitem__(self, rows: np.ndarray | slice) -> Truth:
         return Truth(**{name: None if value is None else value[rows] for name, value in vars(self).items()})
@@ -116,7 +116,7 @@ class Truth:
 
 @dataclass
 class Split:
-    """Rows of one role, such as training or test.
+    """A split holds the rows of one role, such as training or test.
 
     Parameters
     ----------
@@ -234,17 +234,18 @@ class Split:
         return replace(self, environment=site, environment_names=names, person=person)[order], order
 
     def without_offset(self) -> Split:
-        """Rows with the same likelihood and no offset: a number less it, or a count as a rate weighted by exposure."""
+        """Return rows with the same likelihood and no offset. A count becomes a rate, weighted by its exposure."""
         if self.offset is None:
             return self
         if self.task.family.is_gaussian:
             return replace(self, target=self.target - self.offset, offset=None)
-        exposure, own = np.exp(self.offset), 1.0 if self.weights is None else self.weights
-        changed: dict[str, Any] = {"target": self.target / exposure, "weights": own * exposure, "offset": None}
+        exposure = np.exp(self.offset)
+        weights = exposure if self.weights is None else self.weights * exposure
+        changed: dict[str, Any] = {"target": self.target / exposure, "weights": weights, "offset": None}
         return _Rates(**vars(self) | changed)
 
     def extras(self) -> dict[str, Any]:
-        """The weights and the offset by name, if there are any."""
+        """Return the weights and the offset by name, if there are any."""
         return {name: values for name in ("weights", "offset") if (values := getattr(self, name)) is not None}
 
     @property
@@ -254,11 +255,11 @@ class Split:
         return "images" if self.inputs.ndim == 4 else "table"
 
     def environments(self) -> list[str]:
-        """The names of the environments that have rows here."""
+        """Return the names of the environments that have rows here."""
         return [self.environment_names[index] for index in np.flatnonzero(self._has_rows())]
 
     def environment_index(self) -> np.ndarray:
-        """Each row's place in ``environments()``."""
+        """Return each row's place in ``environments()``."""
         return (np.cumsum(self._has_rows()) - 1)[self.environment.astype(np.intp, copy=False)]
 
     def _has_rows(self) -> np.ndarray:
@@ -286,7 +287,7 @@ def _check(name: str, values: np.ndarray, valid: Any, expected: str) -> None:
 
 @dataclass
 class Benchmark:
-    """Named splits and where they came from.
+    """A benchmark holds named splits, and says where they came from.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Predictive distributions, one per row."""
+"""This module holds the predictive distributions, each of which has one distribution per row."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _RATE_SHARES = (np.arange(100) + 0.5) / 100
 
 
 def normal_rule(nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points and weights for an expectation under the standard normal."""
+    """Return points and weights for an expectation under the standard normal."""
     points, weights = hermegauss(nodes)
     return points, weights / weights.sum()
 
 
 @dataclass
 class Prediction(ABC):
-    """A distribution over the target for each row. The first field has the rows; the others broadcast.
+    """A prediction is a distribution for each row. Its first field has the rows, and the others broadcast.
 
     Examples
     --------
@@ -46,16 +46,16 @@ class Prediction(ABC):
             setattr(self, name, array)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The parameters by name; ``type(self)(**arrays)`` rebuilds the prediction."""
+        """Return the parameters by name, from which ``type(self)(**arrays)`` rebuilds the prediction."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def record(self) -> dict[str, np.ndarray]:
-        """The parameters and the name of the ``distribution``, to store."""
+        """Return the parameters and the name of the ``distribution``, for storing."""
         return {"distribution": np.array(type(self).__name__), **self.arrays()}
 
     @classmethod
     def of(cls, record: Mapping[str, np.ndarray]) -> Prediction:
-        """What ``record`` came from. Further arrays are ignored."""
+        """Return the prediction that ``record`` came from. Further arrays are ignored."""
         kinds = [cls]
         for kind in kinds:
             kinds += kind.__subclasses__()
@@ -77,29 +77,29 @@ class Prediction(ABC):
 
     @abstractmethod
     def point(self) -> np.ndarray:
-        """The mean, or the most probable class."""
+        """Return the mean, or the most probable class."""
 
     @abstractmethod
     def log_prob(self, y: np.ndarray) -> np.ndarray:
-        """The log density or log probability of each row's target."""
+        """Return the log density or log probability of each row's target."""
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """The ends of a central interval that holds each row's target with at least this probability."""
+        """Return the ends of a central interval that holds each row's target with at least this probability."""
         raise NotImplementedError(f"{type(self).__name__} has no intervals")
 
     def shifted(self, eta: np.ndarray) -> Self:
-        """With this added to the linear predictor, which is the first field. ``eta`` is (rows, outputs)."""
+        """Return the prediction with ``eta`` (rows, outputs) added to its linear predictor, the first field."""
         name, values = next(iter(self.arrays().items()))
         return type(self)(**self.arrays() | {name: values + (eta if values.ndim == 2 else eta[:, 0])})
 
     def kl(self, other: Prediction) -> np.ndarray:
-        """KL(self ‖ other) per row, in nats."""
+        """Return KL(self ‖ other) per row, in nats."""
         raise NotImplementedError(f"{type(self).__name__} cannot serve as a true conditional")
 
 
 @dataclass
 class Gaussian(Prediction):
-    """A normal distribution."""
+    """This is a normal distribution."""
 
     mean: np.ndarray
     variance: np.ndarray | float
@@ -168,7 +168,7 @@ def _student_quantiles(tail: Any, shares: np.ndarray) -> np.ndarray:
 
 @dataclass
 class GaussianMixture(Prediction):
-    """A mixture of normals; each array has one column per component."""
+    """This is a mixture of normal distributions. Each array has one column per component."""
 
     means: np.ndarray
     variances: np.ndarray
@@ -182,12 +182,14 @@ class GaussianMixture(Prediction):
         return np.logaddexp.reduce(self.log_weights + components, axis=1)
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """By bisection between the components' own ends."""
+        """Return the interval, found by bisection between the ends of the components' intervals."""
         from scipy.special import ndtr
 
         ends, sds = [], np.sqrt(self.variances)
-        for own, share in zip(Gaussian(self.means, self.variances).interval(level), (-level, level), strict=True):
-            low, high = own.min(axis=1), own.max(axis=1)
+        for component_ends, share in zip(
+            Gaussian(self.means, self.variances).interval(level), (-level, level), strict=True
+        ):
+            low, high = component_ends.min(axis=1), component_ends.max(axis=1)
             for _ in range(50):
                 middle = (low + high) / 2
                 mass = (np.exp(self.log_weights) * ndtr((middle[:, None] - self.means) / sds)).sum(axis=1)
@@ -205,13 +207,13 @@ class GaussianMixture(Prediction):
 
 @dataclass
 class Categorical(Prediction):
-    """Class probabilities, kept as logarithms so that a confident error has a finite loss."""
+    """These are class probabilities, kept as logarithms so that a confident error has a finite loss."""
 
     log_probabilities: np.ndarray
 
     @classmethod
     def from_logits(cls, logits: np.ndarray) -> Categorical:
-        """From one logit per class, or from the single logit of class 1."""
+        """Return the prediction with one logit per class, or with the single logit of class 1."""
         logits = np.asarray(logits, dtype=np.float64)
         if logits.ndim == 1 or logits.shape[1] == 1:
             logits = np.column_stack([np.zeros(len(logits)), logits])
@@ -240,7 +242,7 @@ class Categorical(Prediction):
 
 @dataclass
 class Poisson(Prediction):
-    """A Poisson count whose log rate is normal with standard deviation ``sigma`` (0: a plain Poisson)."""
+    """This is a Poisson count whose log rate is normal with the standard deviation ``sigma``, which may be 0."""
 
     log_rate: np.ndarray
     sigma: np.ndarray | float = 0.0
@@ -303,7 +305,7 @@ class StudentPoisson(Poisson):
 
 
 def summarize(prediction: Prediction) -> np.ndarray:
-    """What stands for Ŷ: the mean; for two classes the logit; for more, the most probable class as a label."""
+    """Return what stands for Ŷ: the mean, the logit of two classes, or the most probable of more."""
     if isinstance(prediction, Categorical) and prediction.log_probabilities.shape[1] == 2:
         # The logit has the probability's information. Rounding takes off what normalising added to equal logits.
         return np.diff(prediction.log_probabilities.clip(min=-700))[:, 0].round(12)

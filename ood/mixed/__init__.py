@@ -1,4 +1,4 @@
-"""Mixed models: the marginal likelihood of a site's rows, the posterior of its effects, and its context.
+"""This package gives the marginal likelihood of a site's rows, the posterior of its effects, and its context.
 
 ``NGMMLoss``, ``marginal_log_likelihood`` and ``intercept_posterior`` work on tensors, and import torch when first
 used. The rest needs NumPy and SciPy only.

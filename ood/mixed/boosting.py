@@ -1,4 +1,4 @@
-"""What a boosted tree needs of the marginal likelihood: its derivatives in each row's fixed part."""
+"""This module gives a boosted tree the derivatives of the marginal likelihood in each row's fixed part."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ def newton_terms(
     start: np.ndarray | None = None,
     is_narrow: bool = False,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradient of the negative marginal log-likelihood in each row's fixed part, the Hessian's diagonal, and the
-    sites' posterior means.
+    """Return the gradient and the Hessian's diagonal of the negative log-likelihood, and the sites' posterior means.
 
-    For a Gaussian response the first two are times the noise variance, which keeps XGBoost's penalties on their scale.
+    For a Gaussian response the first two are multiplied by the noise variance, which keeps XGBoost's penalties on
+    their usual scale.
     """
     site, family = sites.index, response.task.family
     if response.is_gaussian:
@@ -39,9 +39,9 @@ def newton_terms(
         pull = sites.sum(family.residual(y[:, None], mean)) - (start - prior.mean) / prior.variance
         intercepts = start + (variance * pull / 2).clip(-1, 1)
     else:
-        found = posterior(response, terms, y, sites, prior, NODES, start)
-        mean = np.einsum("rn,rno->ro", found.weights[site], family.mean(terms.eta(found.points[site])))
-        intercepts, variance = found.mean, found.variance
+        effects = posterior(response, terms, y, sites, prior, NODES, start)
+        mean = np.einsum("rn,rno->ro", effects.weights[site], family.mean(terms.eta(effects.points[site])))
+        intercepts, variance = effects.mean, effects.variance
     hidden = family.variance(mean) * variance[site]
     curvature = family.variance(mean) * (1 - hidden).clip(min=_FLATTEST)
     return -family.residual(y[:, None], mean), family.tree_curvature(curvature, y[:, None]).clip(min=1e-12), intercepts

@@ -1,4 +1,4 @@
-"""What a site's unlabelled rows say about its effects: a correlated random effect, after Mundlak (1978)."""
+"""This module predicts a site's effects from its unlabelled rows, as in Mundlak's (1978) correlated effects."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ood.mixed.terms import Sites
 
 FEWEST_SITES = 6
 LEAST_EVIDENCE = 3.0
-"""The nats by which the sites' effects must be likelier with the context than without, for it to be used."""
+"""A context is used only if it makes the sites' effects likelier by so many nats."""
 
 _MOST_DIRECTIONS = 20
 _FARTHEST = 5.0  # standard deviations; neither a row nor a site counts for more
@@ -22,18 +22,18 @@ _CHUNK = 20_000
 
 @dataclass(frozen=True)
 class Summary:
-    """The directions in which sites' feature means differ by more than chance, in units of the spread in a site."""
+    """A summary holds the directions in which sites' feature means differ by more than chance."""
 
     centre: np.ndarray
     scale: np.ndarray
     directions: np.ndarray
-    """(features, directions)."""
+    """These have the shape (features, directions), and are in units of the spread within a site."""
     between: np.ndarray
-    """The variance of the sites' true means along each direction."""
+    """This is the variance of the sites' true means along each direction."""
 
     @classmethod
     def fit(cls, features: np.ndarray, sites: Sites) -> Summary | None:
-        """None if the sites are too few, or their features do not tell them apart."""
+        """Return the summary, or None if the sites are too few or their features do not tell them apart."""
         from scipy.linalg import eigh
 
         rows, count = len(features), sites.count
@@ -60,7 +60,7 @@ class Summary:
         return cls(centre, scale, directions[:, kept], (ratios[kept] - 1) / typical) if len(kept) else None
 
     def of(self, features: np.ndarray, sites: Sites) -> Prior:
-        """The posterior of each site's true mean: near zero for a small site, and its own mean for a large one."""
+        """Return the posterior of each site's true mean, which is near zero for a small site."""
         parts = np.split(features, range(_CHUNK, len(features), _CHUNK))
         sums = sites.sum(np.concatenate([_standard(p, self.centre, self.scale) @ self.directions for p in parts]))
         variance = self.between / (1 + sites.sizes[:, None] * self.between)
@@ -74,19 +74,19 @@ def _standard(features: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np
 
 @dataclass(frozen=True)
 class Context:
-    """A Bayesian ridge regression of each effect on the sites' summaries. Each array has a row per effect."""
+    """This is a Bayesian ridge regression of each effect on the sites' summaries, with a row per effect."""
 
     origin: np.ndarray
     coefficients: np.ndarray
     uncertainty: np.ndarray
-    """The coefficients' posterior covariance."""
+    """This is the coefficients' posterior covariance."""
 
     @classmethod
     def fit(cls, summaries: Prior, measured: np.ndarray, error: np.ndarray) -> tuple[Context, Prior] | None:
-        """From measurements of the training sites' effects and their error variances, each (sites, effects).
+        """Fit to measurements of the training sites' effects and their error variances, each (sites, effects).
 
-        It also gives what the regression says of each training site when that site is left out, so that the spread
-        which remains is that of new sites. None if no effect has ``LEAST_EVIDENCE``.
+        Return the regression and its prediction for each training site when that site is left out, so that the spread
+        which remains is that of new sites. Return None if no effect has ``LEAST_EVIDENCE``.
         """
         fits = [_ridge(summaries.mean, *pair) for pair in zip(measured.T, error.T, strict=True)]
         origin, coefficients, uncertainty, means, variances = map(np.array, zip(*fits, strict=True))
@@ -96,7 +96,7 @@ class Context:
         return cls(origin, coefficients, uncertainty), left_out
 
     def of(self, summaries: Prior) -> Prior:
-        """The part of each new site's effects that its summary explains, and the error variance of that part."""
+        """Return the part of each new site's effects that its summary explains, and the error variance of that part."""
         centred = summaries.mean[:, None] - self.origin
         error_variance = np.einsum("sea,eab,seb->se", centred, self.uncertainty, centred)
         return Prior(
@@ -105,7 +105,7 @@ class Context:
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Origin, coefficients, their covariance, and left-out means and variances. All zero without the evidence."""
+    """Return the origin, the coefficients, their covariance, and left-out means and variances; or zeros."""
     from scipy.optimize import minimize_scalar
 
     trust = 1 / (error + np.median(error))
@@ -120,7 +120,7 @@ def _ridge(x: np.ndarray, y: np.ndarray, error: np.ndarray) -> tuple[np.ndarray,
         return float(w @ r**2 - np.log(w).sum() + np.log(w.sum())) / 2
 
     def costs(log_rest: float) -> np.ndarray:
-        """The negative restricted log-likelihood, for each strength."""
+        """Return the negative restricted log-likelihood, for each strength."""
         w, d, r = centred(log_rest)
         values, axes = np.linalg.eigh((d.T * w) @ d)
         stretch = 1 + strengths[:, None] * values.clip(min=0)

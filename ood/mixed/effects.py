@@ -1,4 +1,4 @@
-"""The posterior of each site's effects b under η = fixed + loadings · b, by adaptive quadrature."""
+"""This module finds each site's posterior of b under η = fixed + loadings · b, by adaptive quadrature."""
 
 from __future__ import annotations
 
@@ -19,18 +19,18 @@ _NARROW, _NARROW_NODES = 0.4, 12  # a posterior this narrow, in units of η, is 
 
 
 def nodes_for(dimensions: int) -> int:
-    """Enough for probabilities to about 1e-6 with one effect, and to 0.01 with many."""
+    """Return enough nodes for probabilities to about 1e-6 with one effect, and to 0.01 with many."""
     return 64 if dimensions <= 3 else 256
 
 
 @dataclass(frozen=True)
 class Effects:
-    """A distribution of the effects for each site, as weighted points."""
+    """This is a distribution of the effects for each site, as weighted points."""
 
     points: np.ndarray
-    """(sites, nodes, effects)."""
+    """These have the shape (sites, nodes, effects)."""
     log_weights: np.ndarray
-    """(sites, nodes)."""
+    """These have the shape (sites, nodes)."""
 
     def __getitem__(self, sites: np.ndarray) -> Effects:
         return Effects(self.points[sites], self.log_weights[sites])
@@ -53,7 +53,7 @@ class Effects:
         return np.diagonal(self.covariance, axis1=1, axis2=2)
 
     def followed_by(self, other: Effects) -> Effects:
-        """The sites of both. Those with fewer nodes get some of weight zero."""
+        """Return the sites of both. Those with fewer nodes are padded with nodes of weight zero."""
         nodes = max(self.points.shape[1], other.points.shape[1])
         gaps = [(part, ((0, 0), (0, nodes - part.points.shape[1]))) for part in (self, other)]
         return Effects(
@@ -62,7 +62,7 @@ class Effects:
         )
 
     def predict(self, response: Response, terms: Terms, site: np.ndarray) -> Prediction:
-        """Each row's distribution, with the effects of its site integrated out. A count takes them as normal."""
+        """Return each row's distribution with its site's effects integrated out. A count takes them as normal."""
         if not isinstance(family := response.task.family, Classes):
             loadings = terms.loadings[:, 0]
             mean = terms.fixed[:, 0] + (loadings * self.mean[site]).sum(axis=1)
@@ -77,7 +77,7 @@ class Effects:
 
 @dataclass(frozen=True)
 class Prior:
-    """Independent normal effects; both arrays are (sites, effects)."""
+    """These are independent normal effects. Both arrays have the shape (sites, effects)."""
 
     mean: np.ndarray
     variance: np.ndarray
@@ -86,11 +86,11 @@ class Prior:
         return Prior(self.mean[sites], self.variance[sites])
 
     def at(self, z: np.ndarray) -> np.ndarray:
-        """The effects at standardised points (sites, nodes, effects)."""
+        """Return the effects at standardised points (sites, nodes, effects)."""
         return self.mean[:, None] + np.sqrt(self.variance)[:, None] * z
 
     def predict(self, response: Response, terms: Terms, site: np.ndarray, nodes: int | None = None) -> Prediction:
-        """As ``Effects.predict``. Each row may be a site, so the points are laid out a few rows at a time."""
+        """Return each row's distribution. Each row may be a site, so the points are laid out a few rows at a time."""
         dimensions = self.mean.shape[1]
         points, log_weights = rule(dimensions, nodes or nodes_for(dimensions) if response.task.classes else 1)
         parts = []
@@ -104,10 +104,10 @@ class Prior:
 @dataclass(frozen=True)
 class Posterior(Effects):
     log_likelihood: np.ndarray
-    """Each site's marginal log-likelihood (Eq 18 of the environment-modeling paper)."""
+    """This is each site's marginal log-likelihood (Eq 18 of the environment-modeling paper)."""
 
     def evidence(self, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
-        """A measurement of each effect and its error variance, such as would turn the prior into this posterior."""
+        """Return the measurement of each effect, and its error variance, that turn the prior into this posterior."""
         variance = self.variance.clip(min=1e-12 * prior.variance)
         precision = (1 / variance - 1 / prior.variance).clip(min=1e-9 / prior.variance)
         return prior.mean + (self.mean - prior.mean) / (variance * precision), 1 / precision
@@ -122,7 +122,7 @@ def posterior(
     nodes: int | None = None,
     start: np.ndarray | None = None,
 ) -> Posterior:
-    """The effects of each site, given its labels.
+    """Return the posterior of each site's effects, given its labels.
 
     Parameters
     ----------
@@ -171,7 +171,7 @@ def place_nodes(
     nodes: int | None = None,
     start: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Standardised points about each site's mode, and log weights that integrate its likelihood over the prior.
+    """Return standardised points about each site's mode, and log weights that integrate over the prior.
 
     A Gaussian response has a normal posterior, for which the smallest rule is exact.
     """
@@ -195,7 +195,7 @@ def with_noise(
     effects: Effects,
     weights: np.ndarray | None = None,
 ) -> Response:
-    """One EM step for the Gaussian noise: the expected squared residual under these effects."""
+    """Return the response after one EM step, whose noise is the expected squared residual under these effects."""
     if not response.is_gaussian:
         return response
     squares = (y - terms.fixed[:, 0] - effects.mean[site, 0]) ** 2 + effects.variance[site, 0]

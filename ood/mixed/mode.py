@@ -1,4 +1,4 @@
-"""The one mode finder: where each site's posterior peaks, and how wide it is there."""
+"""This module finds where each site's posterior peaks, and how wide it is there."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def find_mode(
     gain: float = 1e-4,
     steps: int | None = None,
 ) -> tuple[Array, Array]:
-    """Newton's method from ``z`` (sites, effects), for the effects ``mean + sd * z`` with z standard normal.
+    """Run Newton's method from ``z`` (sites, effects), for the effects ``mean + sd * z`` with z standard normal.
 
     Without ``sd``, the effects are z itself.
 

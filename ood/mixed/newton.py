@@ -1,4 +1,4 @@
-"""Newton's method for a linear mixed model of binary or count responses, with as few nodes as its groups need."""
+"""This module fits a linear mixed model of binary or count responses by Newton's method."""
 
 from __future__ import annotations
 
@@ -29,18 +29,18 @@ class Maximum:
     sigma: float
     log_likelihood: float
     nodes: int
-    """A number of nodes that gave the same likelihood as a finer rule."""
+    """So many nodes gave the same likelihood as a finer rule."""
     losses: list[float]
-    """The negative log-likelihood per row, after each step."""
+    """This holds the negative log-likelihood per row after each step."""
     largest_gradient: float
-    """Per row."""
+    """This is the gradient's largest entry, divided by the number of rows."""
 
 
 def maximize(design: Tensor, y: Tensor, groups: Segments, task: Task, sigma: float, nodes: int) -> Maximum | None:
-    """The maximum of Eq 17 over the coefficients of ``design`` (rows, columns) and σ, with at most ``nodes`` nodes.
+    """Return the maximum of Eq 17 over σ and the coefficients of ``design``, with at most ``nodes`` nodes.
 
-    None if there is no clear one, as with separated classes, collinear columns or σ = 0. Large groups have nearly
-    normal posteriors, for which a few nodes suffice; the rule is refined until that no longer changes the result.
+    Return None if there is no clear maximum, as with separated classes, collinear columns or σ = 0. A few nodes
+    suffice for large groups, so the rule starts small and is refined until that no longer changes the result.
     """
     problem = _Problem(design, y, groups, task)
     theta = np.append(problem.pooled(), sigma)
@@ -62,8 +62,8 @@ def maximize(design: Tensor, y: Tensor, groups: Segments, task: Task, sigma: flo
         checked = problem.at(point.theta, finer, point)
         if gain <= _REMAINING_GAIN and (checked.values - point.values).abs().mean() <= _QUADRATURE_ERROR:
             slope = float(np.abs(gradient).max()) / len(y)
-            found = Maximum(point.theta[:-1], abs(float(point.theta[-1])), checked.total, used, losses, slope)
-            return found if curvatures[0] > _FLAT * len(y) and found.sigma > _LEAST_SIGMA else None
+            maximum = Maximum(point.theta[:-1], abs(float(point.theta[-1])), checked.total, used, losses, slope)
+            return maximum if curvatures[0] > _FLAT * len(y) and maximum.sigma > _LEAST_SIGMA else None
         if finer == used:
             return None
         point, used = checked, finer
@@ -73,11 +73,11 @@ def maximize(design: Tensor, y: Tensor, groups: Segments, task: Task, sigma: flo
 @dataclass(frozen=True)
 class _Point:
     theta: np.ndarray
-    """The coefficients, then σ."""
+    """This holds the coefficients, and then σ."""
     eta: Tensor
     gamma: Tensor
     weights: Tensor
-    """The intercept at each node of each group, and its posterior probability: (1, groups, nodes)."""
+    """These two hold each node's intercept and its posterior probability, in the shape (1, groups, nodes)."""
     values: Tensor
 
     @property
@@ -100,7 +100,7 @@ class _Problem:
         return mean, self.task.family.variance(mean)
 
     def pooled(self) -> np.ndarray:
-        """A start: a few cheap steps towards the fit without intercepts, none of which moves a row's η by over 4."""
+        """Return starting coefficients, from a few steps towards the fit without intercepts of at most 4 in η."""
         x, coefficients = self.design, torch.zeros(self.design.shape[1], dtype=self.design.dtype)
         for _ in range(_POOLED_STEPS):
             mean, variance = self._moments(x @ coefficients)
@@ -118,7 +118,7 @@ class _Problem:
         return _Point(theta, eta, gamma, terms.softmax(dim=-1), terms.logsumexp(dim=-1))
 
     def _linear(self, eta: Tensor, gamma: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """Some rows at a time, their groups, and their η + γ at each node."""
+        """Yield a few rows at a time, with their groups and their η + γ at each node."""
         for start in range(0, eta.shape[1], _CACHED_ROWS):
             group = self.groups.ids[0, rows := slice(start, start + _CACHED_ROWS)]
             yield rows, group, gamma[0].index_select(0, group).add_(eta[0, rows, None])
@@ -131,7 +131,7 @@ class _Problem:
         return None
 
     def derivatives(self, point: _Point) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient, and by Louis's identity the information: that with known intercepts, less what they hide."""
+        """Return the gradient and the information, which by Louis's identity is the complete less the missing."""
         x, z, weights = self.design, point.gamma[0] / point.theta[-1], point.weights[0]
         residual, curvatures = x.new_empty((len(x), z.shape[1])), x.new_empty((3, len(x)))
         for rows, group, linear in self._linear(point.eta, point.gamma):

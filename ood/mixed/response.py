@@ -1,4 +1,4 @@
-"""The distribution of a target given its linear predictor η, whose last axis has an entry per output."""
+"""This module gives a target's distribution at a linear predictor η, whose last axis has an entry per output."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ood.core.arrays import Array
 
 @dataclass(frozen=True)
 class Response:
-    """The task's family, with the standard deviation ``noise`` if that is Gaussian."""
+    """A response is a task's family, with the standard deviation ``noise`` if that is Gaussian."""
 
     task: Task
     noise: float = 1.0
@@ -20,11 +20,11 @@ class Response:
         return self.task.family.is_gaussian
 
     def log_prob(self, eta: Array, y: Array) -> Array:
-        """(rows, nodes), from η (rows, nodes, outputs)."""
+        """Return the log probabilities (rows, nodes) at η (rows, nodes, outputs)."""
         return self.task.family.log_prob(eta, y[:, None, None], self.noise)[..., 0]
 
     def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        """The gradient (rows, outputs) of ``log_prob`` in η, and its negative Hessian (rows, outputs, outputs)."""
+        """Return the gradient of ``log_prob`` in η, and its negative Hessian (rows, outputs, outputs)."""
         family = self.task.family
         mean = family.mean(eta)
         score, curvature = family.residual(y[:, None], mean), family.covariance(mean)

@@ -1,4 +1,4 @@
-"""Points and weights for expectations under a standard normal vector."""
+"""This module gives points and weights for expectations under a standard normal vector."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from ood.core.prediction import normal_rule
 
 @cache
 def rule(dimensions: int, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """About ``nodes`` points (points, dimensions) and their log weights. Every rule is exact for quadratics.
+    """Return about ``nodes`` points (points, dimensions) and their log weights. Every rule is exact for quadratics.
 
-    A product of Gauss–Hermite rules if each axis gets three points or more. Otherwise mirrored Sobol points with
-    their covariance corrected, or two points per axis if there is no room for those.
+    The rule is a product of Gauss–Hermite rules if each axis gets three points or more. Otherwise it has mirrored
+    Sobol points with their covariance corrected, or two points per axis if there is no room for those.
     """
     each = int(nodes ** (1 / dimensions) + 1e-9)
     if each >= 3:

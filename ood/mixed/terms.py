@@ -1,4 +1,4 @@
-"""The linear predictor of a mixed model, η = fixed + loadings · effects, and the sites of its rows.
+"""This module holds a mixed model's linear predictor, η = fixed + loadings · effects, and its rows' sites.
 
 Both hold NumPy arrays. For the search for modes on a GPU they hold tensors.
 """
@@ -20,7 +20,7 @@ _MOST_ROWS = 8192  # with few nodes, so many stay in the processor's cache
 
 
 class Sites:
-    """Sums over the rows of each site. With ``weights``, a row of NumPy values counts so many times."""
+    """This class sums over the rows of each site. Sums of NumPy values are weighted if there are ``weights``."""
 
     def __init__(self, index: Array, count: int, weights: np.ndarray | None = None) -> None:
         self.index, self.count, self.weights = index, count, weights
@@ -50,14 +50,14 @@ class Sites:
 
 @dataclass(frozen=True)
 class Terms:
-    """A model's part in η."""
+    """These are a model's part in η."""
 
     fixed: Array
-    """(rows, outputs)."""
+    """This has the shape (rows, outputs)."""
     slopes: Array | None = None
-    """(rows, outputs, slopes): what each random slope multiplies. Their effects follow an intercept per output."""
+    """This holds what each random slope multiplies, (rows, outputs, slopes). Their effects follow the intercepts."""
     intercepts: bool = True
-    """False if the slopes are the only effects."""
+    """This is False if the slopes are the only effects."""
 
     def __len__(self) -> int:
         return len(self.fixed)
@@ -75,7 +75,7 @@ class Terms:
 
     @cached_property
     def loadings(self) -> np.ndarray:
-        """(rows, outputs, effects)."""
+        """Return what each effect multiplies, (rows, outputs, effects)."""
         if self.slopes is not None and not self.intercepts:
             return self.slopes
         rows, outputs = self.fixed.shape
@@ -83,7 +83,7 @@ class Terms:
         return intercepts if self.slopes is None else np.concatenate([intercepts, self.slopes], axis=2)
 
     def eta(self, effects: np.ndarray) -> np.ndarray:
-        """(rows, nodes, outputs), from each row's effects (rows, nodes, effects)."""
+        """Return η (rows, nodes, outputs) from each row's effects (rows, nodes, effects)."""
         return self.fixed[:, None] + (effects if self.slopes is None else effects @ self.loadings.mT)
 
     def chunks(self, nodes: int) -> Iterator[slice]:

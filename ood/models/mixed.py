@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ood.core import DataError, Graphs, Model, Prediction, Split
+from ood.core import DataError, DataInfo, Graphs, Model, Prediction, Split
 from ood.mixed import Context, Effects, Prior, Response, Sites, Summary, Terms, posterior
 from ood.mixed.adaptation import cautious_posterior
 from ood.models.preprocessing import Inputs, table
@@ -43,6 +43,11 @@ class MixedModel(Model):
     @abstractmethod
     def _prior(self, sites: int, explained: Prior | None) -> Prior:
         """Return the prior of new sites' effects, given the part that their context explains, if there is one."""
+
+    def why_unsupported(self, data: DataInfo) -> str | None:
+        if "offset" in data.extras and data.task.classes:
+            return "it would ignore the offset of these rows"
+        return super().why_unsupported(data)
 
     @property
     def has_context(self) -> bool:

@@ -1,4 +1,4 @@
-"""Inputs as tables, their scaling, and the variance that a fit leaves."""
+"""This module turns inputs into tables, scales them, and measures the variance that a fit leaves."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Inputs = np.ndarray | Images | Graphs
 
 
 def flatten(inputs: Inputs, dtype: Any = np.float64) -> np.ndarray:
-    """One row of numbers per example. NaN marks a missing value, pixels lie in [0, 1], and graphs become counts."""
+    """Return a row of numbers per example. NaN marks a gap, pixels lie in [0, 1], and graphs become counts."""
     if isinstance(inputs, Graphs):
         return inputs.counts()
     if isinstance(inputs, Images) and (pixels := np.prod(inputs.shape)) > _MAX_PIXELS:
@@ -38,7 +38,7 @@ def flatten(inputs: Inputs, dtype: Any = np.float64) -> np.ndarray:
 
 
 def table(inputs: Inputs) -> np.ndarray:
-    """Like ``flatten``, but a float32 table is not copied. Trees split in that precision anyway."""
+    """Return ``flatten`` without copying a float32 table, since trees split in that precision anyway."""
     return flatten(inputs, np.float32 if getattr(inputs, "dtype", None) == np.float32 else np.float64)
 
 
@@ -74,7 +74,7 @@ def recentred(inputs: Inputs, fitted: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def fit_scaling(train: Inputs, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """Each feature's training mean and standard deviation. Images need none."""
+    """Return each feature's training mean and standard deviation. Images need none."""
     if _are_images(train):
         return {}
     rows: Any = flatten(train)
@@ -89,7 +89,7 @@ def fit_scaling(train: Inputs, weights: np.ndarray | None = None) -> dict[str, n
 
 
 def fit_pixel_scaling(train: np.ndarray | Images) -> np.ndarray:
-    """Each channel's mean and standard deviation as two rows, from up to 10,000 evenly spaced training images."""
+    """Return each channel's mean and standard deviation as two rows, from up to 10,000 training images."""
     rows = np.arange(0, len(train), -(-len(train) // _SCALING_IMAGES))
     shares, levels = np.zeros((train.shape[1], 256)), np.arange(256) / 255
     for part in np.split(rows, range(256, len(rows), 256)):
@@ -112,5 +112,5 @@ def _are_images(inputs: Inputs) -> bool:
 
 
 def residual_variance(target: np.ndarray, fitted: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The mean squared residual, kept above zero so that a perfect fit still has a density."""
+    """Return the mean squared residual, kept above zero so that a perfect fit still has a density."""
     return np.asarray(max(np.average((target - fitted.ravel()) ** 2, weights=weights), 1e-12 * (np.var(target) or 1.0)))

@@ -1,4 +1,4 @@
-"""The two references that every comparison shows."""
+"""This module holds the two references that every comparison shows."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ood.models.preprocessing import fit_scaling, residual_variance, standardize
 
 
 class Constant(Model):
-    """Ignores the inputs: the training mean and variance, class frequencies, or mean count."""
+    """This model ignores the inputs, and predicts the training mean and variance or the classes' shares."""
 
     input_kinds = ("table", "images", "graphs")
     row_extras = ("weights",)
@@ -34,7 +34,7 @@ class Constant(Model):
 
 
 class Linear(Model):
-    """Linear, logistic or Poisson regression on standardised features, with a light ridge penalty."""
+    """This is a linear, logistic or Poisson regression on standardised features, with a light ridge penalty."""
 
     input_kinds = ("table", "images", "graphs")
     row_extras = ("weights",)

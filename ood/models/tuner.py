@@ -1,4 +1,4 @@
-"""The one tuner: it fits candidates to some of the training rows, and scores them on the others."""
+"""The tuner fits candidates to some of the training rows, and scores them on the others."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ TRIAL_FORMAT = 1
 class Candidate:
     model: Model
     rounds: Sequence[int] = ()
-    """The stages of a booster that count as candidates of their own. Without any, the model watches the held rows."""
+    """These stages of a booster count as candidates. Without any, the model itself watches the held-out rows."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ def tune(
     memo: Path | None = None,
     key: Callable[[int, int], Any] = lambda candidate, fold: None,
 ) -> tuple[list[np.ndarray], list[Trial]]:
-    """Each candidate's mean score over the folds, per stage; and the fits of those without stages. Lower is better.
+    """Return each candidate's mean score per stage, which is better when lower, and the fits without stages.
 
     A fold gives the rows to fit and the rows held out. A candidate that diverges scores infinity, unless all do.
-    The folder ``memo`` keeps the scores under their ``key``, for a search that was stopped or that others make too.
+    The folder ``memo`` keeps each score under its ``key``, so that a stopped or repeated search reuses it.
     """
     trials, means = list[Trial](), list[np.ndarray]()
 
@@ -58,10 +58,10 @@ def tune(
     def remembered(index: int, fold: int) -> list[float]:
         if memo is None:
             return measure(candidates[index], fold)
-        name = hashlib.sha256(json.dumps(own := key(index, fold), sort_keys=True).encode()).hexdigest()[:24]
+        name = hashlib.sha256(json.dumps(trial := key(index, fold), sort_keys=True).encode()).hexdigest()[:24]
         with file_lock(memo / ".locks" / name):
             if not (path := memo / f"{name}.json").is_file():
-                write_record(path, TRIAL_FORMAT, {"trial": own, "losses": measure(candidates[index], fold)})
+                write_record(path, TRIAL_FORMAT, {"trial": trial, "losses": measure(candidates[index], fold)})
             return list(read_record(path, TRIAL_FORMAT)["losses"])
 
     for index in progress(range(len(candidates)), "search"):

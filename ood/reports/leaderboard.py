@@ -1,4 +1,4 @@
-"""The leaderboard's tables and its figure."""
+"""This module writes the leaderboard's tables and its figure."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ood.reports.rows import PARTIAL, Basis, read_facts, write_basis
-from ood.reports.style import figure, series_style
+from ood.reports.style import TEXT_WIDTH, figure, series_style
 from ood.reports.tables import write_shown, write_table
 
 if TYPE_CHECKING:
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 BASELINE = "catboost"
 _CONTEXT = "† Also reads each new site's unlabelled rows."
 _CLEARLY = "Clearly: the paired 95% interval, which resamples sites, excludes zero."
-_COLUMNS = 4
+_COLUMNS = 3
 
 Lines = Sequence[Mapping[str, Any]]
 
 
 def basis_of_lines(lines: Lines, changed: bool) -> Basis:
-    """Each method on each data set counts as a run."""
+    """Return what the lines rest on. Each method on each data set counts as a run."""
     kinds = sorted({line["provenance"] for line in lines})
     rows = sum(int(line["rows"]) for line in lines)
     return Basis(False, changed, [kind for kind in PARTIAL if kind in kinds], kinds, len(lines), rows)
@@ -41,10 +41,11 @@ def redraw_leaderboard(report: Path, folder: Path) -> None:
 def write_leaderboard(lines: Lines, criteria: Lines, notes: list[str], folder: Path) -> None:
     import pandas as pd
 
-    table = _labelled(pd.DataFrame(lines))
-    table["label"] = table["method"] + table["reads_context"].map({True: " †", False: ""})
+    table = with_provenance(pd.DataFrame(lines))
+    table["label"] = method_labels(table)
     table["rank"] = table.groupby("data")["nll"].rank(method="min")
-    notes = [*notes, *[_CONTEXT] * bool(table["reads_context"].any())]
+    if table["reads_context"].any():
+        notes = [*notes, _CONTEXT]
     headline = _headline(table)
     write_shown(folder / "headline", "Against tuned CatBoost, by NLL at new sites", [_CLEARLY, *notes], headline)
     rows = table.sort_values("nll", kind="stable").sort_values(
@@ -60,15 +61,22 @@ def write_leaderboard(lines: Lines, criteria: Lines, notes: list[str], folder: P
         )
     )
     timing = "Seconds are those of tuning and fitting on all folds, on one core."
-    write_table(folder / "table", "NLL at new sites", [timing, *notes], shown, rows.drop(columns="label"))
+    write_table(folder / "table", "NLL at new sites", [timing, *notes], shown, rows.drop(columns="label"), keys=2)
     if table["difference"].notna().any():
         _figure(table[table["difference"].notna()], list(headline["method"]), notes, folder / "figure")
     if criteria:
-        _selection(_labelled(pd.DataFrame(criteria)), folder / "selection")
+        _selection(with_provenance(pd.DataFrame(criteria)), folder / "selection")
 
 
-def _labelled(table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(data=table["data"] + table["provenance"].map(lambda kind: f" ({kind})" * (kind != "real")))
+def with_provenance(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with a mark on the name of each data set that is not real and whole."""
+    marks = table["provenance"].map(lambda kind: "" if kind == "real" else f" ({kind})")
+    return table.assign(data=table["data"] + marks)
+
+
+def method_labels(table: pd.DataFrame) -> pd.Series:
+    """Return each line's method, with a dagger if it reads a context."""
+    return table["method"] + table["reads_context"].map({True: " †", False: ""})
 
 
 def _order(names: pd.Series) -> dict[str, int]:
@@ -83,37 +91,37 @@ def _difference(row: Any) -> str:
 def _headline(table: pd.DataFrame) -> pd.DataFrame:
     import pandas as pd
 
-    def counts(label: str, own: pd.DataFrame) -> dict[str, Any]:
-        sides = {"ahead": own["difference"] < 0, "clearly ahead": own["high"] < 0}
-        sides |= {"behind": own["difference"] > 0, "clearly behind": own["low"] > 0}
+    def counts(label: str, lines: pd.DataFrame) -> dict[str, Any]:
+        sides = {"ahead": lines["difference"] < 0, "clearly ahead": lines["high"] < 0}
+        sides |= {"behind": lines["difference"] > 0, "clearly behind": lines["low"] > 0}
         against = {name: "" if label == BASELINE else int(side.sum()) for name, side in sides.items()}
-        median = f"{own['difference'].median():+.4f}".replace("-", "−") * (label != BASELINE)
+        median = "" if label == BASELINE else f"{lines['difference'].median():+.4f}".replace("-", "−")
         rest = {
             "median difference": median,
-            "best on": int((own["rank"] == 1).sum()),
-            "mean rank": round(own["rank"].mean(), 1),
+            "best on": int((lines["rank"] == 1).sum()),
+            "mean rank": round(lines["rank"].mean(), 1),
         }
-        return {"method": label, "data sets": len(own), **against, **rest, "seconds": round(own["seconds"].sum())}
+        return {"method": label, "data sets": len(lines), **against, **rest, "seconds": round(lines["seconds"].sum())}
 
-    return pd.DataFrame(counts(str(label), own) for label, own in table.groupby("label")).sort_values("mean rank")
+    return pd.DataFrame(counts(str(label), lines) for label, lines in table.groupby("label")).sort_values("mean rank")
 
 
 def _figure(table: pd.DataFrame, methods: list[str], notes: list[str], path: Path) -> None:
     methods, titles = [name for name in methods if name not in (BASELINE, "constant")], table["data"].unique()
     columns, rows = min(_COLUMNS, len(titles)), -(-len(titles) // _COLUMNS)
     first = "Paired 95% intervals over sites; left of zero is better than CatBoost. The constant is in the table."
-    size = (max(7.0, 1.5 + 2.6 * columns), 0.5 + rows * (0.9 + 0.17 * len(methods)))
+    size = (TEXT_WIDTH, 0.2 + rows * (0.75 + 0.125 * len(methods)))
     with figure(path, "NLL at new sites, less that of tuned CatBoost", [first, *notes], size) as canvas:
         panels = canvas.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, title in zip(panels, titles, strict=False):
-            own = table[(table["data"] == title) & table["label"].isin(methods)]
-            for row in own.itertuples():
+            lines = table[(table["data"] == title) & table["label"].isin(methods)]
+            for row in lines.itertuples():
                 color = series_style(1 if row.high < 0 else 0 if row.low > 0 else 6)["color"]
                 errors = [[row.difference - row.low], [row.high - row.difference]]
-                axes.errorbar(row.difference, methods.index(row.label), xerr=errors, fmt="o", color=color, elinewidth=1)
+                axes.errorbar(row.difference, methods.index(row.label), xerr=errors, fmt="o", color=color, ms=2.5)
             axes.axvline(0, color="black", linewidth=0.8)
-            axes.set_title(f"{title}\n{table.loc[table['data'] == title, 'sites'].iloc[0]:,} sites", fontsize=9)
-            axes.locator_params(axis="x", nbins=4)
+            axes.set_title(f"{title}\n{table.loc[table['data'] == title, 'sites'].iloc[0]:,} sites", fontsize=7)
+            axes.locator_params(axis="x", nbins=3)
         panels[0].set_yticks(range(len(methods)), methods)
         panels[0].set_ylim(max(len(methods), 1) - 0.5, -0.5)
         for axes in panels[len(titles) :]:

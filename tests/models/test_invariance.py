@@ -131,6 +131,13 @@ def test_the_unit_of_an_exposure_does_not_matter(kind):
     assert in_years == pytest.approx(in_seconds, abs=2e-3)
 
 
+def test_classes_take_no_offset():
+    rows = replace(panel("binary"), offset=np.ones(240))
+    for model in (GLMM(), SiteEnsemble(), Tuned(method=GLMM.target()), Tuned(method=Linear.target())):
+        with pytest.raises(ConfigError, match="ignore the offset"):
+            model.fit(rows)
+
+
 def test_the_canonical_order_holds_with_ties_gaps_and_persons():
     rng = np.random.default_rng(0)
     x = rng.choice([0, 1, np.nan], size=(200, 2))

@@ -40,7 +40,7 @@ def test_pickled_estimators_predict_as_they_did():
     for estimator, X, groups, expected in fits:
         arrays = estimator.predict_distribution(X, groups).arrays()
         assert all(arrays[name] == pytest.approx(values, abs=1e-5) for name, values in expected.items())
-        assert estimator.get_params()["context"] in (True, False)
+    assert [fit[0].get_params()["context"] for fit in fits] == [True, False, True, True]
 
 
 def test_an_ensemble_of_a_later_format_is_refused():

@@ -85,7 +85,7 @@ def test_the_penalty_makes_a_network_drop_a_feature_whose_meaning_varies_by_site
 
 
 def test_tuning_takes_the_best_candidate_and_widens_the_variance_to_held_out_errors():
-    rows = sites(REGRESSION, sizes=(30,) * 12)
+    rows = sites(REGRESSION, sizes=(9,) * 40)  # with fewer sites, test_few_sites.py has the intervals
     model = Tuned(method=Linear.target(), candidates=[{"l2": 1e5}, {"l2": 2}, {"l2": 1e3}], loss="mse").fit(rows)
     assert model.predict(rows.inputs).mean == pytest.approx(Linear(l2=2).fit(rows).predict(rows.inputs).mean)
     deep = Tuned(method=XGBoost.target(), base={"learning_rate": 0.5}, loss="mse").fit(rows)

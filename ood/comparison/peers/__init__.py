@@ -1,1 +1,1 @@
-"""Peers that cannot share our environment."""
+"""This package runs the peers that cannot share our environment."""

@@ -1,4 +1,4 @@
-"""AutoGluon's predictions of a site table, from the store or from another Python."""
+"""This module gets AutoGluon's predictions of a site table, from the store or from another Python."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ PEER_FORMAT = 1
 
 
 def autogluon(table: Path, folds: np.ndarray, store: Path, python: Path | None) -> tuple[np.ndarray, float] | None:
-    """Each row's mean or probability of class 1, and the CPU seconds. None if a fold is neither stored nor to run."""
-    name, found, seconds = hashlib.sha256(table.read_bytes()).hexdigest()[:16], np.empty(len(folds)), 0.0
+    """Return each row's mean or probability and the CPU seconds, or None if a fold is missing and cannot be run."""
+    name, means, seconds = hashlib.sha256(table.read_bytes()).hexdigest()[:16], np.empty(len(folds)), 0.0
     for fold in np.unique(folds):
         if not (path := store / "peers" / f"autogluon-{name}-{fold}.npz").is_file():
             if python is None:
@@ -26,8 +26,8 @@ def autogluon(table: Path, folds: np.ndarray, store: Path, python: Path | None) 
         with np.load(path) as saved:
             if saved["format"] > PEER_FORMAT:
                 raise OodError(f"{path} is of a later release. Upgrade ood.")
-            found[folds == fold], seconds = saved["prediction"], seconds + float(saved["seconds"])
-    return found, seconds
+            means[folds == fold], seconds = saved["prediction"], seconds + float(saved["seconds"])
+    return means, seconds
 
 
 def _run(python: Path, table: Path, fold: int, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""One fold of AutoGluon. It runs in AutoGluon's own environment, and so imports nothing of ood.
+"""This script fits one fold in AutoGluon's own environment, and so imports nothing of ood.
 
     python autogluon_fold.py TABLE.csv FOLD OUT.npz
 
@@ -46,10 +46,10 @@ def main(path: str, fold: int, out: str) -> None:
             ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
         )
         features = test.drop(columns=["_site", "_target"])
-        found = predictor.predict_proba(features)[1] if is_binary else predictor.predict(features)
+        means = predictor.predict_proba(features)[1] if is_binary else predictor.predict(features)
         models = predictor.model_names()
     seconds = sum(os.times()[:4]) - started
-    np.savez(out, format=1, prediction=found.to_numpy(float), seconds=seconds, version=__version__, models=models)
+    np.savez(out, format=1, prediction=means.to_numpy(float), seconds=seconds, version=__version__, models=models)
 
 
 if __name__ == "__main__":

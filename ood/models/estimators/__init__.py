@@ -1,4 +1,4 @@
-"""The methods as scikit-learn estimators. ``ood`` offers each under its own name."""
+"""This package offers the methods as scikit-learn estimators, which ``ood`` exports by name."""
 
 from ood.models.estimators.invariant import (
     CLoVEClassifier,

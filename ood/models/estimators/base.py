@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 from ood.core import Categorical, ConfigError, DataError, Model, Prediction, Split, Task
 from ood.core.device import Device
 from ood.core.errors import choices
+from ood.migrations.estimator import upgraded_estimator
 from ood.models.estimators.frames import encode, features_of
 from ood.models.levels import learn_levels, with_effects
 from ood.models.neural.baselines import ERM
@@ -29,7 +30,7 @@ _MIN_EPOCHS, _MIN_STEPS = 20, 500
 
 
 class NoGroupsWarning(UserWarning):
-    """A method that needs environments was fitted without them."""
+    """This warns that a method which needs environments was fitted without them."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -47,6 +48,9 @@ class Estimator(BaseEstimator):
     device: Device = "auto"
     random_state: int | np.random.RandomState | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_estimator(state, "context" in self._get_param_names()))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -59,7 +63,7 @@ class Estimator(BaseEstimator):
         """Return X as numbers, and y if it is given. With groups, X may have no columns."""
         if reset:
             self.features_ = features_of(X, self._kind.tunes_itself)
-        if features := getattr(self, "features_", None):
+        if features := self.features_:
             validate_data(self, X, reset=reset, skip_check_array=True)
             X = encode(X, features) if reset else with_effects(encode(X, features), self.levels_)
             return X if isinstance(y, str) else check_X_y(X, y, ensure_all_finite="allow-nan", **more)
@@ -121,7 +125,7 @@ class Estimator(BaseEstimator):
     def _checked_offset(self, offset: Any, rows: int) -> np.ndarray | None:
         if offset is not None:
             return np.broadcast_to(np.asarray(offset, float), rows)
-        if getattr(self, "has_offset_", False):
+        if self.has_offset_:
             raise DataError(
                 "The estimator was fitted with an offset. Give one here too, such as the log of the exposure."
             )

@@ -1,4 +1,4 @@
-"""NGMM whose effects' prior depends on the environment's unlabelled rows."""
+"""This module holds the NGMM whose effects' prior depends on an environment's unlabelled rows."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _GAIN = 3.0  # Adam moves a parameter by its learning rate at most, and these ha
 
 
 class NGMMContext(NGMM):
-    """Plain NGMM first. If the sites' summaries predict the effects that it leaves, it is fitted again with them.
+    """This model fits plain NGMM, and again with the sites' summaries if they predict the effects that it leaves.
 
     Effect d of a site is then normal about w_d·t_d, where t_d is the regression's standardised prediction of it, with
     the variance σ_d² + w_d²·Var t_d. In training, t_d comes from the other sites. Otherwise the plain fit stands.
@@ -67,8 +67,8 @@ class NGMMContext(NGMM):
         # A wide prior, since a plain fit to batches can put σ at zero although the sites differ.
         prior = self._prior(sites.count, None)
         prior = replace(prior, variance=prior.variance.clip(min=self._response().noise ** 2 * self._is_intercept / 4))
-        found = posterior(self._response(), self._terms(train.inputs), train.target, sites, prior)
-        if not (fitted := Context.fit(summary.of(features, sites), *found.evidence(prior))):
+        effects = posterior(self._response(), self._terms(train.inputs), train.target, sites, prior)
+        if not (fitted := Context.fit(summary.of(features, sites), *effects.evidence(prior))):
             return
         context, self._left_out = fitted
         self._arrays, self._curves, self._summary = {}, {}, {"context": 1.0}
@@ -97,15 +97,15 @@ class NGMMContext(NGMM):
         rows = super()._rows(split)
         if not self._informed:
             return rows
-        own = (
-            self._left_out if split is self._train else self._explained(context_features(split.inputs), sites_of(split))
-        )
-        assert own is not None
-        said = self._standard(own)
-        return replace(rows, context=self._network.tensor(np.stack([said.mean, said.variance], axis=1)))
+        explained = self._left_out
+        if split is not self._train:
+            explained = self._explained(context_features(split.inputs), sites_of(split))
+        assert explained is not None
+        standard = self._standard(explained)
+        return replace(rows, context=self._network.tensor(np.stack([standard.mean, standard.variance], axis=1)))
 
     def _weights(self) -> tuple[Tensor, Tensor]:
-        """w and σ of each effect, on the network's scale."""
+        """Return w and σ of each effect, on the network's scale."""
         import torch
 
         learned, outputs = self._network.learned, self.task.outputs
@@ -125,8 +125,8 @@ class NGMMContext(NGMM):
         scale = np.where(self._is_intercept, self.arrays["target_scale"], 1.0)
         w, sigma = (scale * part.detach().double().cpu().numpy() for part in self._weights())
         zeros = np.zeros((sites, len(w)))
-        said = self._standard(explained or Prior(zeros, zeros))
-        return Prior(w * said.mean, sigma**2 + w**2 * said.variance)
+        standard = self._standard(explained or Prior(zeros, zeros))
+        return Prior(w * standard.mean, sigma**2 + w**2 * standard.variance)
 
     def _training_prior(self, sites: int) -> Prior:
         return self._prior(sites, self._left_out)

@@ -1,4 +1,4 @@
-"""The neural generalized mixed model: a network plus a normal intercept per environment."""
+"""The neural generalized mixed model adds a normal intercept per environment to a network."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _BATCH_NODES = 32
 
 
 class NGMM(MixedModel, NeuralModel):
-    """Trained by marginal likelihood (Eq 17); predicts with the intercept integrated out (Eq 13).
+    """NGMM is trained by marginal likelihood (Eq 17), and predicts with the intercept integrated out (Eq 13).
 
     ``likelihood="row"`` is the empirical risk of Eq 8: each row has an intercept of its own, so a regression can
     tell only σ² + noise². ``likelihood="batch"`` groups the rows of a shuffled batch, and lies between that and Eq 17.
@@ -70,7 +70,7 @@ class NGMM(MixedModel, NeuralModel):
 
     @property
     def _is_scalar(self) -> bool:
-        """Whether an environment's whole effect is one intercept with mean zero."""
+        """Return whether an environment's whole effect is one intercept with mean zero."""
         return self.width == 1
 
     @property
@@ -84,12 +84,12 @@ class NGMM(MixedModel, NeuralModel):
 
     @property
     def sigma(self) -> float:
-        """The standard deviation of the intercept, on the scale of the linear predictor."""
+        """Return the standard deviation of the intercept, on the scale of the linear predictor."""
         return self._scale("log_sigma")
 
     @property
     def noise(self) -> float:
-        """The Gaussian family's standard deviation within an environment."""
+        """Return the Gaussian family's standard deviation within an environment."""
         return self._scale("log_noise")
 
     def _scale(self, name: str) -> float:
@@ -148,7 +148,7 @@ class NGMM(MixedModel, NeuralModel):
         return bool(self.environment_rows) and self.likelihood == "batch"
 
     def objective(self, batch: Batch) -> Tensor:
-        """−Σ_e log q(y_e | x_e) (Eq 17 and 18), per row."""
+        """Return −Σ_e log q(y_e | x_e) (Eq 17 and 18), per row."""
         from ood.mixed import integrals
 
         if self.likelihood == "row":
@@ -174,14 +174,14 @@ class NGMM(MixedModel, NeuralModel):
         return values.sum(dim=1) / -rows
 
     def _row_prior(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The mean and standard deviation (replicas, rows, effects) of the effects at each row's environment."""
+        """Return the mean and standard deviation (replicas, rows, effects) of the effects at each row's environment."""
         ones = batch.outputs.new_ones((*batch.target.shape, self.task.outputs + self.slopes))
         sd = ones.clone()
         sd[..., : self.task.outputs] = batch.learned["log_sigma"].exp()[..., None]
         return 0 * ones, sd
 
     def _split(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """η at the prior mean (replicas, rows, outputs), and its loadings on standard normal effects."""
+        """Return η at the prior mean (replicas, rows, outputs), and its loadings on standard normal effects."""
         from ood.mixed.vectors import loadings_of
 
         loadings, (mean, sd) = loadings_of(batch.outputs, self.task.outputs), self._row_prior(batch)
@@ -213,7 +213,7 @@ class NGMM(MixedModel, NeuralModel):
         return "float64" if self.classical else self.precision
 
     def _refit_scales(self, train: Split) -> None:
-        """Put σ and the Gaussian noise where whole environments have them, given the trained network."""
+        """Set σ and the Gaussian noise to their estimates from whole environments, given the trained network."""
         sites = sites_of(train)
         prior = self._training_prior(sites.count)
         terms = Terms(self._terms(train.inputs).fixed + prior.mean[sites.index])
@@ -228,8 +228,9 @@ class NGMM(MixedModel, NeuralModel):
         self.summary["sigma"] = self.sigma
         if self.task.family.is_gaussian:
             self.summary["noise"] = self.noise
-        enough = self.summary.get("nodes")  # for the likelihood, as Newton's method has checked; predictions take more
-        self._learn_sites(train, self._training_prior(len(train.environments())), 2 * int(enough) if enough else None)
+        # Newton's method has checked how many nodes the likelihood needs. Predictions take twice as many.
+        nodes = 2 * int(self.summary["nodes"]) if self.summary.get("nodes") else None
+        self._learn_sites(train, self._training_prior(len(train.environments())), nodes)
 
     def _training_prior(self, sites: int) -> Prior:
         return self._prior(sites, None)
@@ -261,7 +262,7 @@ class NGMM(MixedModel, NeuralModel):
         return Prior(np.zeros((sites, len(variance))), np.tile(variance, (sites, 1)))
 
     def covariance(self) -> np.ndarray:
-        """That of a site's intercept and each feature's slope, in the units of a table, for a model with one output."""
+        """Return the covariance of a site's intercept and its slope on each feature, in the table's units."""
         if self.task.outputs > 1 or "feature_mean" not in self.arrays:
             raise AttributeError("Only a model with one output that was fitted to a table has such a covariance.")
         loadings = np.eye(1, 1 + self._input_shape[0])

@@ -1,4 +1,4 @@
-"""GPBoost, as a peer in the benchmark."""
+"""This module wraps GPBoost, which is a peer in the benchmark."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PATIENCE = 30
 
 
 class GPBoost(Model):
-    """Sigrist's boosted trees with a random intercept per site. Every row is predicted as from a new site.
+    """These are Sigrist's boosted trees with a random intercept per site. Each row is predicted at a new site.
 
     With ``val``, it chooses its number of rounds there.
     """
@@ -61,10 +61,10 @@ class GPBoost(Model):
 
     def _predict(self, inputs: np.ndarray) -> Prediction:
         new = {"group_data_pred": np.full(len(inputs), -1), "num_iteration": int(self.summary["rounds"])}
-        found = self._booster.predict(table(inputs), predict_var=True, pred_latent=False, **new)
-        mean, (origin, unit) = found["response_mean"], self.arrays["unit"]
+        response = self._booster.predict(table(inputs), predict_var=True, pred_latent=False, **new)
+        mean, (origin, unit) = response["response_mean"], self.arrays["unit"]
         if self.task.family.is_gaussian:
-            return Gaussian(origin + unit * mean, unit**2 * found["response_var"])
+            return Gaussian(origin + unit * mean, unit**2 * response["response_var"])
         return Categorical(np.log(np.column_stack([1 - mean, mean]).clip(min=1e-12)))
 
     def _save(self, folder: Path) -> None:

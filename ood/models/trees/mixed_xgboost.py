@@ -1,4 +1,4 @@
-"""Boosted trees as the fixed part of a mixed model."""
+"""This module fits boosted trees as the fixed part of a mixed model."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _EXACT_CELLS, _LARGE_SITE = 15_000, 300
 
 @dataclass(frozen=True)
 class _Stage:
-    """What is known of the sites after some rounds."""
+    """A stage holds what is known of the sites after some rounds."""
 
     spread: Spread
     context: Context | None = None
@@ -54,7 +54,7 @@ class MixedXGBoost(MixedModel, XGBoost):
 
     @property
     def sigma(self) -> float:
-        """The standard deviation of the intercept that the context leaves unexplained."""
+        """Return the standard deviation of the intercept that the context leaves unexplained."""
         return self.summary["sigma"]
 
     def tree_settings(self) -> dict[str, Any]:
@@ -94,22 +94,22 @@ class MixedXGBoost(MixedModel, XGBoost):
             terms, is_stage = terms_of(binned), done % _STAGE == 0 or done == rounds
             if is_stage or done in (1, 2, 3, 5):
                 prior = stage.spread.prior(sites.count, stage.explained)
-                found = posterior(stage.spread.response, terms, y, sites, prior, NODES, start)
-                stage = replace(stage, spread=stage.spread.step(terms, y, sites, prior, found))
-                start = found.mean
+                effects = posterior(stage.spread.response, terms, y, sites, prior, NODES, start)
+                stage = replace(stage, spread=stage.spread.step(terms, y, sites, prior, effects))
+                start = effects.mean
             if is_stage:
-                self.curves.setdefault("objective_every_10", []).append(float(-found.log_likelihood.sum() / len(y)))
+                self.curves.setdefault("objective_every_10", []).append(float(-effects.log_likelihood.sum() / len(y)))
                 if val and val_sites:
-                    said = stage.context.of(val_summaries) if stage.context and val_summaries else None
-                    unseen = stage.spread.prior(val_sites.count, said, new=True)
+                    explained = stage.context.of(val_summaries) if stage.context and val_summaries else None
+                    unseen = stage.spread.prior(val_sites.count, explained, new=True)
                     guess = unseen.predict(stage.spread.response, terms_of(watched[0]), val_sites.index, 2 * NODES)
                     stage = replace(stage, loss=float(row_losses(family.training_score, guess, val.target).mean()))
                 self._stages[done] = stage
                 if done == rounds or (stop_early and done - self._best_round() >= self.patience):
                     break
                 if summaries and done // _STAGE in _CONTEXT_STAGES:
-                    context, explained = Context.fit(summaries, *found.evidence(prior)) or (None, None)
-                    stage = replace(stage, context=context, explained=explained)
+                    context, left_out = Context.fit(summaries, *effects.evidence(prior)) or (None, None)
+                    stage = replace(stage, context=context, explained=left_out)
             believed = stage.spread.prior(sites.count, stage.explained)
             gradient, curvature, start = newton_terms(
                 stage.spread.response, terms, y, sites, believed, start, is_narrow
@@ -161,7 +161,7 @@ class MixedXGBoost(MixedModel, XGBoost):
         self._stages = {}
 
     def _noise_from(self, val: Split) -> None:
-        """Trees fit their training rows closely, so the spread of held-out residuals within sites is sounder."""
+        """Take the noise from held-out residuals within sites, since trees fit their training rows too closely."""
         sites, residuals = sites_of(val), val.target - self._terms(val.inputs).fixed[:, 0]
         if len(val) - sites.count >= _STAGE:
             means = sites.sum(residuals) / sites.sizes

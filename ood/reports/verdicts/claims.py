@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 
 from ood.core import Component
 from ood.reports.verdicts.comparisons import Claim, Margin, Value
-from ood.reports.verdicts.rule import t_interval as t_interval
 
 
 class Headline(Component):

@@ -1,4 +1,4 @@
-"""ARM-CML: Zhang et al. (2021), Eq 1 and §4.2. The context joins the features, so that it suits any inputs."""
+"""This module holds ARM-CML (Zhang et al. 2021, Eq 1 and §4.2), with a context that joins the features."""
 
 from __future__ import annotations
 
