@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from scripts.coverage.page import PAGE, page
-from scripts.coverage.parts import RESULTS, parts, run, stored
+from scripts.coverage.parts import parts, run, stored
 
 
 def main() -> int:
@@ -16,8 +16,7 @@ def main() -> int:
         parser.error(f"There is no part {min(unknown)}. Choose from {', '.join(every_part)}.")
     for name in names:
         run(name, every_part[name])
-    if all((RESULTS / f"{name}.csv").exists() for name in every_part):
-        PAGE.write_text(page(), encoding="utf-8")
+    PAGE.write_text(page(), encoding="utf-8")
     missed = [summary for name in names for summary in stored(name) if not summary.holds]
     for summary in missed:
         print(f"missed: {summary.name} has {summary.rate:.1%} for {summary.level:.1%} in {summary.design}")

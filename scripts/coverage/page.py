@@ -6,15 +6,15 @@ import math
 from statistics import median
 
 from scripts.coverage.grid import Summary
-from scripts.coverage.parts import ROOT, parts, stored
+from scripts.coverage.parts import RESULTS, ROOT, parts, stored
 
 PAGE = ROOT / "docs" / "coverage.md"
 _INTRODUCTION = """\
 # Coverage of the intervals and tests
 
 `make coverage` simulates studies whose truth is known, runs the product's own code on them, and writes this page and
-`results/coverage/`. It resumes if it is stopped, and `ARGS=PART` runs one of the parts {parts}. `make test` runs a few
-seeded designs of each part.
+`results/coverage/`. It resumes if it is stopped, and `ARGS=PART` runs one part; the parts are
+{parts}. `make test` runs a few seeded designs of each.
 
 A design reads *target, sites × mean rows per site, spread of the sites' effects, traits*. In every design a 95%
 interval must cover at least 92% of the time, a 90% interval 86%, and a test at the 5% level may raise 8% false
@@ -24,7 +24,7 @@ command.
 
 ## Summary
 
-| statement | level | designs | worst rate | median rate |
+| statement | level | designs | worst rate ± its standard error | median rate |
 |---|---|---|---|---|"""
 _LEGEND = """
 A cell below gives *the rate in percent · the median width · the bias*, the last two in the measure's own unit.
@@ -32,16 +32,19 @@ Where the report prints the interval in only some studies, the cell says in how 
 
 
 def page() -> str:
-    """Return the text of the page."""
-    results = {name: stored(name) for name in parts()}
+    """Return the text of the page, with each part that has been run."""
+    results = {name: stored(name) for name in parts() if (RESULTS / f"{name}.csv").exists()}
     cells = [summary for summaries in results.values() for summary in summaries if summary.printed]
     missed = sum(not summary.holds for summary in cells)
     verdict = f"Of {len(cells):,} rates, {missed or 'none'} {'miss' if missed > 1 else 'misses'} the bound."
     lines = [_INTRODUCTION.format(parts=", ".join(f"`{name}`" for name in results), verdict=verdict)]
-    for name in dict.fromkeys(summary.name for summary in cells):
-        lines.append(_summary_row([summary for summary in cells if summary.name == name]))
+    for summaries in results.values():
+        for name in dict.fromkeys(summary.name for summary in summaries):
+            if printed := [summary for summary in summaries if summary.name == name and summary.printed]:
+                lines.append(_summary_row(printed))
     lines.append(_LEGEND)
-    for name, part in parts().items():
+    for name in results:
+        part = parts()[name]
         fewest, most = min(part.CELLS.values()), max(part.CELLS.values())
         repetitions = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         lines += ["", f"## {part.TITLE}", "", part.ABOUT, f"Each design has {repetitions} studies."]
@@ -54,9 +57,10 @@ def page() -> str:
 
 
 def _summary_row(summaries: list[Summary]) -> str:
-    first, rates = summaries[0], [summary.rate for summary in summaries]
-    worst = max(rates) if first.is_test else min(rates)
-    return f"| {first.name} | {first.level:.0%} | {len(rates)} | {worst:.1%} | {median(rates):.1%} |"
+    by_rate = sorted(summaries, key=lambda summary: summary.rate)
+    worst, typical = by_rate[-1 if by_rate[0].is_test else 0], median(summary.rate for summary in summaries)
+    worst_text = f"{worst.rate:.1%} ± {worst.rate_error:.1%}"
+    return f"| {worst.name} | {worst.level:.0%} | {len(summaries)} | {worst_text} | {typical:.1%} |"
 
 
 def _table(heading: str, summaries: list[Summary]) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from scripts.coverage.grid import Design, alarm, interval, simulate
+from scripts.coverage.page import PAGE, page
 from scripts.coverage.parts import parts
 
 QUICK = [
@@ -31,3 +32,7 @@ def test_the_grid_tells_sound_statements_from_unsound_ones():
     sound, narrow, unprinted, eager = simulate(trial, Design(), 500)
     assert (sound.holds, narrow.holds, eager.holds, unprinted.printed) == (True, False, False, 0)
     assert sound.width == pytest.approx(3.92) and abs(sound.bias) < 0.15
+
+
+def test_the_manuals_page_shows_the_stored_results():
+    assert PAGE.read_text(encoding="utf-8") == page()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class SiteEstimates:
     is_pooled: np.ndarray
     likelihoods: Likelihoods
     """Those of the pooled sites."""
+
+    def pooled_with(self, **changes: Any) -> SiteEstimates:
+        """Return these estimates with some fields of their likelihoods changed."""
+        return replace(self, likelihoods=replace(self.likelihoods, **changes))
 
 
 def estimates_on(

@@ -48,9 +48,13 @@ def auroc(rows: SiteRows) -> SiteEstimates:
 
 def observed_expected(rows: SiteRows) -> SiteEstimates:
     """Return the ratio of the observed to the expected events."""
-    expected = rows.expected[:, 0]
-    dispersions = 1 - np.minimum(rows.mean(expected), 0.9) if rows.family.is_bounded else count_dispersions(rows)
-    return ratio_estimates(POISSON, rows, rows.observed[:, 0], expected, dispersions)
+    observed, expected = rows.observed[:, 0], rows.expected[:, 0]
+    if not rows.family.is_bounded:
+        return ratio_estimates(POISSON, rows, observed, expected, count_dispersions(rows))
+    # Where events are frequent, the ratio has less room: both its error and its true value vary less.
+    room = 1 - np.minimum(rows.mean(expected), 0.9)
+    estimates = ratio_estimates(POISSON, rows, observed, expected, room)
+    return estimates.pooled_with(reach=room[estimates.is_pooled] / np.sqrt(np.mean(room**2)))
 
 
 def brier(rows: SiteRows) -> SiteEstimates:
@@ -65,8 +69,9 @@ def mean_squared_error(rows: SiteRows) -> SiteEstimates:
     if rows.family.is_gaussian:
         return ratio_estimates(GAMMA, rows, errors, dispersion=2)
     estimates = ratio_estimates(POISSON, rows, errors, dispersion=squared_error_dispersion(rows), least_dispersion=1)
-    # The variances are only a bound, so sites must be larger than usual to show how much they differ.
-    return replace(estimates, likelihoods=replace(estimates.likelihoods, least_worth=5))
+    # The variances are only a bound, so sites must be larger than usual to show how much they differ. And the sites'
+    # true values are skewed even on the log scale, which a normal's intervals cover too seldom.
+    return estimates.pooled_with(least_worth=5, widening=1.3)
 
 
 def log_variance_ratio(rows: SiteRows) -> SiteEstimates:
@@ -100,7 +105,7 @@ def log_variance_ratio(rows: SiteRows) -> SiteEstimates:
     estimates = estimates_on(NORMAL, rows, values + corrections, sizes, influence)
     variances = 1 / estimates.likelihoods.terms(np.zeros(1))[2]
     bias_error = _R2_UNSURE_BIAS * float(np.median(variances)) if len(variances) else 0.0
-    return replace(estimates, values=values, likelihoods=replace(estimates.likelihoods, bias_error=bias_error))
+    return replace(estimates, values=values).pooled_with(bias_error=bias_error)
 
 
 def bias(rows: SiteRows) -> SiteEstimates:

@@ -40,6 +40,10 @@ class Likelihoods:
     """The standard error of a correction that all sites' estimates share."""
     least_worth: float = 1.0
     """The interval of a new site needs a typical site to hold as much information as so many events."""
+    reach: np.ndarray | float = 1.0
+    """Each site's standard deviation about μ, in units of τ. The root mean square is 1."""
+    widening: float = 1.0
+    """The factor by which both intervals are widened."""
 
     @classmethod
     def on(cls, scale: Scale, values: np.ndarray, sizes: np.ndarray, correlation: float = 0.0) -> Likelihoods:
@@ -104,13 +108,16 @@ def pool(sites: Likelihoods) -> Pooled:
     posterior = np.exp(np.exp(log_drops[best]) - np.exp(log_drops))
     posterior /= posterior.sum()
 
-    pooled = Pooled(float(means[best]), *_mixture_interval(posterior, means, variances), between=float(taus[best] ** 2))
+    deviations, new_site_deviations = sites.widening * np.sqrt([variances, variances + taus**2])
+    pooled = Pooled(
+        float(means[best]), *_mixture_interval(posterior, means, deviations), between=float(taus[best] ** 2)
+    )
     if len(estimates) < FEWEST_FOR_A_NEW_SITE:
         return replace(pooled, reason=too_few)
     if (sites.unit / typical_error) ** 2 < sites.least_worth:
         return replace(pooled, reason="too few rows per site")
     jeffreys = posterior * np.tanh(fine_nodes)
-    lower, upper = _mixture_interval(jeffreys / jeffreys.sum(), means, variances + taus**2)
+    lower, upper = _mixture_interval(jeffreys / jeffreys.sum(), means, new_site_deviations)
     return replace(pooled, new_site_lower=lower, new_site_upper=upper)
 
 
@@ -120,8 +127,8 @@ def _given_tau(sites: Likelihoods, taus: np.ndarray) -> np.ndarray:
     A site's true value is μ + τz. Its z is integrated by Gauss–Hermite quadrature about the mode, and μ by Laplace's
     method. The error that sites share through their persons is left out of the likelihoods and added to μ's variance.
     """
-    tau, unshared = taus[:, None], 1 - sites.correlation
-    mean, z = np.full_like(tau, sites.centre), np.zeros((len(taus), len(sites.estimates)))
+    tau, unshared = taus[:, None] * sites.reach, 1 - sites.correlation
+    mean, z = np.full((len(taus), 1), sites.centre), np.zeros((len(taus), len(sites.estimates)))
     is_near = False
     for steps_left in reversed(range(_MOST_STEPS)):
         _, score, information = (term / unshared for term in sites.terms(mean + tau * z))
@@ -154,12 +161,11 @@ def _given_tau(sites: Likelihoods, taus: np.ndarray) -> np.ndarray:
     return np.array([log_likelihood, (mean + mean_step)[:, 0], np.log(variance)])
 
 
-def _mixture_interval(weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
+def _mixture_interval(weights: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> tuple[float, float]:
     """Return the central 95% interval of a mixture of normals."""
     from scipy.optimize import brentq
     from scipy.special import ndtr
 
-    deviations = np.sqrt(variances)
     ends = (means - 3 * deviations).min(), (means + 3 * deviations).max()
 
     def quantile(share: float) -> float:
