@@ -81,7 +81,7 @@ _METHODS = {
 _HOLLOW = {"linestyle": "--", "fillstyle": "none"}
 _HALF_FILLED = {"linestyle": ":", "fillstyle": "left"}
 _VARIANTS: dict[str, dict[str, str]] = {
-    **{name: {} for name in ("", "ode", "batches", "fitted variance")},
+    **{name: {} for name in ("", "ode", "batches", "shuffled batches", "fitted variance")},
     **dict.fromkeys(("variance 1", "quadrature", "unbiased", "a slope", "authors' folds"), _HOLLOW),
     **dict.fromkeys(("environments", "whole environments"), _HOLLOW),
     **dict.fromkeys(("rows", "learning rate 0.001"), _HALF_FILLED),

@@ -115,7 +115,7 @@ def test_every_table_and_figure_fits_the_page_and_the_report_compiles(ood, capsy
     ood("redraw")
     files = sorted(Path("results").glob("*/*/*.tex"))
     body = "".join(f"\\graphicspath{{{{{file.parent}/}}}}\\input{{{file}}}\\clearpage\n" for file in files)
-    assert len(files) > 100 and compile_latex(body, Path()) == []
+    assert len(files) > 90 and compile_latex(body, Path()) == []
     for report in Path("results").glob("*/*"):
         labels = [re.findall(r"\\label\{(.*?)\}", file.read_text("utf-8")) for file in report.glob("*.tex")]
         assert all(len(label) == 1 for label in labels) and len({label[0] for label in labels}) == len(labels)

@@ -146,5 +146,5 @@ def _summary(path: Path, notes: Sequence[str]) -> None:
         )
         _arrow(axes, (0.55, 0.66), question, "y ⊥ e | c")
         _arrow(axes, (0.59, 0.66), _box(axes, (0.82, 0.37), direct, shade), "e affects y directly")
-        _arrow(axes, question, _box(axes, (0.16, 0.07), agree, shade), "yes")
-        _arrow(axes, question, _box(axes, (0.54, 0.07), differ, shade), "no")
+        _arrow(axes, question, _box(axes, (0.16, 0.09), agree, shade), "yes")
+        _arrow(axes, question, _box(axes, (0.54, 0.09), differ, shade), "no")
