@@ -54,7 +54,7 @@ items:
   - name: "Figure 5: XGBoost's leaves on 20 Newsgroups"
     shows: [newsgroups_embedding/figure]
     checks: [newsgroups_embedding/checks_figure, newsgroups_embedding/clusters_table]
-    data: 20 Newsgroups
+    data: 20 Newsgroups, searched with 12 settings as for Table 1
     time: *after_table
     headline:
       - {table: newsgroups_embedding/clusters_table, name: "ARI/{method}", where: {metric: ari_best}}
@@ -68,7 +68,7 @@ items:
       - california_error/table
       - newsgroups_search/table
     data: California Housing and 20 Newsgroups
-    time: 125 minutes
+    time: 125 minutes, with the search on 20 Newsgroups cut to 12 settings
     headline:
       - table: california_information/table
         name: "California/{metric}/{method}"
