@@ -66,6 +66,13 @@ def test_with_three_sites_the_ensembles_calibration_slope_is_near_1():
     assert np.mean(slopes) == pytest.approx(1, abs=0.12)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("site", [np.arange(24) % 2, np.arange(24), np.arange(24) > 22], ids=["2", "24", "23 + 1"])
+def test_a_single_event_gives_finite_intervals_however_the_rows_fall_into_sites(site):
+    rows = Split(np.random.default_rng(0).normal(size=(24, 2)), np.arange(24) == 0, site, Task("count"))
+    assert np.isfinite(SiteEnsemble(folds=2).fit(rows).predict_split(rows, new=True).interval(0.9)).all()
+
+
 def visits(seed, persons, each):
     rng, person = np.random.default_rng(seed), np.repeat(np.arange(persons), each)
     x = rng.normal(size=(persons, 4))[person]

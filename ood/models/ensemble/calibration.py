@@ -114,14 +114,13 @@ class Calibrator:
 
         With two sites the members have seen both, and may have put the difference between them down to the features.
         """
-        if self.holds_sites_out or held.sites.count != 2:
+        if self.holds_sites_out or held.sites.count != 2 or not self.train.inputs.shape[1]:
+            return held
+        if not (held.family.is_gaussian or held.sites.sum(held.y).all()):  # a site without events fits no rate
             return held
         means, site = np.empty(len(self.train)), held.sites.index
-        for index in range(2):
-            fitted = Linear().fit(self.train[site != index]) if self.train.inputs.shape[1] else None
-            if fitted is None or not (self.train.task.family.is_gaussian or self.train.target[site != index].any()):
-                return held
-            means[site == index] = fitted.predict_split(self.train[site == index]).point()
+        for rows in (site == 0, site == 1):
+            means[rows] = Linear().fit(self.train[~rows]).predict_split(self.train[rows]).point()
         levels = HeldOutRows.of(self.train, means, site).levels()
         if np.ptp(levels) <= np.ptp(held.levels()):
             return held
