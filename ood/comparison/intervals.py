@@ -74,18 +74,18 @@ class BySite:
     """This takes means of a value per row, within each site and over sites. Sampling weights act within a site."""
 
     def __init__(
-        self, environment: np.ndarray, seed: int = 0, times: np.ndarray | None = None, person: np.ndarray | None = None
+        self, environment: np.ndarray, sampling_weights: np.ndarray | None = None, person: np.ndarray | None = None
     ) -> None:
         self.present, self.index, self.sizes = np.unique(environment, return_inverse=True, return_counts=True)
-        self.rows, self._person, self.has_loss = self.sizes, person, np.ones(len(self.sizes), bool)
-        row_weights = np.ones(len(environment)) if times is None else times
+        self._person, self.has_loss = person, np.ones(len(self.sizes), bool)
+        row_weights = np.ones(len(environment)) if sampling_weights is None else sampling_weights
         self.row_shares = row_weights / np.bincount(self.index, row_weights)[self.index]
         """Each row has this share in its site's mean."""
 
     @classmethod
     def of(cls, rows: Split, loss: str = "") -> BySite:
         """Group these rows. If the loss is ``auroc``, the sites with one class have none, and do not count."""
-        sites = cls(rows.environment, 0, rows.weights, rows.person)
+        sites = cls(rows.environment, rows.weights, rows.person)
         if loss == "auroc":
             has_two_classes = np.bincount(np.unique([sites.index, rows.target], axis=1)[0]) > 1
             if has_two_classes.any():

@@ -10,7 +10,6 @@ from ood.comparison.ranking import OPTIMISM
 from ood.core.scores import SCORES
 
 Findings = Mapping[str, Any]
-Found = Findings
 
 METRICS = {name: score.label for name, score in SCORES.items()} | {"auroc": "1 − AUROC"}
 SHIFTS = {
@@ -104,7 +103,7 @@ def validation(findings: Findings) -> list[str]:
         *filter(None, [PROVENANCE.get(findings["provenance"])]),
         *performance(findings),
         *event(findings),
-        *findings.get("cautions", []),
+        *findings["cautions"],
         f"As a mean over sites, its {METRICS[findings['skill_metric']]} is {skill} than that of the mean of all rows.",
         "These numbers hold for a new site only if the model was made without any of these sites.",
     ]
@@ -178,12 +177,12 @@ def performance(findings: Findings) -> list[str]:
     for measure in measures:
         parts.append(f"{measure['label']} is {number(measure['pooled']['estimate'])}")
         if (new_site := pair(measure["pooled"], "new_site_lower", "new_site_upper")) == "–":
-            reasons.append(measure.get("why_no_interval", "too few sites"))
+            reasons.append(f"{measure['why_no_interval']} for a prediction interval of {measure['label']}")
         else:
             parts[-1] += f" (at a new site, {new_site})"
     count = max(len(measure["pooled_sites"]) for measure in measures)
     sentence = f"Pooled over {count:,} {'site' if count == 1 else 'sites'} by meta-analysis, {_listed(parts)}."
-    return [f"{sentence} There are {reasons[0]} for a prediction interval." if reasons else sentence]
+    return [f"{sentence} There are {reasons[0]}." if reasons else sentence]
 
 
 def _gap(findings: Findings, gap: float, base: float) -> str:
