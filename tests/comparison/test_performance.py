@@ -141,7 +141,7 @@ def test_the_slope_and_the_curve_of_a_count_take_the_exposure_as_an_offset():
 
 def random_study(kind, seed):
     """Return rows with weights, persons and ties, at sites of which some have one size, and a prediction of them."""
-    rng, task = np.random.default_rng(seed), Task(kind, 3)
+    rng, task = np.random.default_rng(seed), Task(kind, 3 if kind == "multiclass" else 0)
     site = np.repeat(np.arange(15), rng.choice([1, 4, 40, 70], 15))
     eta, offset = rng.normal(size=(len(site), task.outputs)).round(1), rng.normal(size=len(site))
     y = rng.integers(task.classes or 6, size=len(site))
@@ -305,3 +305,14 @@ def test_the_whole_report_ignores_the_weights_scale_the_rows_order_and_the_sites
     assert str(first) == str(second) and first.findings["skill"] == pytest.approx(second.findings["skill"])
     pd.testing.assert_frame_equal(first.pooled, second.pooled)
     assert first.sites.iloc[:, 1:].to_numpy() == pytest.approx(second.sites.iloc[::-1, 1:].to_numpy())
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_a_numbers_unit_scales_its_measures_and_changes_nothing_else(unit):
+    rows, prediction = random_study("regression", 0)
+    scaled = performance(replace(rows, target=rows.target * unit), Gaussian(prediction.mean * unit, 2 * unit**2))
+    record = performance(rows, prediction)
+    for name, factor in {"rmse": unit, "bias": unit, "r2": 1, "coverage": 1}.items():
+        pooled, expected = (list(each["measures"][name]["pooled"].values())[:5] for each in (scaled, record))
+        assert np.divide(pooled, factor) == pytest.approx(expected, rel=1e-4, nan_ok=True)
+    assert np.divide(scaled["curves"][0]["observed"], unit) == pytest.approx(record["curves"][0]["observed"])

@@ -28,7 +28,9 @@ def _curve(rows: SiteRows, site: int) -> dict[str, Any]:
     A group of under five persons is left out, since it would give their outcomes away.
     """
     at_site = rows.of_site(site)
-    linear, exposure = rows.linear[at_site, 0].round(10), np.exp(rows.offset[at_site])
+    linear, exposure = rows.linear[at_site, 0], np.exp(rows.offset[at_site])
+    if rows.offset.any():
+        linear = linear.round(10)  # taking off the offset has rounded equal rates apart
     count = int(np.clip(len(linear) // _ROWS_PER_GROUP, 2, _MOST_GROUPS))
     edges = np.quantile(linear, np.arange(1, count) / count, method="inverted_cdf")
     groups = np.unique(np.searchsorted(edges, linear), return_inverse=True)[1]
