@@ -17,6 +17,9 @@ force: false                             # repeat finished runs
 report_only: false                       # draw an experiment from stored runs, and train nothing
 download: ${oc.env:OOD_DOWNLOAD,true}    # false: missing data is an error at once
 mirror: ${oc.env:OOD_MIRROR,null}        # a URL laid out like data_dir, in place of the publishers
+debug: false                             # true: run a few batches under a profiler, and store nothing
+name: null                               # your name for the run in MLflow
+tags: {}                                 # your tags in MLflow, such as {idea: warmup}
 log_rows: false                          # true: an MLflow server also gets each row's prediction
 
 tuning:                                  # choosing the model's settings on held-out training environments

@@ -1,5 +1,6 @@
 """Long work shows a bar on a terminal, and an occasional line in a log."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,14 +20,28 @@ def quiet() -> Iterator[None]:
         _quiet.reset(token)
 
 
+class _LogLines:
+    """This stream writes each state of a bar as a line of its own, without the codes that move a cursor."""
+
+    def write(self, text: str) -> None:
+        if line := re.sub(r"[\r\n]|\x1b\[A", "", text).strip():
+            print(line, file=sys.stderr, flush=True)
+
+    def flush(self) -> None:
+        """Do nothing, since each line is flushed."""
+
+
 def progress(items: Iterable[Any] | None, label: str, **options: Any) -> Any:
     """Return a tqdm bar on standard error that stays silent if the work is quick."""
     from tqdm import tqdm
 
-    delay, interval = (1, 0.1) if sys.stderr.isatty() else (10, 10)
+    if sys.stderr.isatty():
+        options |= {"delay": 1, "mininterval": 0.1}
+    else:
+        options |= {"delay": 10, "mininterval": 10, "file": _LogLines(), "ascii": True}
     if _quiet.get():
         options["disable"] = True
-    return tqdm(items, desc=label, leave=False, delay=delay, mininterval=interval, **options)
+    return tqdm(items, desc=label, leave=False, **options)
 
 
 def say(message: str) -> None:

@@ -23,7 +23,7 @@ from ood.harness.execution.sweep import Runner, check_devices
 from ood.harness.experiments.planned import PlannedExperiment
 from ood.harness.experiments.results import results_folder
 from ood.harness.runs.jobs import Job, plan, prepare_data, refuse_idle_overrides, unless_unsuited
-from ood.harness.tracking.database import serve
+from ood.harness.tracking.database import RESULTS_EXPERIMENT, serve
 from ood.harness.tracking.tracker import Tracker
 
 _LARGEST_UNASKED_DOWNLOAD = 10**9  # bytes; experiment=all takes what is at hand, which Camelyon17 is not
@@ -90,6 +90,8 @@ class Command:
         jobs = self._plan(composed=composed)
         if jobs[0].config.report_only:
             raise ConfigError("report_only=true draws an experiment's report. Add experiment=NAME.")
+        if jobs[0].config.debug:
+            return self._debug(jobs)
         devices = check_devices(self.launcher, jobs)
         output.check_out(jobs)
         prepare_data(jobs)
@@ -102,6 +104,12 @@ class Command:
             output.show_sweep(finished)
         output.write_out(jobs, finished)
         return _conclude(runner, len(jobs))
+
+    def _debug(self, jobs: Sequence[Job]) -> int:
+        from ood.harness.execution.debug import debug
+
+        prepare_data(jobs)
+        return max(map(debug, jobs))
 
     def _search(self, sweeper: OptunaSweep) -> int:
         """Run Optuna's trials, and show the test scores of the best alone."""
@@ -169,17 +177,15 @@ class Command:
         return 0
 
     def redraw(self) -> int:
-        """Draw the reports in ``results/``, the verdicts and the index from the rows there. It reads no store."""
-        from ood.harness.experiments.redraw import BOARDS, redraw, write_pages
+        """Draw the reports in ``results/``, the verdicts and the index from the rows there. Log them to MLflow."""
+        from ood.harness.experiments.redraw import BOARDS, redraw
 
         for text in [*self.overrides, *self.hydra_overrides]:
             if key_of(text) not in ("store", "data_dir"):  # which a Makefile may pass to every command
                 raise ConfigError(f"{text} would have no effect: redraw reads results/ alone. Leave it out.")
         everything = [*self.composer.experiments(), *BOARDS]
         redraw(self.composer, everything if "all" in self.experiments else self.experiments or everything)
-        if index := write_pages(self.composer):
-            print(f"Index: {index}")
-        return 0
+        return self._write_index(self.composer.resolve([*self.overrides, "data_dir=null"]).config, redrawn=True)
 
     def status(self) -> int:
         """Count the runs of the experiments named, of the sweep given, or else of every experiment."""
@@ -223,6 +229,7 @@ class Command:
         refuse_idle_overrides(jobs, overrides)
         for job in jobs:
             job.label = sweep.label(job.overrides)
+            job.sweep = " ".join(text for text in overrides if key_of(text) in sweep.swept)
         return jobs
 
     def _experiment_names(self) -> list[str]:
@@ -263,14 +270,13 @@ class Command:
             status |= self._write_index(planned[0].config)
         return status
 
-    def _write_index(self, config: Config) -> int:
-        from ood.harness.experiments.redraw import log_index, write_pages
+    def _write_index(self, config: Config, redrawn: bool = False) -> int:
+        from ood.harness.experiments.redraw import log_results, write_pages
 
-        if (index := write_pages(self.composer)) is None:
-            return 0
-        print(f"\nIndex: {index}")
-        runner = self._runner([config], "results")
-        runner.track(log_index, self.composer, runner.tracker, config.profile)
+        if index := write_pages(self.composer):
+            print(f"\nIndex: {index}")
+        runner = self._runner([config], RESULTS_EXPERIMENT)
+        runner.track(log_results, self.composer, runner.tracker, redrawn, index is not None)
         return _conclude(runner, 0)
 
     def _run_experiment(self, experiment: PlannedExperiment, among_others: bool) -> int:
@@ -285,6 +291,8 @@ class Command:
 
     def _runner(self, configs: Sequence[Config], experiment: str) -> Runner:
         config = configs[0]
+        if config.debug:
+            raise ConfigError("debug=true is for a run or a sweep. Name one model and one data set.")
         if len({other.store for other in configs}) > 1:
             raise ConfigError("The runs of one command share one store. Give store one value.")
         for key, folder in {("store", config.store), *(("out", other.out) for other in configs)}:

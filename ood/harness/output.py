@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
 from ood.harness.config.schema import check_writable as check_writable
 from ood.harness.runs.jobs import Job
-from ood.harness.runs.store import RunFolder
+from ood.harness.runs.store import RunFolder, hardest_split
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,14 +58,18 @@ def show_run(job: Job) -> None:
     record, metrics = folder.record(), _final(folder.metrics())
     title = f"{job.chosen['model']} on {job.chosen['data']} ({record['provenance']} data)"
     print(f"{title}, seed {job.config.seed}, on {_device(record)}")
-    shown = (metrics["environment"] == "all") | (metrics["split"] == _hardest_split(metrics))
+    shown = (metrics["environment"] == "all") | (metrics["split"] == hardest_split(metrics))
     # A metric of the pooled rows alone, such as a term of a decomposition, gets a line and not a column.
     summarised = metrics["metric"].isin([*metrics.loc[metrics["environment"] != "all", "metric"], *_MAY_BE_POOLED_ONLY])
-    if summarised.any():
-        _print(metrics[shown & summarised & metrics["environment"].isin(SUMMARIES)], ["split", "environment"])
-        print("all: pooled rows; mean and worst: over environments")
-    if not summarised.all():
-        _print(metrics[~summarised], ["metric"], columns="split")
+    if "all" not in set(metrics["environment"]):  # the protocol's runs have a few scores, none of them pooled
+        if len(metrics):
+            _print(metrics, ["split", "environment"])
+    else:
+        if summarised.any():
+            _print(metrics[shown & summarised & metrics["environment"].isin(SUMMARIES)], ["split", "environment"])
+            print("all: pooled rows; mean and worst: over environments")
+        if not summarised.all():
+            _print(metrics[~summarised], ["metric"], columns="split")
     print("fit: " + ", ".join(f"{name} {value:.4g}" for name, value in record["summary"].items()))
     print(*caveats([job]), f"Run folder: {folder.path}", sep="\n")
     if job.config.out is None:
@@ -72,15 +77,20 @@ def show_run(job: Job) -> None:
 
 
 def show_sweep(jobs: Sequence[Job]) -> None:
-    """Print a line of pooled scores for each run."""
+    """Print a line of pooled scores for each run, and their means over the seeds."""
     import pandas as pd
 
     rows = []
     for job in jobs:
         metrics = _final(RunFolder.of(job).metrics())
-        pooled = metrics[(metrics["environment"] == "all") & (metrics["split"] == _hardest_split(metrics))]
-        rows.append(pooled.assign(run=job.label))
-    _print(pd.concat(rows), ["run", "split"])
+        metrics = metrics[metrics["split"] == hardest_split(metrics)]
+        if "all" in set(metrics["environment"]):
+            metrics = metrics[metrics["environment"] == "all"]
+        setting = re.sub(r"(^| )seed=\S+", "", job.label).strip() or job.chosen["model"]
+        rows.append(metrics.assign(run=job.label, setting=setting, seed=job.config.seed))
+    _print(table := pd.concat(rows), ["run", "split"])
+    if table["seed"].nunique() > 1:
+        _print_means(table)
     print(f"Trained on: {', '.join(sorted({_device(RunFolder.of(job).record()) for job in jobs}))}")
     print(*caveats(jobs), f"Pooled over rows. Run folders: {jobs[0].config.store / 'runs'}", sep="\n")
 
@@ -141,9 +151,21 @@ def _final(metrics: pd.DataFrame) -> pd.DataFrame:
     return metrics[[round_of(name)[1] is None for name in metrics["metric"]]] if len(metrics) else metrics
 
 
-def _hardest_split(metrics: pd.DataFrame) -> str:
-    names = list(metrics["split"].unique())
-    return "test_ood" if "test_ood" in names or not names else names[-1]
+def _print_means(rows: pd.DataFrame) -> None:
+    """Print each setting's mean over its seeds, with half the width of Student's 95% interval."""
+    from scipy.special import stdtrit
+
+    by_seed = rows.groupby(["setting", "metric", "seed"], sort=False)["value"].mean()
+    moments = by_seed.groupby(["setting", "metric"], sort=False).agg(["mean", "sem", "count"])
+    half_widths = stdtrit(moments["count"] - 1, 0.975) * moments["sem"]
+    moments["text"] = [
+        f"{mean:.4f} ± {half_width:.4f}" if count > 1 else f"{mean:.4f}"
+        for mean, half_width, count in zip(moments["mean"], half_widths, moments["count"], strict=True)
+    ]
+    table = moments["text"].unstack().reindex(index=rows["setting"].unique(), columns=rows["metric"].unique())
+    table.insert(0, "seeds", rows.groupby("setting")["seed"].nunique())
+    print("\nMeans over the seeds, ± half of a 95% interval:")
+    print(table.rename_axis(index="setting", columns=None).reset_index().to_string(index=False, na_rep="-"))
 
 
 def _print(rows: pd.DataFrame, index: list[str], columns: str = "metric") -> None:

@@ -141,8 +141,9 @@ def test_a_real_slurm_goes_on_after_a_task_is_killed(ood, tmp_path, monkeypatch)
         process = ood.start(*sweep, "hydra.launcher.partition=short", "hydra.launcher.cpus_per_task=4")
         try:
             wait_for(Path("fits.txt").exists, 300)
-            running = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).split()
-            subprocess.run(["scancel", "--signal=KILL", *running], check=True)
+            (running,) = subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).split()
+            subprocess.run(["scancel", running], check=True)
+            wait_for(lambda: running not in subprocess.check_output(["squeue", "-h", "-o", "%i"], text=True).split())
             Path("hold").unlink()
             error = process.communicate(timeout=600)[1]
         finally:

@@ -40,7 +40,8 @@ def test_a_clone_without_a_store_redraws_everything_and_claims_destroys_nothing(
     before, index = contents("results"), Path("results/README.md").read_text("utf-8")
     assert 'src="tiny/paper/figure.png"' in index and "`data=confounded`; simulated; 4 runs" in index
     assert "**inconclusive** (`first`)" in index and "**Missing:** it has not been run. It needs Camelyon17" in index
-    (logged,) = ood.logged("results")
+    item, logged = ood.logged("results")
+    assert item.info.run_name == "Figure 1 (paper paper)" and item.data.tags["redrawn"] == "false"
     (copy := ood.store / "copy").mkdir()
     assert contents(ood.client.download_artifacts(logged.info.run_id, "", str(copy))) == before
     shutil.rmtree(ood.store)

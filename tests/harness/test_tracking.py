@@ -141,7 +141,7 @@ def test_a_stopped_sweep_leaves_nothing_running_and_resumes(ood, number):
     Path("hold").unlink()
     ood(*command)
     assert Path("fits.txt").read_text().split() == ["fit", "wait", "wait"]
-    assert statuses(ood) == ["FINISHED", "FINISHED", "KILLED"]
+    assert statuses(ood) == ["FINISHED", "FINISHED"]  # the killed twin is among the deleted runs
 
 
 def test_a_signal_that_a_library_swallows_still_stops_the_run(ood):

@@ -27,7 +27,7 @@ MOST_RUNS = 100_000
 _PATH_KEYS = ("data_dir", "store", "out", "hydra.run.dir", "hydra.sweep.dir")
 _NAME_KEYS = re.compile(
     r"\+*data\.(test_sites|target|environment|positive|drop|keep|categorical|columns|sheet|missing|smiles|image)"
-    r"|\+*protocol\.(held_out|environments)"
+    r"|name|\+*protocol\.(held_out|environments)"
 )
 _SITE_KEYS = ("test_sites", "held_out", "environments")
 _LIST_ITEM = re.compile(r"""\s*("(\\.|[^"\\])*"|'(\\.|[^'\\])*'|(?P<bare>[^\[\],]+))\s*""")
@@ -77,7 +77,8 @@ def for_hydra(text: str) -> list[str]:
     unknown one. A mapping replaces the earlier mapping, where Hydra would merge the two.
     """
     override, key = parse(text), key_of(text)
-    if override.is_delete() or section_of(text) == "hydra" or not re.fullmatch(r"[^/@]*\.[^/@]*", key):
+    is_setting = key == "tags" or re.fullmatch(r"[^/@]*\.[^/@]*", key)
+    if override.is_delete() or section_of(text) == "hydra" or not is_setting:
         return [protect_names(text)]
     forced = "++" + protect_names(text).lstrip("+")
     return [f"++{key}=null", forced] if isinstance(override.value(), dict) else [forced]

@@ -159,6 +159,9 @@ class Config(Component):
     report_only: bool
     download: bool
     mirror: str | None
+    debug: bool = False
+    name: str | int | None = None
+    tags: dict[str, str | bool | int | float] = Field(default_factory=dict)
     log_rows: bool = False
     tuning: Tuning = Tuning.model_construct()
     protocol: dict[str, Any] = Field(default_factory=dict)
@@ -184,6 +187,13 @@ class Config(Component):
     @classmethod
     def _safe_in_a_database_url(cls, path: Path) -> Path:
         return checked_store(path)
+
+    @field_validator("tags")
+    @classmethod
+    def _mlflow_takes_them(cls, tags: dict[str, Any]) -> dict[str, Any]:
+        if wrong := [key for key in tags if not re.fullmatch(r"(?!mlflow\.|ood\.)\w[\w\-. ]{0,99}", key)]:
+            raise ValueError(f"{wrong[0]!r} cannot name a tag; use letters, digits, spaces, _ and -")
+        return tags
 
     @field_validator("data_dir")
     @classmethod

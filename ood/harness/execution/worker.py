@@ -228,6 +228,8 @@ def _failure(error: BaseException, job: Job) -> Outcome:
     note = _failure_note(job)
     expected = isinstance(error, OodError | OSError)
     message = str(error) if expected else f"{type(error).__name__}: {error}"
+    if not isinstance(error, OodError) and (frame := _users_frame(error)):
+        message += f"\n  in {frame.filename}, line {frame.lineno}: {frame.line}\n "
     with suppress(OSError):
         note.parent.mkdir(exist_ok=True)
         note.write_text(traceback.format_exc(), encoding="utf-8")
@@ -236,12 +238,25 @@ def _failure(error: BaseException, job: Job) -> Outcome:
     return Outcome("failed", message)
 
 
+def _users_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """Return the innermost place of an error that is neither in ood, nor in Python or an installed package."""
+    library = [Path(__file__).resolve().parents[2], Path(traceback.__file__).resolve().parent]
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename).resolve()
+        if path.is_file() and "-packages" not in str(path) and not any(map(path.is_relative_to, library)):
+            return frame
+    return None
+
+
 def _record(job: Job, model: Model, benchmark: Benchmark, result: _FitResult) -> dict[str, Any]:
     assert job.source is not None
     return {
         "names": {group: job.chosen[group] for group in ("data", "model")},
         "config": {key: value for key, value in job.resolved().items() if key != "eval"},
         "command": job.command,
+        "experiment": job.experiment,
+        "sweep": job.sweep,
+        "code": job.code_version,
         "provenance": benchmark.provenance,
         "source_provenance": job.source.provenance,
         "checksum": job.source.checksum,

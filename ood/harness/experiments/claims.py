@@ -5,25 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import yaml
-
 from ood.core import ConfigError, OodError
 from ood.core.files import atomic_file
 from ood.core.progress import say
-from ood.harness.config.compose import CONF, Composer, build_plain
+from ood.harness.config.compose import Composer
 from ood.harness.config.overrides import key_of
 from ood.harness.experiments.planned import PlannedExperiment, read_spec, results_of
-from ood.harness.experiments.results import rank, standing
+from ood.harness.experiments.results import rank, read_papers, standing
 from ood.harness.runs.store import RunFolder
 from ood.reports.rows import Rows, basis_of, has_rows
-from ood.reports.verdicts.claims import Paper
 from ood.reports.verdicts.page import OPENING, Evidence, Verdicts, assess, keep_stronger, page_of, read_page
-
-
-def read_papers() -> list[Paper]:
-    """Return the papers whose claims are in ``conf/claims/``."""
-    files = sorted((CONF / "claims").glob("*.yaml"))
-    return [build_plain(Paper, yaml.safe_load(file.read_text(encoding="utf-8")), f"{file.name}: ") for file in files]
 
 
 def write_claims(composer: Composer, path: Path, overrides: Sequence[str] | None = None) -> Verdicts:

@@ -20,11 +20,13 @@ from ood.harness.config.overrides import Sweep, check_run_count, key_of, section
 from ood.harness.config.schema import Config, Experiment
 from ood.harness.execution.sweep import Runner
 from ood.harness.experiments.protocol import plan_protocol, spec_of
-from ood.harness.experiments.results import results_folder, unless_stronger
+from ood.harness.experiments.results import read_papers, results_folder, unless_stronger
 from ood.harness.runs.jobs import Job, plan, refuse_idle_overrides, unless_unsuited
 from ood.harness.runs.store import RunFolder, flatten
+from ood.harness.tracking.entries import ReportEntry, profile_tags
 from ood.reports import Report, Results
 from ood.reports.rows import PARTIAL, Basis, Rows
+from ood.reports.verdicts.items import find_items
 
 _NO_CHANGE_OF_PROTOCOL = Config.model_fields.keys() - {"data", "model", "eval", "seed", "tuning"}
 
@@ -62,6 +64,8 @@ class PlannedExperiment:
             changes = []  # a diagram is the same under any protocol
         ordered = _jobs(composer, spec, profile, job_overrides)
         refuse_idle_overrides(ordered, changes)
+        for job in ordered:
+            job.experiment = name
         return cls(name, config, spec, build(Report, spec.report, "experiment.report"), ordered, changes + edits)
 
     @classmethod
@@ -74,7 +78,7 @@ class PlannedExperiment:
             raise ConfigError("No model that the glob matches can run on this data. Name another.")
         refuse_idle_overrides(jobs, shared)
         for job in jobs:
-            job.source = source
+            job.source, job.experiment = source, "protocol"
         assert spec.protocol is not None
         known = {key for job in jobs if not job.facts["setting"] for key in job.config.model}
         if key := min((spec.protocol.fixed | spec.protocol.drawn).keys() - known, default=None):
@@ -111,11 +115,21 @@ class PlannedExperiment:
             name = self.variant + self._suffix(rows.basis, bool(missing))
             if destination != usual:
                 name += "-smaller"
-            runner.track(runner.tracker.log_report, scratch.rename(scratch.with_name(name)), self.config.profile)
+            runner.track(runner.tracker.log_report, self._entry(scratch.rename(scratch.with_name(name))))
             for table in sorted(scratch.with_name(name).glob("*.md")):
                 if table.stem not in self.report.long_tables:
                     print(table.read_text(encoding="utf-8"))
         print(f"Report: {destination}")
+
+    def _entry(self, report: Path) -> ReportEntry:
+        """Return a drawn report as MLflow shows it: under the names of the papers' items in it, with their numbers."""
+        items = find_items(read_papers(), lambda name: [report] if name == self.name else [], {})
+        items = [item for item in items if item.files]
+        title = "; ".join(item.name for item in items) or self.spec.title
+        headline = {name: value for item in items for name, value in item.headline.items()}
+        return ReportEntry(
+            f"report/{report.name}", f"{title} ({report.name})", report, profile_tags(self.config.profile), headline
+        )
 
     def rows(self, finished: Sequence[Job]) -> Rows:
         """Return a row for each planned run, and the scores of the finished ones."""

@@ -13,18 +13,19 @@ from ood.core.files import atomic_file
 from ood.core.progress import say
 from ood.core.signals import uninterrupted
 from ood.harness.config.compose import Composer, build
-from ood.harness.config.schema import Profile
 from ood.harness.experiments import claims
+from ood.harness.experiments.items import numbered_items
 from ood.harness.experiments.planned import PlannedExperiment, read_spec, results_of
 from ood.harness.experiments.results import results_folder, standing
 from ood.harness.output import copy_files
+from ood.harness.tracking.entries import LONGEST_TAG, ReportEntry
 from ood.harness.tracking.tracker import Tracker
 from ood.reports import Report
 from ood.reports.benchmark import redraw_benchmark
 from ood.reports.leaderboard import redraw_leaderboard
 from ood.reports.rows import Rows, has_rows
 from ood.reports.verdicts.index import MARK, Shelf, index_page
-from ood.reports.verdicts.items import join_tables
+from ood.reports.verdicts.items import NumberedItem, join_tables
 
 BOARDS = {
     "benchmark": ("The site ensemble and its peers", redraw_benchmark),
@@ -94,13 +95,34 @@ def _shelf(composer: Composer, name: str) -> Shelf:
     return Shelf(spec.title, command, data, spec.needs, standing(name))
 
 
-def log_index(composer: Composer, tracker: Tracker, profile: Profile) -> None:
-    """Give MLflow the two pages and every report that they link to, as one run in which the links work."""
+def log_results(composer: Composer, tracker: Tracker, redrawn: bool, has_index: bool) -> None:
+    """Give MLflow a run for each numbered item, and one with the index and all that it links to.
+
+    The viewer lists the newest run first, so the items are logged from the last to the first.
+    """
+    tags = {"redrawn": str(redrawn).lower()}
     with TemporaryDirectory() as scratch:
-        (copy := Path(scratch, "index")).mkdir()
-        for page in ("README.md", "claims.md"):
-            shutil.copyfile(results_folder() / page, copy / page)
+        (index := Path(scratch, "index")).mkdir()
+        for page in ("README.md", "claims.md") if has_index else ("claims.md",):
+            shutil.copyfile(results_folder() / page, index / page)
         for name in [*composer.experiments(), *BOARDS]:
             for report in standing(name):
-                shutil.copytree(report, copy / name / report.name)
-        tracker.log_report(copy, profile)
+                shutil.copytree(report, index / name / report.name)
+        tracker.log_report(ReportEntry("report/index", "All tables, figures and claims", index, tags))
+        for item in reversed(numbered_items()):
+            if item.files:
+                tracker.log_report(_item_entry(item, Path(scratch, item.target), tags))
+
+
+def _item_entry(item: NumberedItem, folder: Path, tags: dict[str, str]) -> ReportEntry:
+    """Copy an item's files into a folder, with our checks in a subfolder, and return its entry."""
+    for place, exhibits in ((folder, item.exhibits), (folder / "checks", item.checks)):
+        for exhibit in exhibits:
+            for file in exhibit.files:
+                place.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, place / f"{exhibit.experiment}_{file.name}")
+    verdicts = [f"- **{assessment.verdict}**: {assessment.claim}" for assessment in item.verdicts.values()]
+    sizes = sorted({exhibit.path.parent.name for exhibit in item.exhibits if exhibit.path})
+    tags = tags | {"paper": item.paper.title, "command": f"make {item.target}", "profile": ", ".join(sizes)}
+    tags["mlflow.note.content"] = "\n".join([item.caption, "", *verdicts])[:LONGEST_TAG]
+    return ReportEntry(f"item/{item.target}", f"{item.name} ({item.paper.key} paper)", folder, tags, item.headline)

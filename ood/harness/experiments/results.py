@@ -5,11 +5,21 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+import yaml
+
 from ood.core.progress import say
+from ood.harness.config.compose import CONF, build_plain
 from ood.reports.rows import Basis, basis_of, has_rows
+from ood.reports.verdicts.claims import Paper
 
 _SCRATCH = re.compile(r"-(custom|incomplete|smaller)\b")
 """These suffixes mark a user's trial. Such a report is always replaced, and is never evidence."""
+
+
+def read_papers() -> list[Paper]:
+    """Return the papers whose items and claims are in ``conf/claims/``."""
+    files = sorted((CONF / "claims").glob("*.yaml"))
+    return [build_plain(Paper, yaml.safe_load(file.read_text(encoding="utf-8")), f"{file.name}: ") for file in files]
 
 
 def results_folder() -> Path:

@@ -43,6 +43,9 @@ class Job:
     """A config that reads Hydra's own node was resolved for a Hydra job in this folder."""
     label: str = ""
     method: str = ""
+    experiment: str = ""
+    sweep: str = ""
+    """These overrides, which have several values, made the sweep that the job is part of."""
     source: Source | None = None
     task: Task | None = None
     facts: dict[str, Any] = field(default_factory=dict)
@@ -72,6 +75,26 @@ class Job:
     def title(self) -> str:
         """The title names the job in messages."""
         return f"{self.chosen['model']} on {self.chosen['data']}, seed {self.config.seed}"
+
+    @property
+    def name(self) -> str:
+        """The name tells the run from others in MLflow."""
+        if self.config.name is not None:
+            return f"{self.config.name} {self.label}".strip()
+        if self.method:
+            return self.label
+        settings = [
+            text for text in self.overrides if section_of(text) in ("data", "model", "tuning", "profile", "eval")
+        ]
+        return ", ".join([self.title, *(text for text in settings if key_of(text) not in ("data", "model"))])[:200]
+
+    @cached_property
+    def code_version(self) -> str:
+        """This hash changes when the user edits the code of the job's classes. It is empty if all are built in."""
+        models = [self.model, *(self.model.parts() if isinstance(self.model, Tuned) else [])]
+        sources = sorted({source for part in (self.dataset, *models) for source in part.code()["source"]})
+        sources += self.model.identity().get("backbone", "").split()
+        return short_hash(sources, length=8) if sources else ""
 
     @property
     def command(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,8 @@ def runs(store: str | Path | None = None) -> pd.DataFrame:
     -------
     DataFrame
         A row per score. The columns are ``run`` (the id), ``data``, ``model``, ``eval``, ``provenance``, ``split``,
-        ``environment``, ``metric`` and ``value``; then ``seed``, and each setting under its dotted key.
+        ``environment``, ``metric`` and ``value``; then ``seed``; the ``experiment`` or the ``sweep`` that made the
+        run, when it ``started``, and a hash of your own ``code``; and each setting under its dotted key.
     """
     import pandas as pd
 
@@ -43,10 +45,12 @@ def runs(store: str | Path | None = None) -> pd.DataFrame:
             **record["names"],
             "eval": evaluation["name"],
             "provenance": record["provenance"],
+            "started": datetime.fromisoformat(record["started"]),
+            **{key: record.get(key, "") for key in ("experiment", "sweep", "code")},
         }
         scores.append(folder.metrics().assign(row=len(described)))
         described.append(names | {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()})
-    first = ["run", "data", "model", "eval", "provenance", *COLUMNS, "seed"]
+    first = ["run", "data", "model", "eval", "provenance", *COLUMNS, "seed", "experiment", "sweep", "started", "code"]
     if not described:
         return pd.DataFrame(columns=first)
     table = pd.concat(scores, ignore_index=True).join(pd.DataFrame(described), on="row").drop(columns="row")

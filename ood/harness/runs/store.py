@@ -176,6 +176,12 @@ class RunFolder:
             write_record(folder / "eval.json", RUN_FORMAT, record | {"sizes": _file_sizes(folder)})
 
 
+def hardest_split(metrics: pd.DataFrame) -> str:
+    """Return ``test_ood``, or the last split of scores that lack it."""
+    names = list(metrics["split"].unique())
+    return "test_ood" if "test_ood" in names or not names else str(names[-1])
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Return nested mappings as one mapping with dotted keys."""
     flat = {}

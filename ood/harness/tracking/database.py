@@ -8,7 +8,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -18,18 +18,21 @@ from ood.core.progress import say
 from ood.migrations.moved_store import relocate_artifacts
 
 DATABASE_FORMAT = 1
+RESULTS_EXPERIMENT = "results"
 _MOUNTS = Path("/proc/self/mounts")
 _LOCKS_STAY_LOCAL = re.compile(r"\b(nolock|local_lock=(all|posix)|localflock|nobrl|fuse\.sshfs)\b")
 
 
 def quiet_mlflow() -> None:
-    """Turn telemetry off and make a dead server fail in seconds. MLflow reads these on import."""
+    """Turn telemetry off, make a dead server fail in seconds, and keep no database open between calls."""
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # at ERROR it prints tracebacks of what we report
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+    # An NFS client sees another machine's writes only when it opens the file again.
+    os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
 
 
 @contextmanager
@@ -42,10 +45,7 @@ def store_lock(store: Path) -> Iterator[None]:
     from filelock import SoftFileLease
 
     (store / "locks").mkdir(parents=True, exist_ok=True)
-    with (lock := SoftFileLease(store / "locks" / "mlflow.lease", is_singleton=True)):
-        if lock.lock_counter == 1:
-            with suppress(FileNotFoundError):
-                (store / "mlflow.db").open("rb").close()  # this makes an NFS client drop pages that are out of date
+    with SoftFileLease(store / "locks" / "mlflow.lease", is_singleton=True):
         yield
 
 
@@ -95,15 +95,28 @@ def open_database(store: Path) -> str:
     return f"sqlite:///{database}"
 
 
+def _first_page(uri: str) -> str:
+    """Return the viewer's page of the papers' items, or else that of the newest experiment's runs."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri)
+    experiment = client.get_experiment_by_name(RESULTS_EXPERIMENT)
+    if experiment is None or experiment.lifecycle_stage != "active":
+        experiment = next(iter(client.search_experiments(order_by=["creation_time DESC"])), None)
+    return f"#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning" if experiment else ""
+
+
 def serve(store: Path, port: int) -> None:
     """Become MLflow's viewer of the store, on loopback."""
     uri = open_database(store)
+    with store_lock(store):
+        page = _first_page(uri)
     if _locks_stay_local(store):
         # The viewer does not take the store's lock, and would roll back a write of another machine as a broken one.
         with store_lock(store):
             uri = f"sqlite:///{shutil.copy(store / 'mlflow.db', mkdtemp(prefix='ood-viewer-'))}"
         say("This file system shares no locks, so the viewer shows a copy as of now, and keeps no changes.")
-    say(f"MLflow is starting at http://127.0.0.1:{port} (Ctrl-C stops it)")
+    say(f"MLflow is starting at http://127.0.0.1:{port}/{page} (Ctrl-C stops it)")
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     options = ["--backend-store-uri", uri, "--default-artifact-root", artifact_root(store), "--no-serve-artifacts"]

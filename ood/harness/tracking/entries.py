@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import read_csv
@@ -14,11 +17,25 @@ from ood.harness.config.schema import Profile
 from ood.harness.runs.identity import short_hash
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.journal import Curves
-from ood.harness.runs.store import RunFolder, flatten
+from ood.harness.runs.store import RunFolder, flatten, hardest_split
 from ood.harness.runs.user_logs import Point
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_ENVIRONMENTS = 100  # in a split; with more, their scores are in the attached metrics.csv only
 LONGEST_TAG = 5000
+
+
+@dataclass(frozen=True)
+class ReportEntry:
+    """A report becomes an MLflow run with the files of ``folder``, in place of any earlier run with its ``key``."""
+
+    key: str
+    name: str
+    folder: Path
+    tags: Mapping[str, str]
+    headline: Mapping[str, float] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=4096)
@@ -36,9 +53,34 @@ def profile_tags(profile: Profile) -> dict[str, str]:
 def job_tags(job: Job) -> dict[str, str]:
     """Return the tags that are known before a job runs."""
     tags = {"kind": "run", **job.chosen, **profile_tags(job.config.profile), "command": job.command}
-    if job.method:
-        tags["method"] = job.method
-    return tags
+    tags["ood.live"] = RunFolder.of(job).key
+    optional = {"method": job.method, "sweep": job.sweep, "version.code": job.code_version}
+    return users_tags(job) | tags | {key: value for key, value in optional.items() if value}
+
+
+def users_tags(job: Job) -> dict[str, str]:
+    """Return the tags that the user gave with ``tags``."""
+    return {key: str(value)[:LONGEST_TAG] for key, value in job.config.tags.items()}
+
+
+def dataset_input(job: Job, record: Mapping[str, Any]) -> Any:
+    """Return the data set that MLflow shows for a run."""
+    from mlflow.entities import Dataset, DatasetInput
+
+    digest = short_hash(record["checksum"], record["config"]["data"], length=8)
+    source = json.dumps({"uri": job.chosen["data"]})
+    return DatasetInput(Dataset(job.chosen["data"], digest, "local", source, profile=json.dumps(record["rows"])))
+
+
+def main_score(metrics: pd.DataFrame) -> tuple[str, float] | None:
+    """Return the name and the value of the one score by which a data set's runs can be sorted."""
+    scores = metrics[metrics["split"] == hardest_split(metrics)]
+    if "all" in set(scores["environment"]):
+        scores = scores[scores["environment"] == "all"]
+    for metric in ("accuracy", "mse", "nll", *scores["metric"][:1]):
+        if len(chosen := scores[scores["metric"] == metric]):
+            return f"{chosen['split'].iloc[0]}/{metric}", float(chosen["value"].mean())
+    return None
 
 
 def stored_tags(record: Mapping[str, Any], evaluation: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,17 +107,16 @@ def stored_curves(folder: RunFolder) -> Curves:
 def curve_points(curves: Curves, logged: Curves) -> list[Point]:
     """Return the points that the curves have beyond those already logged."""
     return [
-        (f"curve/{safe_key(name)}", value, step)
+        ("/".join(["curve", *map(safe_key, name.split("/", 1))]), value, step)
         for name, curve in curves.items()
         for step, value in enumerate(curve, 1)
         if step > len(logged.get(name, []))
     ]
 
 
-def score_points(folder: RunFolder, summary: Mapping[str, float]) -> list[Point]:
+def score_points(metrics: pd.DataFrame, summary: Mapping[str, float]) -> list[Point]:
     """Return a finished run's scores, and the numbers that sum up its fit."""
     points = [(f"fit/{safe_key(name)}", value, 0) for name, value in summary.items()]
-    metrics = folder.metrics()
     rows = list(zip(*(metrics[name].tolist() for name in metrics), strict=True))
     environments = Counter(split for split, environment in {row[:2] for row in rows} if environment not in SUMMARIES)
     for split, environment, metric, value in rows:

@@ -18,7 +18,6 @@ import numpy as np
 from ood.core import OodError
 from ood.core.errors import first_line
 from ood.core.signals import uninterrupted
-from ood.harness.config.schema import Profile
 from ood.harness.runs.identity import short_hash
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.journal import Curves
@@ -56,7 +55,7 @@ class Tracker:
         self.store, self.name, self.server, self.embedded = store, experiment, server, not server
         self.place = re.sub(r"//[^/@]*@", "//", server) if server else str(store / "mlflow.db")
         self._open: dict[Job, _OpenRun] = {}
-        self._left_open: dict[str, str] | None = None
+        self._unfinished: dict[str, list[str]] | None = None
         quiet_mlflow()
         with self._writing():
             from mlflow import MlflowClient
@@ -72,9 +71,8 @@ class Tracker:
         with self._writing():
             run, params = self._continued_run(job, curves), {}
             if run is None:
-                self._end_run_left_open(job)
-                tags = {**entries.job_tags(job), "ood.live": RunFolder.of(job).key}
-                created = self.client.create_run(self.experiment_id, None, tags, job.label or job.title)
+                self._delete_unfinished_twins(job)
+                created = self.client.create_run(self.experiment_id, None, entries.job_tags(job), job.name)
                 run = self._open[job] = _OpenRun(created.info.run_id)
                 params = entries.params_of(job.resolved()) | job.chosen
             self._log(run.run_id, params, entries.curve_points(curves, run.logged_curves))
@@ -90,28 +88,32 @@ class Tracker:
         folder = RunFolder.of(job)
         evaluation = folder.evaluation()
         with self._writing():
-            if not self._is_logged(folder.key, evaluation["attempt"]):
-                self._log_run(job, folder, evaluation)
-            elif job in self._open:
+            if (run_id := self._logged_run(folder.key, evaluation["attempt"])) is None:
+                return self._log_run(job, folder, evaluation)
+            self._label(run_id, job)
+            if job in self._open:
                 self._delete(self._open.pop(job).run_id)
 
     def log_failure(self, job: Job, error: str, status: str = "FAILED") -> None:
         """Log a job that has no result."""
         tags = {**entries.job_tags(job), "error": error[: entries.LONGEST_TAG]}
-        with self._writing(), self._run(job.label or job.title, tags, status, self._open.pop(job, None)) as run_id:
+        with self._writing(), self._run(job.name, tags, status, self._open.pop(job, None)) as run_id:
             self._log(run_id, entries.params_of(job.resolved()) | job.chosen, [])
 
-    def log_report(self, folder: Path, profile: Profile) -> None:
-        """Log a report's files in place of that report's last version."""
-        key, files = f"report/{folder.name}", filter(Path.is_file, folder.rglob("*"))
+    def log_report(self, report: entries.ReportEntry) -> None:
+        """Log a report in place of its last version."""
+        files = {
+            path.relative_to(report.folder).as_posix(): path for path in report.folder.rglob("*") if path.is_file()
+        }
         content = short_hash(
-            {path.relative_to(folder).as_posix(): sha256(path.read_bytes()).hexdigest() for path in files}
+            {name: sha256(path.read_bytes()).hexdigest() for name, path in files.items()}, dict(report.tags)
         )
         with self._writing():
-            if not self._is_logged(key, content):
-                tags = {**entries.profile_tags(profile), "kind": "report", "ood.run": key, "ood.attempt": content}
-                with self._run(f"report ({folder.name})", tags, "FINISHED") as run_id:
-                    self.client.log_artifacts(run_id, str(folder))
+            if not self._logged_run(report.key, content):
+                tags = {**report.tags, "kind": "report", "ood.run": report.key, "ood.attempt": content}
+                with self._run(report.name[:250], tags, "FINISHED") as run_id:
+                    self.client.log_artifacts(run_id, str(report.folder))
+                    self._log(run_id, {}, [(name, value, 0) for name, value in report.headline.items()])
 
     def log_comparison(
         self, name: str, folder: Path, files: Sequence[str], params: Mapping[str, Any], scores: Mapping[str, float]
@@ -128,21 +130,25 @@ class Tracker:
         user_logs = UserLogs.read(folder.path, folder.scores)
         open_run = self._continued_run(job, curves)
         self._open.pop(job, None)
-        self._end_run_left_open(job)
+        self._delete_unfinished_twins(job)
         tags = user_logs.tags | entries.job_tags(job) | entries.stored_tags(record, evaluation)
         tags |= {"ood.run": folder.key, "ood.attempt": evaluation["attempt"]}
         config = job.resolved() if open_run else {**record["config"], "eval": evaluation["config"]}
         params = user_logs.params | entries.params_of(config) | job.chosen
         points = entries.curve_points(curves, open_run.logged_curves if open_run else {})
-        points += entries.score_points(folder, record["summary"]) + user_logs.points
+        points += entries.score_points(metrics := folder.metrics(), record["summary"]) + user_logs.points
+        if main_score := entries.main_score(metrics):
+            tags["test_score"] = main_score[0]
+            points.append(("test_score", main_score[1], 0))
         started = int(datetime.fromisoformat(record["started"]).timestamp() * 1000)
         ended = started + int(1000 * record["summary"]["seconds"])
-        with self._run(job.label or job.title, tags, "FINISHED", open_run, started, ended) as run_id:
+        with self._run(job.name, tags, "FINISHED", open_run, started, ended) as run_id:
             files = [path for place in (folder.path, folder.scores) for path in place.iterdir()]
             files = [path for path in files if path.name not in ("scores", RECORD)]
             if not (self.embedded or job.config.log_rows):
                 files = [path for path in files if path.name != "predictions" and path.suffix != ".npz"]
             self._attach(run_id, files)
+            self.client.log_inputs(run_id, [entries.dataset_input(job, record)])
             self._log(run_id, params, points)  # last, since attaching a file reads all that the run has
 
     def _continued_run(self, job: Job, curves: Curves) -> _OpenRun | None:
@@ -151,18 +157,33 @@ class Tracker:
             self._delete(self._open.pop(job).run_id)
         return self._open.get(job)
 
-    def _delete(self, run_id: str, is_running: bool = True) -> None:
-        if is_running:
-            self.client.set_terminated(run_id, "KILLED")
-        self.client.delete_run(run_id)
+    def _delete(self, run_id: str) -> None:
+        """Move a run to MLflow's deleted runs, unless another command has done that."""
+        run = self.client.get_run(run_id).info
+        if run.lifecycle_stage == "active":
+            if run.status == "RUNNING":
+                self.client.set_terminated(run_id, "KILLED")
+            self.client.delete_run(run_id)
 
-    def _end_run_left_open(self, job: Job) -> None:
-        """End the job's run of an earlier command that was killed outright."""
-        if self._left_open is None:
-            runs = self.client.search_runs([self.experiment_id], "attributes.status = 'RUNNING' AND tags.kind = 'run'")
-            self._left_open = {run.data.tags.get("ood.live"): run.info.run_id for run in runs}
-        if run_id := self._left_open.pop(RunFolder.of(job).key, None):
-            self.client.set_terminated(run_id, "KILLED")
+    def _delete_unfinished_twins(self, job: Job) -> None:
+        """Delete the job's runs that earlier commands left killed, failed or open."""
+        if self._unfinished is None:
+            self._unfinished = {}
+            query = "attributes.status != 'FINISHED' AND tags.kind = 'run'"
+            for run in self.client.search_runs([self.experiment_id], query, max_results=50_000):
+                self._unfinished.setdefault(run.data.tags.get("ood.live"), []).append(run.info.run_id)
+        for run_id in self._unfinished.pop(RunFolder.of(job).key, []):
+            self._delete(run_id)
+
+    def _label(self, run_id: str, job: Job) -> None:
+        """Give a run that is reused the name and the tags that the user has asked for now."""
+        from mlflow.entities import RunTag
+
+        if job.config.name is not None:
+            self.client.update_run(run_id, name=job.name)
+        if job.config.tags:
+            tags = {key: value for key, value in entries.job_tags(job).items() if key in job.config.tags}
+            self.client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])
 
     def _find_experiment(self, keeps_files_in_store: bool) -> str:
         experiment = self.client.get_experiment_by_name(self.name)
@@ -175,15 +196,15 @@ class Tracker:
             self.client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
-    def _is_logged(self, key: str, attempt: str) -> bool:
-        """Return whether this attempt is there. Replaced or half-logged copies go to MLflow's deleted runs."""
-        is_logged = False
+    def _logged_run(self, key: str, attempt: str) -> str | None:
+        """Return the id of this attempt's run, if it is there. Replaced or half-logged copies are deleted."""
+        run_id = None
         for run in self.client.search_runs([self.experiment_id], f"tags.`ood.run` = '{key}'"):
-            if not is_logged and run.info.status == "FINISHED" and run.data.tags["ood.attempt"] == attempt:
-                is_logged = True
+            if run_id is None and run.info.status == "FINISHED" and run.data.tags["ood.attempt"] == attempt:
+                run_id = run.info.run_id
             else:
-                self._delete(run.info.run_id, run.info.status == "RUNNING")
-        return is_logged
+                self._delete(run.info.run_id)
+        return run_id
 
     @contextmanager
     def _run(

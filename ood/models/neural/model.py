@@ -213,8 +213,9 @@ class NeuralModel(Recipe):
         if self.task.outputs == 1:
             target = (target - self.arrays["target_mean"]) / self.arrays["target_scale"]
         tensor, environment = self._network.tensor, split.environment_index()
+        names = tuple(split.environment_names[code] for code in np.unique(split.environment))
         return SplitTensors(
-            self._features(split.inputs), tensor(target), tensor(environment), len(split.environments())
+            self._features(split.inputs), tensor(target), tensor(environment), len(names), names=(names,)
         )
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:

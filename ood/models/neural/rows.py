@@ -29,6 +29,8 @@ class SplitTensors:
     starts: tuple[int, ...] = (0,)
     context: Tensor | None = None
     """What a lone model knows of each environment, along the first axis."""
+    names: tuple[tuple[str, ...], ...] = ()
+    """These are the names of each replica's environments, by their numbers."""
     _arranged: list[Tensor] = field(default_factory=list, repr=False)
 
     @classmethod
@@ -39,7 +41,8 @@ class SplitTensors:
         joined = (torch.cat([getattr(rows, name) for rows in distinct]) for name in ("inputs", "target", "environment"))
         inputs, target, environment = joined
         most = max(rows.n_environments for rows in distinct)
-        return cls(inputs, target, environment, most, tuple(places[id(rows)] for rows in replicas))
+        starts, names = tuple(places[id(rows)] for rows in replicas), sum((rows.names for rows in replicas), ())
+        return cls(inputs, target, environment, most, starts, names=names)
 
     @property
     def sizes(self) -> list[int]:

@@ -30,6 +30,7 @@ from ood.models.neural.state import TrainingState
 
 # So many rows are enough to tell that a fit has diverged. A pass over all of Camelyon17 takes minutes.
 _WATCHED_ROWS, _WATCHED_IMAGES = 8192, 512
+_MOST_ENVIRONMENT_CURVES = 12
 _CHECKPOINT_SECONDS = 0.25  # shorter epochs share a checkpoint, or writing would take longer than training
 
 
@@ -97,7 +98,7 @@ class Trainer(TrainingState):
             self._record_each("train_objective", self._epoch(order, sizes, optimizer, save_if_due))
             self._record_logged(len(sizes))
             if self.val is not None:
-                self._record_each("val_loss", self.mean_losses(self.val))
+                self._validate(self.val)
                 if lead.selection == "best_val":
                     self._keep_best(epoch)
             rng_states = [rng.bit_generator.state for rng in rngs]
@@ -233,13 +234,36 @@ class Trainer(TrainingState):
     @torch.no_grad()
     def mean_losses(self, split: SplitTensors, most: int | None = None) -> list[float]:
         """Return each replica's mean loss without any penalty. In a stack, ``most`` limits the rows that count."""
-        rows, chunk, sizes = split.all(), self.model.chunk_size, split.sizes
+        rows = split.all()
         if most and len(self.models) > 1:
             rows = rows[:, :: -(-split.size // most)].contiguous()
-        embed = partial(self.network.infer, split.inputs, chunk, self.network.embed, rows)
-        outputs = self.network.infer(split.inputs, chunk, rows=rows)
-        batch = self._batch(split, split.labels(rows), outputs, split.size, embed)
-        if most or len(set(sizes)) == 1:
+        return self._mean_losses(split, self._inferred(split, rows), counts_all=bool(most))
+
+    @torch.no_grad()
+    def _validate(self, val: SplitTensors) -> None:
+        """Record the loss on the validation rows and, for classes, the accuracy in all and in each environment."""
+        batch = self._inferred(val, val.all())
+        self._record_each("val_loss", self._mean_losses(val, batch))
+        if not self.task.classes:
+            return
+        logits = batch.outputs[..., : self.task.outputs]
+        predicted = logits[..., 0] > 0 if self.task.outputs == 1 else logits.argmax(dim=-1)
+        is_right, environments = torch.stack([(predicted == batch.target).long(), batch.environment]).cpu().numpy()
+        for replica, (model, size, names) in enumerate(zip(self.models, val.sizes, val.names, strict=False)):
+            right, environment = is_right[replica, :size], environments[replica, :size]
+            model.curves.setdefault("val_accuracy", []).append(float(right.mean()))
+            if 1 < len(names) <= _MOST_ENVIRONMENT_CURVES:
+                for name, share in zip(names, np.bincount(environment, right) / np.bincount(environment), strict=True):
+                    model.curves.setdefault(f"val_accuracy/{name}", []).append(float(share))
+
+    def _inferred(self, split: SplitTensors, rows: Tensor) -> Batch:
+        embed = partial(self.network.infer, split.inputs, self.model.chunk_size, self.network.embed, rows)
+        outputs = self.network.infer(split.inputs, self.model.chunk_size, rows=rows)
+        return self._batch(split, split.labels(rows), outputs, split.size, embed)
+
+    def _mean_losses(self, split: SplitTensors, batch: Batch, counts_all: bool = False) -> list[float]:
+        sizes = split.sizes
+        if counts_all or len(set(sizes)) == 1:
             return list(self.model.watched_losses(batch).mean(dim=1).tolist())
         # The rows with which a shorter replica starts over form an environment apart, and do not count.
         is_first_use = torch.arange(split.size, device=self.device) < torch.tensor(sizes, device=self.device)[:, None]
