@@ -50,7 +50,8 @@ def test_a_clone_without_a_store_redraws_everything_and_claims_destroys_nothing(
     for path in [*Path("results").glob("*.md"), *Path("results/tiny/paper").glob("*.*")]:
         path.unlink()
     ood(*mine, "redraw")
-    assert contents("results") == before and not ood.store.exists()
+    assert contents("results") == before
+    assert [run.data.tags["redrawn"] for run in ood.logged("results")] == ["true", "true"]
 
 
 def test_the_rows_keep_only_the_scores_that_are_named(ood, mine):
