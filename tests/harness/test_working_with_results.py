@@ -27,7 +27,7 @@ def test_a_sweep_prints_means_and_its_runs_can_be_told_apart(ood):
     assert f"{runs['value'].mean():.4f} ± {(high - low) / 2:.4f}" in said
     assert set(runs["sweep"]) == {"seed=0,1,2"} and (pd.Timestamp.now("UTC") - runs["started"].min()).seconds < 3600
     logged = sorted(ood.logged(), key=lambda run: run.info.run_name)
-    assert logged[1].info.run_name == "linear on confounded, seed 1, data.rows_per_environment=10, model.l2=3"
+    assert logged[1].info.run_name == "linear seed=1 data.rows_per_environment=10 model.l2=3 on confounded"
     for run in logged:
         assert run.data.metrics["test_score"] == run.data.metrics[run.data.tags["test_score"]]
         assert (run.inputs.dataset_inputs[0].dataset.name, run.data.tags["idea"]) == ("confounded", "7")

@@ -83,10 +83,11 @@ class Job:
             return f"{self.config.name} {self.label}".strip()
         if self.method:
             return self.label
-        settings = [
-            text for text in self.overrides if section_of(text) in ("data", "model", "tuning", "profile", "eval")
-        ]
-        return ", ".join([self.title, *(text for text in settings if key_of(text) not in ("data", "model"))])[:200]
+        typed = [text for text in self.overrides if section_of(text) in ("data", "model", "tuning", "profile", "eval")]
+        settings = [text for text in typed if key_of(text) not in ("data", "model")]
+        settings.append(f"seed={self.config.seed}")
+        settings.sort(key=lambda text: text not in self.label)  # the viewer cuts names short, so what is swept leads
+        return f"{self.chosen['model']} {' '.join(settings)[:200]} on {self.chosen['data']}"
 
     @cached_property
     def code_version(self) -> str:
