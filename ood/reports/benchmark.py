@@ -84,6 +84,8 @@ def _summary(group: str, lines: pd.DataFrame) -> dict[str, Any]:
 def _figure(summary: pd.DataFrame, table: pd.DataFrame, notes: list[str], path: Path) -> None:
     """Draw each group's mean ratios against their CPU time, and beside them each data set's ratio."""
     styles = {label: style | {"linestyle": "", "ms": 4} for label, style in method_styles(summary["method"]).items()}
+    if (with_context := f"{_ENSEMBLE} †") in styles:
+        styles[with_context] |= {"fillstyle": "none", "ms": 5}  # it must not hide the default
     groups = list(summary.groupby("data", sort=False))
     names = table[table["label"] == _ENSEMBLE].sort_values("ratio")["data"].tolist() or table["data"].unique().tolist()
     size = (TEXT_WIDTH, max(5.0, 1.2 + 0.135 * len(names)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 BASELINE = "catboost"
 _CONTEXT = "† Also reads each new site's unlabelled rows."
-_CLEARLY = "Clearly: the paired 95% interval, which resamples sites, excludes zero."
+_CLEARLY = "Clearly: the paired 95% interval over sites excludes zero."
 _COLUMNS = 3
 
 Lines = Sequence[Mapping[str, Any]]
@@ -84,8 +85,10 @@ def _order(names: pd.Series) -> dict[str, int]:
 
 
 def _difference(row: Any) -> str:
-    known = row.method != BASELINE and row.difference == row.difference
-    return f"{row.difference:+.4f} ({row.low:+.4f} to {row.high:+.4f})".replace("-", "−") if known else ""
+    if row.method == BASELINE or math.isnan(row.difference):
+        return ""
+    interval = "" if math.isnan(row.low) else f" ({row.low:+.4f} to {row.high:+.4f})"  # two sites give none
+    return f"{row.difference:+.4f}{interval}".replace("-", "−")
 
 
 def _headline(table: pd.DataFrame) -> pd.DataFrame:
@@ -110,7 +113,7 @@ def _figure(table: pd.DataFrame, methods: list[str], notes: list[str], path: Pat
     methods, titles = [name for name in methods if name not in (BASELINE, "constant")], table["data"].unique()
     columns, rows = min(_COLUMNS, len(titles)), -(-len(titles) // _COLUMNS)
     first = "Paired 95% intervals over sites; left of zero is better than CatBoost. The constant is in the table."
-    size = (TEXT_WIDTH, 0.2 + rows * (0.75 + 0.125 * len(methods)))
+    size = (TEXT_WIDTH, 0.3 + rows * (0.6 + 0.1 * len(methods)))
     with figure(path, "NLL at new sites, less that of tuned CatBoost", [first, *notes], size) as canvas:
         panels = canvas.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, title in zip(panels, titles, strict=False):
@@ -123,6 +126,9 @@ def _figure(table: pd.DataFrame, methods: list[str], notes: list[str], path: Pat
             axes.set_title(f"{title}\n{table.loc[table['data'] == title, 'sites'].iloc[0]:,} sites", fontsize=7)
             axes.locator_params(axis="x", nbins=3)
         panels[0].set_yticks(range(len(methods)), methods)
+        for axes in panels:
+            axes.tick_params(labelsize=6.5)
+        canvas.supxlabel("NLL less CatBoost's, in nats", fontsize=8.5)
         panels[0].set_ylim(max(len(methods), 1) - 0.5, -0.5)
         for axes in panels[len(titles) :]:
             axes.remove()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ood.comparison.site_intercepts import SiteIntercepts
-from ood.core import Prediction, Split, Task
+from ood.core import Model, Prediction, Split, Task
 from ood.models.ensemble.model import SiteEnsemble
 from ood.models.glmm import GLMM
 from ood.models.mixed import MixedModel
@@ -57,7 +57,7 @@ QUICK = {
 }
 
 _TREES = {"n_estimators": 100, "max_depth": 3}
-_METHODS = {
+_METHODS: dict[str, tuple[type[Model], dict[str, int]]] = {
     "linear": (Linear, {}),
     "glmm": (GLMM, {}),
     "xgboost": (XGBoost, _TREES),
