@@ -23,8 +23,8 @@ _DISPERSION_ROWS, _LEAST_KEPT = 3000, 0.01
 
 
 @dataclass(frozen=True)
-class HeldOutRows:
-    """These rows were predicted by fits that had not seen them. Their predicted ``mean`` includes any offset."""
+class HeldOutPredictions:
+    """These are the targets and predicted means, with any offset, of rows that their fits had not seen."""
 
     family: Family
     mean: np.ndarray
@@ -35,7 +35,7 @@ class HeldOutRows:
     """This holds each site's fold, if each fold was predicted from the others."""
 
     @classmethod
-    def of(cls, rows: Split, mean: np.ndarray, row_folds: np.ndarray | None = None) -> HeldOutRows:
+    def of(cls, rows: Split, mean: np.ndarray, row_folds: np.ndarray | None = None) -> HeldOutPredictions:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         rows, mean, counted = rows[weights > 0], mean[weights > 0], weights > 0
         sites, site_folds = Sites(rows.environment_index(), len(rows.environments()), weights[counted]), None
@@ -71,7 +71,7 @@ class HeldOutRows:
             return levels
         return np.asarray(levels - np.bincount(self.site_folds, levels - levels.mean())[self.site_folds] / len(levels))
 
-    def shifted(self, levels: np.ndarray) -> HeldOutRows:
+    def shifted(self, levels: np.ndarray) -> HeldOutPredictions:
         """Return the rows with each site's predictions raised by this level."""
         row_levels = levels[self.sites.index]
         return replace(self, mean=self.mean + row_levels if self.family.is_gaussian else self.mean * np.exp(row_levels))
@@ -127,7 +127,7 @@ class NewSiteError:
     """These two give the whole error as a ``Student`` distribution."""
 
     @classmethod
-    def fit(cls, held: HeldOutRows) -> NewSiteError:
+    def fit(cls, held: HeldOutPredictions) -> NewSiteError:
         from scipy.special import ndtri, stdtrit
 
         within, levels, sites = held.within_variance(), held.levels(), held.sites.count

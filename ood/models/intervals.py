@@ -8,7 +8,7 @@ import numpy as np
 
 from ood.core import Gaussian, Model, Prediction, Split
 from ood.core.seeds import stream
-from ood.mixed.new_site import HeldOutRows, NewSiteError
+from ood.mixed.new_site import HeldOutPredictions, NewSiteError
 from ood.models.inner_folds import InnerFolds
 from ood.models.mixed import MixedModel
 from ood.models.selection import thinned
@@ -33,11 +33,11 @@ def held_out_errors(fitted: Model, best: Trial, train: Split) -> np.ndarray:
                 held = folds.predicted(fold)
                 means[held] = _at_new_sites(model, rows[held], with_context).point()
             row_folds = None if folds.site_folds is None else folds.by_site[folds.judged]
-            errors.append(NewSiteError.fit(HeldOutRows.of(rows[folds.judged], means[folds.judged], row_folds)))
+            errors.append(NewSiteError.fit(HeldOutPredictions.of(rows[folds.judged], means[folds.judged], row_folds)))
         return np.array([astuple(error) for error in errors])
     for with_context in (False, True):
         prediction = _at_new_sites(best.model, best.held, with_context)
-        error = NewSiteError.fit(HeldOutRows.of(best.held, prediction.point()))
+        error = NewSiteError.fit(HeldOutPredictions.of(best.held, prediction.point()))
         if train.task.family.is_gaussian and not 2 <= sites < MANY_SITES:
             error = replace(error, interval_variance=_mean_squared_error(prediction, best.held), tail=0.0)
         errors.append(error)

@@ -39,8 +39,8 @@ class Linear(Model):
     input_kinds = ("table", "images", "graphs")
     row_extras = ("weights",)
 
-    l2: float = Field(1.0, gt=0)
-    max_iter: int = Field(1000, ge=1)
+    l2: float = Field(default=1.0, gt=0)
+    max_iter: int = Field(default=1000, ge=1)
 
     @property
     def is_linear(self) -> bool:

@@ -83,7 +83,9 @@ def _summary(group: str, lines: pd.DataFrame) -> dict[str, Any]:
 
 def _figure(summary: pd.DataFrame, table: pd.DataFrame, notes: list[str], path: Path) -> None:
     """Draw each group's mean ratios against their CPU time, and beside them each data set's ratio."""
-    styles = {label: style | {"linestyle": "", "ms": 4} for label, style in method_styles(summary["method"]).items()}
+    styles = method_styles(summary["method"])
+    for style in styles.values():
+        style.update(linestyle="", ms=4)
     if (with_context := f"{_ENSEMBLE} †") in styles:
         styles[with_context] |= {"fillstyle": "none", "ms": 5}  # it must not hide the default
     groups = list(summary.groupby("data", sort=False))

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 from ood.core import Gaussian, Poisson, Prediction, Split, Task
 from ood.core.prediction import Student, StudentPoisson
-from ood.mixed.new_site import HeldOutRows, NewSiteError
+from ood.mixed.new_site import HeldOutPredictions, NewSiteError
 from ood.models.ensemble.model import SiteEnsemble
 from ood.models.glmm import GLMM
 from ood.models.inner_folds import InnerFolds
@@ -50,7 +50,10 @@ def test_sites_that_plainly_differ_get_the_textbook_interval_also_from_held_out_
     rows, means = Split(y[:, None], y, site, REGRESSION), np.bincount(site, y) / 400
     others = (means.sum() - means) / (count - 1)
     margin = stats.t(count - 1).ppf(0.95) * means.std(ddof=1) * np.sqrt(1 + 1 / count)
-    for held in (HeldOutRows.of(rows, np.full(len(y), y.mean())), HeldOutRows.of(rows, others[site], site)):
+    for held in (
+        HeldOutPredictions.of(rows, np.full(len(y), y.mean())),
+        HeldOutPredictions.of(rows, others[site], site),
+    ):
         error = NewSiteError.fit(held)
         assert stats.norm.ppf(0.95) * error.interval_variance**0.5 == pytest.approx(margin, rel=0.01)
         assert error.tail == pytest.approx(1 / (count - 1), abs=0.01) and error.within == pytest.approx(1e-4, rel=0.15)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ood.core import Split, Task
 from ood.mixed import Response, Sites, Spread, Terms
-from ood.mixed.new_site import HeldOutRows, NewSiteError
+from ood.mixed.new_site import HeldOutPredictions, NewSiteError
 from ood.models.ensemble import stacking
 from ood.models.ensemble.members import LARGE, Members
 from ood.models.ensemble.rows import TrainingRows
@@ -86,7 +86,9 @@ class Calibrator:
         calibration = replace(calibration, site_variance=intercepts.variance[0], noise=noise)
         if family.has_classes:
             return calibration
-        held = HeldOutRows.of(self.train, family.mean(terms.fixed[:, 0]), self.folds if self.holds_sites_out else None)
+        held = HeldOutPredictions.of(
+            self.train, family.mean(terms.fixed[:, 0]), self.folds if self.holds_sites_out else None
+        )
         calibration = replace(calibration, error=np.array(astuple(NewSiteError.fit(self._as_at_new_sites(held)))))
         return self._with_spread(calibration, held) if family.is_gaussian else calibration
 
@@ -109,7 +111,7 @@ class Calibrator:
         rows = self.train[sample]
         return Spread.fit(Response(rows.task, noise), terms[sample], rows.target, weighted_sites_of(rows))[0]
 
-    def _as_at_new_sites(self, held: HeldOutRows) -> HeldOutRows:
+    def _as_at_new_sites(self, held: HeldOutPredictions) -> HeldOutPredictions:
         """Return the rows with the site levels that a regression on the other site leaves, if those are wider apart.
 
         With two sites the members have seen both, and may have put the difference between them down to the features.
@@ -121,12 +123,12 @@ class Calibrator:
         means, site = np.empty(len(self.train)), held.sites.index
         for rows in (site == 0, site == 1):
             means[rows] = Linear().fit(self.train[~rows]).predict_split(self.train[rows]).point()
-        levels = HeldOutRows.of(self.train, means, site).levels()
+        levels = HeldOutPredictions.of(self.train, means, site).levels()
         if np.ptp(levels) <= np.ptp(held.levels()):
             return held
         return held.shifted(held.levels() - (levels - levels.mean()))
 
-    def _with_spread(self, calibration: Calibration, held: HeldOutRows) -> Calibration:
+    def _with_spread(self, calibration: Calibration, held: HeldOutPredictions) -> Calibration:
         """Add a regression's spread, scaled for new sites and for known ones."""
         members, weights, error = self.members, self.weights, calibration.new_site_error
         errors = (held.y - held.mean) / members.arrays["unit"][0, 1]
