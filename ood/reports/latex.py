@@ -23,6 +23,7 @@ _LONGEST_WORD = 24  # characters, after which a word of running text may break
 
 _TEXT_WIDTH, _COLUMN_GAP = 5.5 * 72.27, 6.0  # points
 _MOST_LINES_IN_A_FLOAT = 52
+_TALLEST_FIGURE = 7.5  # inches
 _EMS = (
     dict.fromkeys(".,:;'!il[]", 0.29)
     | dict.fromkeys(" j", 0.34)
@@ -61,9 +62,10 @@ def paragraph(text: str) -> str:
     return " ".join(r"\allowbreak{}".join(map(escape, pieces)) for pieces in words)
 
 
-def figure_float(name: str, title: str, notes: Sequence[str]) -> str:
-    """Return a float that shows ``name.pdf`` at its natural size."""
-    body = [rf"\includegraphics{{{name}.pdf}}", _caption("fig", title, notes)]
+def figure_float(name: str, title: str, notes: Sequence[str], height: float) -> str:
+    """Return a float that shows ``name.pdf`` at its natural size, or smaller if its height in inches fills a page."""
+    options = f"[height={_TALLEST_FIGURE}in]" if height > _TALLEST_FIGURE else ""
+    body = [rf"\includegraphics{options}{{{name}.pdf}}", _caption("fig", title, notes)]
     return "\n".join([r"% Needs \usepackage{graphicx}", r"\begin{figure}", r"\centering", *body, r"\end{figure}", ""])
 
 

@@ -22,6 +22,6 @@ class Several(Report):
                 report.draw(replace(results, title=f"{results.title}: the {name}"), Path(scratch))
                 for path in Path(scratch).glob("*.tex"):  # a float names its picture
                     latex = path.read_text(encoding="utf-8")
-                    path.write_text(latex.replace(r"\includegraphics{", rf"\includegraphics{{{name}_"), "utf-8")
+                    path.write_text(latex.replace(f"{{{path.stem}.pdf}}", f"{{{name}_{path.stem}.pdf}}"), "utf-8")
                 for path in Path(scratch).iterdir():
                     path.rename(folder / f"{name}_{path.name}")

@@ -161,7 +161,7 @@ def figure(path: Path, title: str, notes: Sequence[str], size: tuple[float, floa
         canvas.set_layout_engine("none")  # the PDF keeps that layout, which is slow to find
         canvas.savefig(path.with_suffix(".pdf"), dpi=_RASTER_DPI, metadata={"CreationDate": None})
     path.with_suffix(".txt").write_text("\n".join([f"{title}.", *notes, ""]), encoding="utf-8")
-    path.with_suffix(".tex").write_text(figure_float(path.stem, title, notes), encoding="utf-8")
+    path.with_suffix(".tex").write_text(figure_float(path.stem, title, notes, size[1]), encoding="utf-8")
 
 
 def _save_png(canvas: Figure, path: Path) -> None:

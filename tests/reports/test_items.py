@@ -16,8 +16,8 @@ from ood.harness.experiments.results import standing
 from ood.reports.metrics_table import MetricsTable
 from ood.reports.style import COLUMN_WIDTH, TEXT_WIDTH
 from ood.reports.verdicts.claims import Item, Paper
-from ood.reports.verdicts.document import compile_latex
-from ood.reports.verdicts.items import join_tables
+from ood.reports.verdicts.document import compile_latex, write_document
+from ood.reports.verdicts.items import find_items, join_tables
 from scripts import papers
 from tests.samples import ROOT, results_of
 
@@ -100,6 +100,17 @@ def test_a_joined_table_sets_like_profiles_side_by_side_with_the_published_rows(
         "| Y | ours | 2.0 | **3.0** |",
         "|  | published |  | 0.5 ± 0.1 |",
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="It needs pdflatex.")
+def test_a_table_and_a_figure_that_are_taller_than_a_page_fit_the_report():
+    Path("results/a/paper").mkdir(parents=True)
+    runs = pd.DataFrame([{"method": f"M{m}", "data.assay": a, "seed": 0} for a in "ABCDEFGH" for m in range(9)])
+    report = MetricsTable(metrics={"mse": "MSE"}, by="data.assay")
+    report.draw(results_of(runs.assign(**{"test_ood/mse": 1.0})), Path("results/a/paper"))
+    items = [Item(name="Table 1: Tall", shows=["a/table"], checks=["a/figure"])]
+    assert write_document(find_items([Paper(title="T", items=items, claims=[])], standing, {}), Path("a.pdf")) == []
 
 
 def test_without_latex_the_error_says_what_to_install(monkeypatch, tmp_path):

@@ -94,7 +94,6 @@ def _paper(items: list[NumberedItem], scratch: Path) -> list[str]:
 
 
 def _item(item: NumberedItem, scratch: Path) -> list[str]:
-    # A minipage keeps the heading with the first exhibit.
     first, *others = (_exhibit(exhibit, scratch) for exhibit in item.exhibits)
     if item.side_by_side:
         columns = (
@@ -104,7 +103,7 @@ def _item(item: NumberedItem, scratch: Path) -> list[str]:
         first, others = r"\par" + r"\hfill".join(columns), []
     facts = paragraph(f"Data: {item.data}. Time on one core: {item.time}.")
     heading = rf"\subsection{{{paragraph(item.name)}}}{{\footnotesize\texttt{{make {item.target}}}. {facts}\par}}"
-    lines = [rf"\par\bigskip\begin{{minipage}}{{\linewidth}}{heading}{first}\end{{minipage}}\par", *others]
+    lines = [r"\par\bigskip", _together(heading + first, item.exhibits[0]), *others]
     if item.verdicts:
         lines.append(r"\subsubsection{Verdicts}")
     lines += _list(
@@ -114,10 +113,19 @@ def _item(item: NumberedItem, scratch: Path) -> list[str]:
             for name, assessment in item.verdicts.items()
         ]
     )
-    if checks := [_exhibit(check, scratch) for check in item.checks if check.path]:
+    if checks := [check for check in item.checks if check.path]:
+        first, *others = (_exhibit(check, scratch) for check in checks)
         heading = rf"\subsubsection{{Our checks of {paragraph(item.name.partition(':')[0])}}}"
-        lines += [rf"\par\medskip\begin{{minipage}}{{\linewidth}}{heading}{checks[0]}\end{{minipage}}\par", *checks[1:]]
+        lines += [r"\par\medskip", _together(heading + first, checks[0]), *others]
     return lines
+
+
+def _together(latex: str, exhibit: Exhibit) -> str:
+    """Keep a heading on one page with its exhibit, unless that is a table that runs over pages."""
+    source = exhibit.file(".tex")
+    if source and r"\begin{longtable}" in source.read_text(encoding="utf-8"):
+        return latex
+    return rf"\begin{{minipage}}{{\linewidth}}{latex}\end{{minipage}}\par"
 
 
 def _exhibit(exhibit: Exhibit, scratch: Path) -> str:
