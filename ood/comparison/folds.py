@@ -59,7 +59,7 @@ class Folds:
         rng, tested = stream(seed, "split"), np.ones(len(rows), bool) if late is None else late
         site = rows.environment_index()
         sizes = np.bincount(site, tested)
-        if not 2 <= (count or 2) <= (sites := np.count_nonzero(sizes)):
+        if not 2 <= (count or 2) <= (sites := int(np.count_nonzero(sizes))):
             which = "sites" if late is None else "sites with rows in the latest period"
             raise ConfigError(f"There cannot be {count or 2} folds of {sites} {which}. Ask for 2 to {max(sites, 2)}.")
         count = count or (sites if sites <= _MOST_SINGLE_SITE_FOLDS else _FOLDS)
