@@ -69,7 +69,7 @@ def test_the_averages_are_labelled_and_a_tie_is_called_one():
     lines = {line["method"]: line for line in ranking(rows, scored, "mse")}
     assert [lines["good"][name] for name in ("pooled", "new_site", "worst")] == pytest.approx([90 / 1130, 90 / 130, 9])
     assert [line["tied_with_best"] for line in lines.values()] == [True, True, False] and lines["bad"]["rank"] == 3
-    bad = standings(rows, scored, "good", 0)[2]
+    bad = standings(rows, scored, "good")[2]
     assert bad["low"] < bad["difference"] == pytest.approx(bad["nll"] - lines["good"]["nll"])
 
 
