@@ -14,7 +14,6 @@ from ood.core.ownership import check_replaceable, replacing
 from ood.core.scores import SUMMARIES, round_of
 from ood.core.tables import write_csv
 from ood.evaluation.evaluator import COLUMNS
-from ood.harness.config.schema import check_writable as check_writable
 from ood.harness.runs.jobs import Job
 from ood.harness.runs.store import RunFolder, hardest_split
 

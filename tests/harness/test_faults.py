@@ -111,13 +111,14 @@ def test_a_break_between_two_runs_of_a_stack(ood, undisturbed, monkeypatch):
 
 @pytest.mark.slow
 def test_a_disk_that_takes_no_large_file(ood, undisturbed):
-    """The operating system refuses each write beyond 5 kB: a run's scores, and MLflow's pages."""
-    command = [sys.executable, "-B", ROOT / "run.py", *SWEEP]
+    """The operating system refuses each write beyond 5 kB: a sweep's plan, a run's files, and MLflow's pages."""
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))  # noqa: E731
     ood(*SWEEP, "seed=0", "out=first")
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit)
-    assert done.returncode == 1 and "File too large" in done.stderr and "Traceback" not in done.stderr
-    assert counts(ood) == [3, 0, 6, 0] and not list(ood.store.glob("runs/.*"))
+    for words in (SWEEP, ["data=confounded", "model=linear", "hydra.output_subdir=null"]):
+        command = [sys.executable, "-B", ROOT / "run.py", *words]
+        done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit)
+        assert done.returncode == 1 and "File too large" in done.stderr and "Traceback" not in done.stderr
+    assert counts(ood) == [3, 0, 0, 6] and len(ood.folders) == 3
     shutil.rmtree(next(f for f in ood.folders if (f / "model" / "network.npz").exists()))  # it was no part of the stack
     ood(*SWEEP)
     assert counts(ood) == [9, 0, 0, 0]

@@ -345,7 +345,7 @@ def _check_user_folder(folder: Path) -> None:
 @contextmanager
 def config_errors(*other_kinds: type[Exception]) -> Iterator[None]:
     """Turn the errors of Hydra, OmegaConf and YAML into messages that name the fix."""
-    kinds = (HydraException, OmegaConfBaseException, yaml.YAMLError, *other_kinds)
+    kinds: Any = (HydraException, OmegaConfBaseException, yaml.YAMLError, *other_kinds)
     try:
         yield
     except kinds as error:

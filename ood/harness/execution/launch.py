@@ -94,7 +94,9 @@ class PluginLauncher:
                     results = plugin.launch(overrides, initial_job_idx=self._launched)
             except Exception as error:
                 journal.is_still_needed = not self.runs_here
-                cause = f"The launcher stopped: {_summary(error)}. Jobs that it started may still run. See {folder}."
+                cause = f"The launcher stopped: {_summary(error)}."
+                if journal.is_still_needed:
+                    cause += f" Jobs that it started may still run. See {folder}."
                 outcomes += [outcome for group in batch for outcome in _reported(group, journal, cause)]
             else:
                 for result, group in zip(results, batch, strict=True):
