@@ -110,10 +110,11 @@ def test_a_break_between_two_runs_of_a_stack(ood, undisturbed, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_disk_that_takes_no_large_file(ood, undisturbed):
+def test_a_disk_that_takes_no_large_file(ood, undisturbed, monkeypatch):
     """The operating system refuses each write beyond 5 kB: a sweep's plan, a run's files, and MLflow's pages."""
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))  # noqa: E731
     ood(*SWEEP, "seed=0", "out=first")
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "tiny")  # the single run must get as far as its own files
     for words in (SWEEP, ["data=confounded", "model=linear", "hydra.output_subdir=null"]):
         command = [sys.executable, "-B", ROOT / "run.py", *words]
         done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit)
