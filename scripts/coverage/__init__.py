@@ -5,7 +5,7 @@ A part of the grid is a module here whose name starts with ``part_``. It defines
 ``TITLE`` and ``ABOUT``
     The heading of its table in ``docs/coverage.md``, and a paragraph on what is simulated and what the truth is.
 ``CELLS``
-    A dict from each ``Design`` to its number of repetitions.
+    A dict from each ``StudyDesign`` to its number of repetitions.
 ``QUICK``
     A smaller such dict, which the tests run.
 ``trial(design, rng)``

@@ -8,7 +8,7 @@ import numpy as np
 
 from ood.comparison.folds import Folds, Scored
 from ood.core import Prediction, Split, Task
-from scripts.coverage.grid import Design
+from scripts.coverage.grid import StudyDesign
 
 SLOPES = np.array([0.8, -0.3, 0.0])
 _ROWS_PER_PERSON = 4
@@ -24,7 +24,7 @@ class SimulatedStudy:
     time: np.ndarray | None
 
 
-def draw(design: Design, rng: np.random.Generator) -> SimulatedStudy:
+def draw(design: StudyDesign, rng: np.random.Generator) -> SimulatedStudy:
     """Draw a study with three normal features. The third has no effect.
 
     ``spread`` is the standard deviation of the sites' intercepts. The features' means vary by half of it, and unless
@@ -64,7 +64,7 @@ def draw(design: Design, rng: np.random.Generator) -> SimulatedStudy:
     return SimulatedStudy(Split(inputs, target, site, task, offset=offset, person=person), intercepts, eta, time)
 
 
-def _outcome(design: Design, eta: np.ndarray, first_of_person: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _outcome(design: StudyDesign, eta: np.ndarray, first_of_person: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw the targets. A person's rows share most of their noise, which leaves each row's distribution as it is."""
     from scipy.special import expit, ndtr
     from scipy.stats import nbinom, poisson

@@ -1,4 +1,4 @@
-"""A cell of the grid is a ``Design``, and each simulated study of it gives some ``Check`` values."""
+"""A cell of the grid is a ``StudyDesign``, and each simulated study of it gives some ``Check`` values."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _ERRORS_ALLOWED = 2.58
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     """This describes a kind of study. Each part of the grid draws its own rows from it."""
 
     task: str = "binary"
@@ -65,7 +65,7 @@ def alarm(name: str, is_raised: Any, level: float = 0.05) -> Check:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Tally:
     """This sums up one statement over the repetitions of one design."""
 
     design: str
@@ -94,10 +94,10 @@ class Summary:
         return self.rate + _ERRORS_ALLOWED * self.rate_error >= LOWEST_COVERAGE[self.level]
 
 
-Trial = Callable[[Design, np.random.Generator], Iterable[Check]]
+Trial = Callable[[StudyDesign, np.random.Generator], Iterable[Check]]
 
 
-def simulate(trial: Trial, design: Design, repetitions: int) -> list[Summary]:
+def simulate(trial: Trial, design: StudyDesign, repetitions: int) -> list[Tally]:
     """Repeat a trial with seeds that depend on the design alone, and return a summary of each statement."""
     checks: dict[str, list[Check]] = {}
     for repetition in range(repetitions):
@@ -106,15 +106,15 @@ def simulate(trial: Trial, design: Design, repetitions: int) -> list[Summary]:
     return [_summarize(design, same_name) for same_name in checks.values()]
 
 
-def _summarize(design: Design, checks: list[Check]) -> Summary:
+def _summarize(design: StudyDesign, checks: list[Check]) -> Tally:
     name, level = checks[0].name, checks[0].level
     printed = np.array([(check.rate, check.width, check.error) for check in checks if not np.isnan(check.rate)])
     if not len(printed):
-        return Summary(str(design), name, level, len(checks), 0.0, np.nan, np.nan, np.nan, np.nan)
+        return Tally(str(design), name, level, len(checks), 0.0, np.nan, np.nan, np.nan, np.nan)
     rates, widths, errors = printed.T
     # Where each repetition is a hit or a miss, the error is the one that a rate at the stated level would have.
     deviation = np.sqrt(level * (1 - level)) if np.isin(rates, (0, 1)).all() else rates.std()
-    return Summary(
+    return Tally(
         str(design),
         name,
         level,

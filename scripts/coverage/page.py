@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from statistics import median
 
-from scripts.coverage.grid import Summary
+from scripts.coverage.grid import Tally
 from scripts.coverage.parts import RESULTS, ROOT, parts, stored
 
 PAGE = ROOT / "docs" / "coverage.md"
@@ -48,7 +48,7 @@ def page() -> str:
         fewest, most = min(part.CELLS.values()), max(part.CELLS.values())
         repetitions = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         lines += ["", f"## {part.TITLE}", "", part.ABOUT, f"Each design has {repetitions} studies."]
-        tables: dict[str, list[Summary]] = {}
+        tables: dict[str, list[Tally]] = {}
         for summary in results[name]:
             tables.setdefault(summary.name.rpartition(": ")[0], []).append(summary)
         for heading, summaries in tables.items():
@@ -56,14 +56,14 @@ def page() -> str:
     return "\n".join(lines) + "\n"
 
 
-def _summary_row(summaries: list[Summary]) -> str:
+def _summary_row(summaries: list[Tally]) -> str:
     by_rate = sorted(summaries, key=lambda summary: summary.rate)
     worst, typical = by_rate[-1 if by_rate[0].is_test else 0], median(summary.rate for summary in summaries)
     worst_text = f"{worst.rate:.1%} ± {worst.rate_error:.1%}"
     return f"| {worst.name} | {worst.level:.0%} | {len(summaries)} | {worst_text} | {typical:.1%} |"
 
 
-def _table(heading: str, summaries: list[Summary]) -> list[str]:
+def _table(heading: str, summaries: list[Tally]) -> list[str]:
     """Return a table with a row per design and a column per statement."""
     names = list(dict.fromkeys(summary.name for summary in summaries))
     cells = {(summary.design, summary.name): _cell(summary) for summary in summaries}
@@ -73,7 +73,7 @@ def _table(heading: str, summaries: list[Summary]) -> list[str]:
     return [f"| {' | '.join(row)} |" for row in rows]
 
 
-def _cell(summary: Summary) -> str:
+def _cell(summary: Tally) -> str:
     if not summary.printed:
         return "not printed"
     figures = [f"{100 * summary.rate:.1f}" if summary.holds else f"**{100 * summary.rate:.1f}**"]

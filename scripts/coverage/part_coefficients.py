@@ -13,7 +13,7 @@ from ood.comparison.intercepts import site_intercepts
 from ood.comparison.intervals import BySite
 from ood.models.glmm import GLMM
 from scripts.coverage.comparisons import SLOPES, draw
-from scripts.coverage.grid import Check, Design, interval
+from scripts.coverage.grid import Check, StudyDesign, interval
 
 TITLE = "Coefficients and site intercepts of `ood compare`"
 ABOUT = (
@@ -24,32 +24,32 @@ ABOUT = (
 )
 
 CELLS = {
-    Design("regression", 2, 100, 1.0, ("same slopes", "persons")): 300,
-    Design("regression", 2, 100, 0.2, ("same slopes", "site feature")): 300,
-    Design("regression", 4, 60, 0.2, ("same slopes", "site feature", "weights")): 300,
-    Design("regression", 6, 60, 1.0): 300,
-    Design("regression", 12, 60, 0.2, ("weights", "persons")): 300,
-    Design("regression", 12, 60, 1.0, ("same slopes", "site feature")): 300,
-    Design("regression", 200, 10, 1.0, ("weights",)): 200,
-    Design("binary", 3, 200, 1.0, ("same slopes", "weights")): 300,
-    Design("binary", 4, 300, 0.2, ("same slopes", "rare")): 300,
-    Design("binary", 12, 100, 1.0, ("rare",)): 300,
-    Design("binary", 12, 100, 0.2, ("weights", "persons")): 300,
-    Design("binary", 40, 50, 1.0, ("persons",)): 200,
-    Design("binary", 200, 15, 1.0, ("same slopes",)): 100,
-    Design("binary", 200, 15, 0.2, ("weights",)): 100,
-    Design("binary", 200, 15, 1.0, ("weights",)): 100,
-    Design("count", 3, 150, 0.5, ("same slopes", "exposure", "overdispersed")): 300,
-    Design("count", 12, 60, 1.0, ("exposure", "persons")): 300,
-    Design("count", 40, 40, 0.2, ("exposure", "overdispersed", "weights")): 200,
+    StudyDesign("regression", 2, 100, 1.0, ("same slopes", "persons")): 300,
+    StudyDesign("regression", 2, 100, 0.2, ("same slopes", "site feature")): 300,
+    StudyDesign("regression", 4, 60, 0.2, ("same slopes", "site feature", "weights")): 300,
+    StudyDesign("regression", 6, 60, 1.0): 300,
+    StudyDesign("regression", 12, 60, 0.2, ("weights", "persons")): 300,
+    StudyDesign("regression", 12, 60, 1.0, ("same slopes", "site feature")): 300,
+    StudyDesign("regression", 200, 10, 1.0, ("weights",)): 200,
+    StudyDesign("binary", 3, 200, 1.0, ("same slopes", "weights")): 300,
+    StudyDesign("binary", 4, 300, 0.2, ("same slopes", "rare")): 300,
+    StudyDesign("binary", 12, 100, 1.0, ("rare",)): 300,
+    StudyDesign("binary", 12, 100, 0.2, ("weights", "persons")): 300,
+    StudyDesign("binary", 40, 50, 1.0, ("persons",)): 200,
+    StudyDesign("binary", 200, 15, 1.0, ("same slopes",)): 100,
+    StudyDesign("binary", 200, 15, 0.2, ("weights",)): 100,
+    StudyDesign("binary", 200, 15, 1.0, ("weights",)): 100,
+    StudyDesign("count", 3, 150, 0.5, ("same slopes", "exposure", "overdispersed")): 300,
+    StudyDesign("count", 12, 60, 1.0, ("exposure", "persons")): 300,
+    StudyDesign("count", 40, 40, 0.2, ("exposure", "overdispersed", "weights")): 200,
 }
 QUICK = {
-    Design("regression", 3, 60, 0.5, ("same slopes", "persons")): 100,
-    Design("count", 8, 40, 0.5, ("exposure", "overdispersed", "weights")): 60,
+    StudyDesign("regression", 3, 60, 0.5, ("same slopes", "persons")): 100,
+    StudyDesign("count", 8, 40, 0.5, ("exposure", "overdispersed", "weights")): 60,
 }
 
 
-def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
+def trial(design: StudyDesign, rng: np.random.Generator) -> Iterator[Check]:
     study = draw(design, rng)
     rows, sites = study.rows, BySite.of(study.rows)
     fitted = estimates(GLMM().fit(rows), rows)
@@ -63,7 +63,7 @@ def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
 
 
 @cache
-def _truth(design: Design) -> np.ndarray:
+def _truth(design: StudyDesign) -> np.ndarray:
     """Return the mean slopes. Where log odds ratios vary, their common value is that of a fit to very many sites."""
     if design.task != "binary" or "same slopes" in design.traits:
         return SLOPES

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from ood.comparison.performance.record import measure_records
 from ood.comparison.performance.site_rows import SiteRows
-from scripts.coverage.grid import Check, Design, interval
+from scripts.coverage.grid import Check, StudyDesign, interval
 from scripts.coverage.scored_sites import draw, population
 
 TITLE = "Measures by site"
@@ -26,36 +26,36 @@ and *skewed* exponential noise. *Overdispersed* counts are geometric."""
 _FEW, _MANY = 300, 150
 """A design of up to 40 sites has so many repetitions, and a larger one so many."""
 _DESIGNS = [
-    *(Design("binary", sites, 100, spread) for sites in (2, 4, 12, 40, 200) for spread in (0.1, 0.6)),
-    *(Design("binary", sites, 100, 0.3, ("rare",)) for sites in (4, 40, 200)),
-    Design("binary", 200, 10, 0.3),
-    Design("binary", 40, 100, 0.3, ("frequent",)),
-    Design("binary", 40, 100, 0.3, ("case mix", "uneven")),
-    Design("binary", 4, 100, 0.3, ("weights",)),
-    Design("binary", 200, 50, 0.3, ("rare", "weights")),
-    Design("binary", 40, 200, 0.3, ("rare", "case-control")),
-    Design("binary", 4, 100, 0.3, ("persons",)),
-    Design("binary", 200, 40, 0.3, ("persons", "weights")),
-    Design("binary", 6, 200, 0.1, ("shared persons",)),
-    *(Design("count", sites, 100, 0.6, ("exposure",)) for sites in (2, 12)),
-    Design("count", 200, 50, 0.3, ("exposure", "rare")),
-    Design("count", 12, 100, 0.1, ("exposure", "overdispersed")),
-    Design("count", 40, 50, 0.3, ("case mix", "uneven", "overdispersed")),
-    Design("count", 200, 20, 0.6, ("exposure", "overdispersed")),
-    Design("count", 4, 100, 0.6, ("exposure", "persons", "weights")),
-    Design("regression", 2, 100, 0.1),
-    Design("regression", 4, 100, 0.6),
-    Design("regression", 200, 10, 0.3),
-    Design("regression", 40, 50, 0.3, ("skewed",)),
-    Design("regression", 200, 20, 0.1, ("skewed",)),
-    Design("regression", 12, 100, 0.3, ("persons", "weights")),
-    Design("regression", 6, 200, 0.1, ("shared persons",)),
+    *(StudyDesign("binary", sites, 100, spread) for sites in (2, 4, 12, 40, 200) for spread in (0.1, 0.6)),
+    *(StudyDesign("binary", sites, 100, 0.3, ("rare",)) for sites in (4, 40, 200)),
+    StudyDesign("binary", 200, 10, 0.3),
+    StudyDesign("binary", 40, 100, 0.3, ("frequent",)),
+    StudyDesign("binary", 40, 100, 0.3, ("case mix", "uneven")),
+    StudyDesign("binary", 4, 100, 0.3, ("weights",)),
+    StudyDesign("binary", 200, 50, 0.3, ("rare", "weights")),
+    StudyDesign("binary", 40, 200, 0.3, ("rare", "case-control")),
+    StudyDesign("binary", 4, 100, 0.3, ("persons",)),
+    StudyDesign("binary", 200, 40, 0.3, ("persons", "weights")),
+    StudyDesign("binary", 6, 200, 0.1, ("shared persons",)),
+    *(StudyDesign("count", sites, 100, 0.6, ("exposure",)) for sites in (2, 12)),
+    StudyDesign("count", 200, 50, 0.3, ("exposure", "rare")),
+    StudyDesign("count", 12, 100, 0.1, ("exposure", "overdispersed")),
+    StudyDesign("count", 40, 50, 0.3, ("case mix", "uneven", "overdispersed")),
+    StudyDesign("count", 200, 20, 0.6, ("exposure", "overdispersed")),
+    StudyDesign("count", 4, 100, 0.6, ("exposure", "persons", "weights")),
+    StudyDesign("regression", 2, 100, 0.1),
+    StudyDesign("regression", 4, 100, 0.6),
+    StudyDesign("regression", 200, 10, 0.3),
+    StudyDesign("regression", 40, 50, 0.3, ("skewed",)),
+    StudyDesign("regression", 200, 20, 0.1, ("skewed",)),
+    StudyDesign("regression", 12, 100, 0.3, ("persons", "weights")),
+    StudyDesign("regression", 6, 200, 0.1, ("shared persons",)),
 ]
 CELLS = {design: _FEW if design.sites <= 40 else _MANY for design in _DESIGNS}
 QUICK = {
-    Design("binary", 40, 100, 0.3, ("rare", "weights")): 50,
-    Design("count", 4, 100, 0.6, ("exposure", "persons", "weights")): 60,
-    Design("regression", 6, 200, 0.1, ("shared persons",)): 60,
+    StudyDesign("binary", 40, 100, 0.3, ("rare", "weights")): 50,
+    StudyDesign("count", 4, 100, 0.6, ("exposure", "persons", "weights")): 60,
+    StudyDesign("regression", 6, 200, 0.1, ("shared persons",)): 60,
 }
 
 _Link = Callable[[np.ndarray], np.ndarray]
@@ -67,7 +67,7 @@ _LINKS: dict[str, tuple[_Link, _Link]] = {
 }
 
 
-def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
+def trial(design: StudyDesign, rng: np.random.Generator) -> Iterator[Check]:
     chosen, rows, prediction = draw(design, rng)
     for name, record in measure_records(SiteRows(rows, prediction, has_intervals=design.task == "regression")).items():
         truths, pooled, label = population(design).truths[name], record["pooled"], record["label"]

@@ -15,7 +15,7 @@ from ood.models.references import Linear
 from ood.models.trees.mixed_xgboost import MixedXGBoost
 from ood.models.trees.xgboost import XGBoost
 from ood.models.tuned import Tuned
-from scripts.coverage.grid import Check, Design, interval
+from scripts.coverage.grid import Check, StudyDesign, interval
 
 TITLE = "Prediction intervals"
 ABOUT = (
@@ -28,32 +28,32 @@ ABOUT = (
     "about a further one."
 )
 CELLS = {
-    Design("regression", 2, 100, 0.2): 15,
-    Design("regression", 2, 100, 2.0): 40,
-    Design("regression", 3, 70, 1.0): 40,
-    Design("regression", 3, 70, 2.0, ("shifted",)): 30,
-    Design("regression", 6, 60, 1.0, ("persons",)): 25,
-    Design("regression", 12, 40, 1.0, ("shifted", "weights")): 20,
-    Design("regression", 40, 20, 2.0, ("shifted",)): 10,
-    Design("regression", 200, 5, 1.0): 5,
-    Design("count", 3, 70, 0.7, ("exposure", "overdispersed")): 15,
-    Design("count", 12, 40, 0.3, ("rare", "exposure", "weights")): 6,
-    Design("count", 40, 20, 0.7, ("shifted", "overdispersed")): 4,
-    Design("regression", 2, 100, 0.2, ("linear",)): 50,
-    Design("regression", 2, 100, 2.0, ("linear",)): 200,
-    Design("regression", 3, 70, 1.0, ("linear", "persons")): 150,
-    Design("regression", 200, 5, 1.0, ("linear", "weights")): 20,
-    Design("count", 6, 60, 0.7, ("linear", "exposure", "overdispersed")): 20,
-    Design("regression", 3, 70, 2.0, ("glmm",)): 150,
-    Design("count", 12, 40, 0.7, ("glmm", "exposure", "overdispersed")): 10,
-    Design("regression", 4, 60, 2.0, ("xgboost", "shifted")): 40,
-    Design("regression", 40, 20, 2.0, ("xgboost", "shifted")): 30,
-    Design("regression", 20, 25, 2.0, ("mixed_xgboost", "shifted")): 15,
+    StudyDesign("regression", 2, 100, 0.2): 15,
+    StudyDesign("regression", 2, 100, 2.0): 40,
+    StudyDesign("regression", 3, 70, 1.0): 40,
+    StudyDesign("regression", 3, 70, 2.0, ("shifted",)): 30,
+    StudyDesign("regression", 6, 60, 1.0, ("persons",)): 25,
+    StudyDesign("regression", 12, 40, 1.0, ("shifted", "weights")): 20,
+    StudyDesign("regression", 40, 20, 2.0, ("shifted",)): 10,
+    StudyDesign("regression", 200, 5, 1.0): 5,
+    StudyDesign("count", 3, 70, 0.7, ("exposure", "overdispersed")): 15,
+    StudyDesign("count", 12, 40, 0.3, ("rare", "exposure", "weights")): 6,
+    StudyDesign("count", 40, 20, 0.7, ("shifted", "overdispersed")): 4,
+    StudyDesign("regression", 2, 100, 0.2, ("linear",)): 50,
+    StudyDesign("regression", 2, 100, 2.0, ("linear",)): 200,
+    StudyDesign("regression", 3, 70, 1.0, ("linear", "persons")): 150,
+    StudyDesign("regression", 200, 5, 1.0, ("linear", "weights")): 20,
+    StudyDesign("count", 6, 60, 0.7, ("linear", "exposure", "overdispersed")): 20,
+    StudyDesign("regression", 3, 70, 2.0, ("glmm",)): 150,
+    StudyDesign("count", 12, 40, 0.7, ("glmm", "exposure", "overdispersed")): 10,
+    StudyDesign("regression", 4, 60, 2.0, ("xgboost", "shifted")): 40,
+    StudyDesign("regression", 40, 20, 2.0, ("xgboost", "shifted")): 30,
+    StudyDesign("regression", 20, 25, 2.0, ("mixed_xgboost", "shifted")): 15,
 }
 QUICK = {
-    Design("regression", 3, 40, 2.0): 8,
-    Design("regression", 2, 100, 2.0, ("linear",)): 50,
-    Design("count", 6, 60, 0.7, ("glmm", "exposure", "overdispersed")): 5,
+    StudyDesign("regression", 3, 40, 2.0): 8,
+    StudyDesign("regression", 2, 100, 2.0, ("linear",)): 50,
+    StudyDesign("count", 6, 60, 0.7, ("glmm", "exposure", "overdispersed")): 5,
 }
 
 _TREES = {"n_estimators": 100, "max_depth": 3}
@@ -66,7 +66,7 @@ _METHODS: dict[str, tuple[type[Model], dict[str, int]]] = {
 _NEW_SITES, _NEW_ROWS, _LABELS, _VISITS = 60, 20, 10, 6
 
 
-def draw(design: Design, effects: np.ndarray, rows: int, rng: np.random.Generator, is_training: bool) -> Split:
+def draw(design: StudyDesign, effects: np.ndarray, rows: int, rng: np.random.Generator, is_training: bool) -> Split:
     """Return so many rows at each site. ``effects`` has each site's standard normal effect and feature means."""
     site = np.repeat(np.arange(len(effects)), rows)
     has_visits = is_training and "persons" in design.traits
@@ -93,7 +93,7 @@ def draw(design: Design, effects: np.ndarray, rows: int, rng: np.random.Generato
     return Split(x, y, site, Task(design.task), names, weights=weights, offset=offset, person=person)
 
 
-def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
+def trial(design: StudyDesign, rng: np.random.Generator) -> Iterator[Check]:
     kind, settings = next((_METHODS[name] for name in design.traits if name in _METHODS), (SiteEnsemble, {}))
     effects = rng.normal(size=(design.sites, 4))
     train = draw(design, effects, design.rows, rng, is_training=True)

@@ -13,7 +13,7 @@ from ood.comparison.ranking import OPTIMISM, Record, losses_of, ranking
 from ood.core import Split
 from ood.core.scores import Loss
 from scripts.coverage.comparisons import QuickRidge, SimulatedStudy, cross_validated, draw, folds_of
-from scripts.coverage.grid import Check, Design, interval
+from scripts.coverage.grid import Check, StudyDesign, interval
 
 TITLE = "The ranking of `ood compare`"
 ABOUT = (
@@ -25,24 +25,24 @@ ABOUT = (
 )
 
 CELLS = {
-    Design("regression", 2, 100, 1.0): 100,
-    Design("regression", 3, 100, 0.2): 300,
-    Design("regression", 3, 100, 1.0): 300,
-    Design("regression", 4, 100, 1.0): 300,
-    Design("regression", 12, 60, 0.2, ("weights",)): 200,
-    Design("regression", 12, 60, 1.0, ("persons",)): 200,
-    Design("regression", 12, 100, 0.2, ("drift",)): 200,
-    Design("regression", 40, 40, 1.0): 200,
-    Design("binary", 4, 100, 0.2, ("persons",)): 200,
-    Design("binary", 4, 300, 1.0, ("rare",)): 200,
-    Design("binary", 12, 100, 0.2, ("rare",)): 200,
-    Design("binary", 12, 60, 1.0, ("weights", "persons")): 200,
-    Design("binary", 12, 40, 0.5, ("rare", "auroc")): 200,
-    Design("binary", 200, 15, 0.5, ("weights",)): 200,
-    Design("count", 6, 100, 0.5, ("exposure", "overdispersed")): 200,
-    Design("count", 40, 40, 0.5, ("exposure", "weights")): 200,
+    StudyDesign("regression", 2, 100, 1.0): 100,
+    StudyDesign("regression", 3, 100, 0.2): 300,
+    StudyDesign("regression", 3, 100, 1.0): 300,
+    StudyDesign("regression", 4, 100, 1.0): 300,
+    StudyDesign("regression", 12, 60, 0.2, ("weights",)): 200,
+    StudyDesign("regression", 12, 60, 1.0, ("persons",)): 200,
+    StudyDesign("regression", 12, 100, 0.2, ("drift",)): 200,
+    StudyDesign("regression", 40, 40, 1.0): 200,
+    StudyDesign("binary", 4, 100, 0.2, ("persons",)): 200,
+    StudyDesign("binary", 4, 300, 1.0, ("rare",)): 200,
+    StudyDesign("binary", 12, 100, 0.2, ("rare",)): 200,
+    StudyDesign("binary", 12, 60, 1.0, ("weights", "persons")): 200,
+    StudyDesign("binary", 12, 40, 0.5, ("rare", "auroc")): 200,
+    StudyDesign("binary", 200, 15, 0.5, ("weights",)): 200,
+    StudyDesign("count", 6, 100, 0.5, ("exposure", "overdispersed")): 200,
+    StudyDesign("count", 40, 40, 0.5, ("exposure", "weights")): 200,
 }
-QUICK = {Design("regression", 4, 40, 1.0): 100}
+QUICK = {StudyDesign("regression", 4, 40, 1.0): 100}
 
 _FULL, _REDUCED = QuickRidge(3, knows_sites=True), QuickRidge(1)
 _GAPS = {
@@ -53,7 +53,7 @@ _GAPS = {
 }
 
 
-def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
+def trial(design: StudyDesign, rng: np.random.Generator) -> Iterator[Check]:
     study = draw(design, rng)
     lines = _lines(design, study)
     full = lines["full"]
@@ -81,12 +81,12 @@ def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
     yield interval("error at one new site", full["next_site_low"], full["next_site_high"], at_fresh_sites, level=0.9)
 
 
-def _loss(design: Design) -> Loss:
+def _loss(design: StudyDesign) -> Loss:
     usual: dict[str, Loss] = {"regression": "mse", "binary": "nll", "count": "deviance"}
     return "auroc" if "auroc" in design.traits else usual[design.task]
 
 
-def _lines(design: Design, study: SimulatedStudy) -> dict[str, Record]:
+def _lines(design: StudyDesign, study: SimulatedStudy) -> dict[str, Record]:
     """Return the ranking's line of each method, the best first."""
     rows, folds = study.rows, folds_of(study)
     scored = {
@@ -97,14 +97,14 @@ def _lines(design: Design, study: SimulatedStudy) -> dict[str, Record]:
 
 
 @cache
-def _mean_gaps(design: Design) -> dict[str, float]:
+def _mean_gaps(design: StudyDesign) -> dict[str, float]:
     rng = np.random.default_rng(0)
     lines = [_lines(design, draw(design, rng))["full"] for _ in range(100)]
     return {key: float(np.mean([line[key] for line in lines])) for key in _GAPS if key in lines[0]}
 
 
 @cache
-def _population(design: Design) -> Split:
+def _population(design: StudyDesign) -> Split:
     """Return the rows of many fresh sites, sampled without weights or persons."""
     traits = tuple(trait for trait in design.traits if trait not in ("weights", "persons"))
     sites, rows = (1000, design.rows) if "auroc" in traits else (8000, 8)

@@ -11,7 +11,7 @@ from ood.comparison.findings import ALARM_LEVEL
 from ood.comparison.intervals import BySite
 from ood.comparison.ranking import OPTIMISM, gaps
 from scripts.coverage.comparisons import QuickRidge, cross_validated, draw, folds_of
-from scripts.coverage.grid import Check, Design, alarm
+from scripts.coverage.grid import Check, StudyDesign, alarm
 
 TITLE = "The tests of `ood compare`"
 ABOUT = (
@@ -21,20 +21,20 @@ ABOUT = (
 )
 
 CELLS = {
-    Design("regression", 2, 40, 0.0): 100,
-    Design("regression", 3, 40, 0.0): 150,
-    Design("regression", 12, 30, 0.0, ("weights",)): 150,
-    Design("regression", 6, 100, 0.0, ("drift",)): 150,
-    Design("regression", 12, 30, 0.0, ("features differ",)): 150,
-    Design("binary", 4, 150, 0.0, ("rare", "weights")): 150,
-    Design("binary", 12, 60, 0.0, ("persons",)): 150,
-    Design("binary", 200, 4, 0.0): 60,
-    Design("count", 12, 30, 0.0, ("exposure", "overdispersed")): 150,
+    StudyDesign("regression", 2, 40, 0.0): 100,
+    StudyDesign("regression", 3, 40, 0.0): 150,
+    StudyDesign("regression", 12, 30, 0.0, ("weights",)): 150,
+    StudyDesign("regression", 6, 100, 0.0, ("drift",)): 150,
+    StudyDesign("regression", 12, 30, 0.0, ("features differ",)): 150,
+    StudyDesign("binary", 4, 150, 0.0, ("rare", "weights")): 150,
+    StudyDesign("binary", 12, 60, 0.0, ("persons",)): 150,
+    StudyDesign("binary", 200, 4, 0.0): 60,
+    StudyDesign("count", 12, 30, 0.0, ("exposure", "overdispersed")): 150,
 }
-QUICK = {Design("binary", 4, 30, 0.0, ("weights",)): 20}
+QUICK = {StudyDesign("binary", 4, 30, 0.0, ("weights",)): 20}
 
 
-def trial(design: Design, rng: np.random.Generator) -> Iterator[Check]:
+def trial(design: StudyDesign, rng: np.random.Generator) -> Iterator[Check]:
     study, seed = draw(design, rng), int(rng.integers(10**6))
     folds = folds_of(study)
     scored, rows = cross_validated(QuickRidge(3), study.rows, folds, contrasts=True), study.rows[folds.tested]

@@ -13,7 +13,7 @@ from types import ModuleType
 
 import pandas as pd
 
-from scripts.coverage.grid import Summary, simulate
+from scripts.coverage.grid import Tally, simulate
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "results" / "coverage"
@@ -48,9 +48,9 @@ def run(name: str, part: ModuleType) -> None:
     pd.DataFrame(lines).to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.4g")
 
 
-def stored(name: str) -> list[Summary]:
+def stored(name: str) -> list[Tally]:
     """Return the results of a part's last whole run."""
-    return [Summary(**line) for line in pd.read_csv(RESULTS / f"{name}.csv").to_dict("records")]
+    return [Tally(**line) for line in pd.read_csv(RESULTS / f"{name}.csv").to_dict("records")]
 
 
 def _source_hash() -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, log_ndtr, ndtr, ndtri
 
 from ood.core import Categorical, Gaussian, Poisson, Prediction, Split, Task
-from scripts.coverage.grid import Design
+from scripts.coverage.grid import StudyDesign
 
 _POPULATION = 2000
 _VISITS, _WITHIN_PERSON = 4, 0.7
@@ -31,12 +31,12 @@ class Population:
     truths: dict[str, np.ndarray]
 
 
-def _frailty_variance(design: Design) -> float:
+def _frailty_variance(design: StudyDesign) -> float:
     return 1.0 if {"overdispersed", "persons", "shared persons"} & set(design.traits) else 0.0
 
 
 @cache
-def population(design: Design) -> Population:
+def population(design: StudyDesign) -> Population:
     """Return the sites of a design. Their intercepts vary by its spread, and their slopes and noises by half that."""
     rng = np.random.default_rng(0)
     shifts, slopes, log_noises = design.spread * rng.normal(size=(3, _POPULATION, 1))
@@ -82,7 +82,7 @@ def population(design: Design) -> Population:
     return Population(levels[:, 0], gain, shifts[:, 0], slopes[:, 0], noises[:, 0], truths)
 
 
-def draw(design: Design, rng: np.random.Generator) -> tuple[np.ndarray, Split, Prediction]:
+def draw(design: StudyDesign, rng: np.random.Generator) -> tuple[np.ndarray, Split, Prediction]:
     """Return a study: its sites' places in the population, its rows, and the score's prediction of them."""
     sites, traits = population(design), design.traits
     chosen = rng.integers(_POPULATION, size=design.sites)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scripts.coverage.grid import Design, alarm, interval, simulate
+from scripts.coverage.grid import StudyDesign, alarm, interval, simulate
 from scripts.coverage.page import PAGE, page
 from scripts.coverage.parts import parts
 
@@ -29,7 +29,7 @@ def test_the_grid_tells_sound_statements_from_unsound_ones():
         yield interval("unprinted", np.nan, np.nan, 0)
         yield alarm("eager", estimate > 1)
 
-    sound, narrow, unprinted, eager = simulate(trial, Design(), 500)
+    sound, narrow, unprinted, eager = simulate(trial, StudyDesign(), 500)
     assert (sound.holds, narrow.holds, eager.holds, unprinted.printed) == (True, False, False, 0)
     assert sound.width == pytest.approx(3.92) and abs(sound.bias) < 0.15
 

@@ -17,7 +17,7 @@ from ood.core import Categorical, Gaussian, Poisson, Split
 from ood.harness.config.compose import Composer
 from ood.models.glmm import GLMM
 from scripts.coverage.comparisons import QuickRidge, cross_validated, draw, folds_of
-from scripts.coverage.grid import Design
+from scripts.coverage.grid import StudyDesign
 from tests.samples import TASKS, sites
 
 REGRESSION, BINARY, _, _ = TASKS
@@ -105,8 +105,8 @@ def report_of(design, seed=0):
 
 
 def test_the_whole_report_is_quiet_without_shift_and_speaks_with_it():
-    assert sum(bool(report_of(Design("binary", 4, 40, 0.0), seed)["alarms"]) for seed in range(6)) <= 1
-    assert set(report_of(Design("regression", 12, 40, 1.0))["alarms"]) >= {
+    assert sum(bool(report_of(StudyDesign("binary", 4, 40, 0.0), seed)["alarms"]) for seed in range(6)) <= 1
+    assert set(report_of(StudyDesign("regression", 12, 40, 1.0))["alarms"]) >= {
         "features",
         "target",
         "relation",
@@ -115,7 +115,7 @@ def test_the_whole_report_is_quiet_without_shift_and_speaks_with_it():
 
 
 def test_sites_that_sample_one_population_differently_show_no_shift_once_weighted():
-    rows = draw(Design("binary", 6, 400, 0.0, ("weights",)), np.random.default_rng(0)).rows
+    rows = draw(StudyDesign("binary", 6, 400, 0.0, ("weights",)), np.random.default_rng(0)).rows
     assert label_shift(replace(rows, weights=None), 0).p_value < 0.01 < label_shift(rows, 0).p_value
 
 
@@ -161,7 +161,7 @@ def test_the_contrasts_train_on_as_many_rows_as_the_fold_and_keep_persons_apart(
 
 @pytest.mark.parametrize("kind", ["regression", "binary", "count"])
 def test_with_many_sites_a_coefficients_error_is_that_of_statsmodels_clustered_by_site(kind):
-    rows = draw(Design(kind, 80, 30, 0.0, ("persons",)), np.random.default_rng(1)).rows
+    rows = draw(StudyDesign(kind, 80, 30, 0.0, ("persons",)), np.random.default_rng(1)).rows
     family = {"regression": sm.families.Gaussian, "binary": sm.families.Binomial, "count": sm.families.Poisson}[kind]
     peer = sm.GLM(rows.target, sm.add_constant(rows.inputs), family())
     errors = [
@@ -171,7 +171,7 @@ def test_with_many_sites_a_coefficients_error_is_that_of_statsmodels_clustered_b
 
 
 def test_logistic_coefficients_maximise_the_marginal_likelihood_where_sites_are_small():
-    rows = draw(Design("binary", 300, 6, 1.5, ("same slopes",)), np.random.default_rng(0)).rows
+    rows = draw(StudyDesign("binary", 300, 6, 1.5, ("same slopes",)), np.random.default_rng(0)).rows
     points, weights = np.polynomial.hermite_e.hermegauss(30)
 
     def deviance(values):
@@ -184,7 +184,7 @@ def test_logistic_coefficients_maximise_the_marginal_likelihood_where_sites_are_
 
 
 def test_a_coefficient_gets_no_interval_from_too_few_events_or_sites():
-    rows = draw(Design("binary", 2, 200, 0.2, ("site feature",)), np.random.default_rng(0)).rows
+    rows = draw(StudyDesign("binary", 2, 200, 0.2, ("site feature",)), np.random.default_rng(0)).rows
     assert np.isnan(estimates(GLMM().fit(rows), rows).margins).tolist() == [False, False, True]
     rows = replace(rows, target=np.arange(len(rows)) % 100 == 0)
     fitted = estimates(GLMM().fit(rows), rows)

@@ -14,7 +14,7 @@ from ood.models.glmm import GLMM
 from ood.models.inner_folds import InnerFolds
 from ood.models.levels import learn_levels
 from ood.models.trees.mixed_xgboost import MixedXGBoost
-from scripts.coverage.grid import Design
+from scripts.coverage.grid import StudyDesign
 from scripts.coverage.part_predictions import draw
 from tests.samples import sites
 
@@ -60,7 +60,7 @@ def test_sites_that_plainly_differ_get_the_textbook_interval_also_from_held_out_
 
 
 def test_with_three_sites_the_ensembles_calibration_slope_is_near_1():
-    design, slopes = Design("regression", 3, 100, 1.5), []
+    design, slopes = StudyDesign("regression", 3, 100, 1.5), []
     for seed in range(6):
         rng = np.random.default_rng(seed)
         model = SiteEnsemble().fit(draw(design, rng.normal(size=(3, 4)), 100, rng, is_training=True))
