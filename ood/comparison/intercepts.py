@@ -12,6 +12,7 @@ from ood.core import Categorical, Prediction, Split, Task
 from ood.mixed import Prior, Response, Sites, Terms, posterior
 
 _ROUNDS, _GRID_POINTS = 4, 120
+_MOST_DISPERSION = 1.5
 _PRIOR_SCALE = 0.5
 """This is the scale of the half-Cauchy prior of the intercepts' standard deviation, in log odds, log rate or noise."""
 
@@ -47,13 +48,22 @@ def site_intercepts(prediction: Prediction, rows: Split, sites: BySite) -> dict[
     else:
         fits = [_fit(task, task.family.linear_predictor(prediction)[:, 0], rows.target, sites)]
     output = int(np.argmax([fit.spread for fit in fits]))
+    has_intervals = not (task.kind == "count" and _is_overdispersed(prediction, rows, fits[0].means[sites.index]))
     return {
         "sd": noise * fits[output].spread,
         "noise": noise,
         "class": output,
         "means": (noise * fits[output].means).tolist(),
-        "sds": (noise * fits[output].sds).tolist(),
+        "sds": (noise * fits[output].sds).tolist() if has_intervals else [np.nan] * len(sites.sizes),
+        "has_intervals": has_intervals,
     }
+
+
+def _is_overdispersed(prediction: Prediction, rows: Split, intercepts: np.ndarray) -> bool:
+    """Return whether the counts vary far more than Poisson's. A 90% interval of an intercept then covers about 84%."""
+    family = rows.task.family
+    means = family.mean(family.linear_predictor(prediction)[:, 0] + intercepts)
+    return bool(np.sum((rows.target - means) ** 2) > _MOST_DISPERSION * means.sum())
 
 
 def _fit(task: Task, fixed: np.ndarray, target: np.ndarray, sites: BySite) -> _Shrunken:
