@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -31,8 +31,6 @@ class Information(Standard):
     come with an interval and a permutation null. ``rounds`` repeats the headline measures along a booster's fit.
     ``authors`` adds Table 1's own measures, and ``cluster_sufficiency``: Definition 4.3 over its environments.
     """
-
-    results_version: ClassVar[int] = 2
 
     splits: tuple[str, ...] = ()
     terms: bool = True

@@ -22,6 +22,7 @@ from ood.harness.config.schema import Config
 from ood.harness.config.tuning import tuned
 from ood.harness.runs.identity import fingerprint, short_hash
 from ood.migrations.names import present_name
+from ood.migrations.runs import released_score_mark
 from ood.models.tuned import Tuned
 
 _DEFAULTS = {"model_defaults": "model.epochs", "eval_defaults": "eval.extra_metrics"}
@@ -69,7 +70,7 @@ class Job:
     @cached_property
     def score_id(self) -> str:
         """The id names the folder of the evaluator's scores."""
-        return short_hash(fingerprint(self.evaluator), length=8)
+        return short_hash(fingerprint(self.evaluator), *released_score_mark(self.evaluator, self.task), length=8)
 
     @property
     def title(self) -> str:
