@@ -21,7 +21,7 @@ def program(path, body):
 
 
 def setup(gpus, *arguments, machine="x86_64"):
-    for name in ("Makefile", "pyproject.toml", "scripts/setup.sh"):
+    for name in ("Makefile", "papers.mk", "pyproject.toml", "scripts/setup.sh"):
         Path(name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, name)
     program(Path(".venv/bin/python"), 'echo "$*" >>pip.log; case "$*" in *list*) echo nvidia-nccl-cu12==2; esac')

@@ -50,6 +50,7 @@ def assert_as_undisturbed(ood, empty_store, *arguments):
     assert not [*ood.store.glob("hydra/journal-*"), *ood.store.glob("checkpoints/*"), *ood.store.glob("failures/*")]
 
 
+@pytest.mark.slow
 def test_tasks_that_all_meet_their_time_limit_resume_even_when_forced(ood, empty_store, mock_cluster):
     assert_as_undisturbed(ood, empty_store, "force=true")
     logs = [path.read_text() for path in sorted(Path().glob("task-*.log"))]

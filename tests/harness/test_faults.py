@@ -159,6 +159,7 @@ def test_one_replica_that_diverges_fails_alone(ood):
     assert sorted(run.data.metrics.get("fit/stack_size", 0) for run in ood.logged()) == [0, 3, 3]
 
 
+@pytest.mark.slow
 @NEEDS_SLURM
 def test_a_job_that_slurm_preempts_is_requeued_and_resumes(ood, undisturbed, tmp_path, monkeypatch):
     with slurm(tmp_path / "slurm", monkeypatch):

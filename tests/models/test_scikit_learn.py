@@ -81,7 +81,7 @@ def test_groups_reach_the_fit_through_a_search_and_a_pipeline(name):
 def test_an_estimator_is_its_model_and_without_groups_says_that_it_is_not():
     rows, settings = sites(REGRESSION), {"epochs": 2, "penalty_weight": 5.0, "learning_rate": 0.01}
     fit = ood.IRMRegressor(random_state=3, **settings).fit(rows.inputs, rows.target, rows.environment)
-    expected = IRM(seed=3, precision="float64", **settings).fit(rows).predict(rows.inputs).mean
+    expected = IRM(seed=3, precision="float64", **settings).fit(rows.canonical()[0]).predict(rows.inputs).mean
     assert np.array_equal(fit.predict(rows.inputs), expected)
     with pytest.warns(NoGroupsWarning, match="plain ERM.*groups=site"):
         pooled = ood.NGMMRegressor(epochs=1).fit(rows.inputs, rows.target)
@@ -93,7 +93,7 @@ def test_an_estimator_is_its_model_and_without_groups_says_that_it_is_not():
 def test_the_context_needs_the_groups_of_the_rows_to_predict():
     rng = np.random.default_rng(0)
     train, test = (boosting.draw(boosting.SETTINGS[2], REGRESSION, 60, 20, rng) for _ in range(2))
-    fit = ood.MixedXGBoostRegressor(n_estimators=60).fit(train.inputs, train.target, train.environment)
+    fit = ood.MixedXGBoostRegressor(n_estimators=60, context=True).fit(train.inputs, train.target, train.environment)
     assert (
         fit.score(test.inputs, test.target, groups=test.environment + 100) > fit.score(test.inputs, test.target) + 0.03
     )

@@ -80,6 +80,7 @@ def test_a_claim_of_zero_is_judged_against_the_null(value, verdict):
     scores = {"test_ood/sufficiency": [value - 0.001, value, value + 0.001], "test_ood/sufficiency_null": 0.05}
     results = results_of(pd.DataFrame({"method": "A", "seed": range(3), **scores}))
     claim = Claim(
+        id="zero",
         text="",
         reported="",
         experiment="",
