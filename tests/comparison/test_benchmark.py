@@ -49,6 +49,7 @@ def test_the_ensemble_yields_only_to_a_clearly_better_method(noise, chosen):
     assert (found["ranking"][0]["method"], found["chosen"]) == ("linear", chosen)
 
 
+@pytest.mark.slow
 def test_a_published_table_is_prepared_scored_on_its_folds_and_resumed(ood):
     Path("data/rdatasets/my").mkdir(parents=True)
     clinics(sites=list("abcdef")).rename_axis("rownames").to_csv("data/rdatasets/my/visits.csv", na_rep="NA")

@@ -129,6 +129,7 @@ def test_a_folds_command_makes_the_same_run(ood):
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "slurm"])
+@pytest.mark.slow
 def test_a_launcher_gives_the_ranking_of_a_local_run(ood, launcher, mock_cluster):
     flags = ["--methods", "linear", "--folds", 2]
     compare(ood, *flags)
@@ -259,6 +260,7 @@ def test_the_same_reader_serves_the_harness(ood):
     assert "Did you mean Oslo" in ood(*table, "data.test_sites=[Olso]", status=1).err
 
 
+@pytest.mark.slow
 def test_the_leaderboard_takes_what_is_at_hand_and_says_what_is_not(ood, generated_data):
     Path("mine").mkdir()
     clinics(sites=list("abcdefghijkl")).to_csv("clinics.csv", index=False)
@@ -276,6 +278,7 @@ def test_the_leaderboard_takes_what_is_at_hand_and_says_what_is_not(ood, generat
     assert (folder / "figure.png").exists() and "sufficiency" in (folder / "selection.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_risk_falls_with_the_labels_of_a_new_site(ood):
     ood(
         "experiment=tradeoff_adaptation",

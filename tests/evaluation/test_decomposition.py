@@ -70,6 +70,7 @@ def test_the_terms_add_up_for_a_trained_model_under_misspecification():
     assert terms["specification_error"] == pytest.approx((np.log(variance.mean()) - np.log(variance).mean()) / 2)
 
 
+@pytest.mark.slow
 def test_the_specification_error_knows_the_family():
     test = unseen(test_environments=4000, rows_per_environment=2)
 

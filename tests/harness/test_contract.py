@@ -132,6 +132,7 @@ def test_every_experiment_plans_in_both_profiles_with_both_references(experiment
     assert len({job.setup_id for job in jobs}) == len(jobs)
 
 
+@pytest.mark.slow
 def test_every_claim_names_methods_and_values_that_its_experiment_runs(composer):
     claims = [part for paper in read_papers() for claim in paper.claims for part in claim.parts]
     experiments = {claim.experiment for claim in claims}

@@ -75,6 +75,7 @@ def test_all_skips_an_experiment_without_data_and_says_how_to_get_it(ood, monkey
     assert [path.name for path in Path("reports").iterdir()] == ["tiny"]
 
 
+@pytest.mark.slow
 def test_figure_3(ood):
     small = ["seed=0", "data.rows_per_environment=5", "data.alpha=0,1"]
     ood("experiment=tradeoff_risk", "profile=quick", *small, "out=figure3")

@@ -106,6 +106,7 @@ def test_the_search_is_seeded_shared_and_each_runs_command_makes_that_run():
     assert all(10**-4.5 <= model.learning_rate <= 10**-2.5 for model in erm)
 
 
+@pytest.mark.slow
 def test_one_command_gives_the_table_and_a_test_sites_labels_move_only_the_oracle(ood):
     words = ["protocol", *SMALL, "model=erm,coral", "protocol.held_out=[007]", "protocol.metric=nll"]
     said = ood(*words)

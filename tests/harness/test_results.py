@@ -64,6 +64,7 @@ def test_the_rows_keep_only_the_scores_that_are_named(ood, mine):
     assert Path("results/tiny/paper/table.csv").read_bytes() == table
 
 
+@pytest.mark.slow
 def test_a_verdict_outlives_its_rows_and_yields_to_no_smaller_run(ood, mine):
     ood(*mine, "experiment=all")
     page = Path("results/claims.md").read_bytes()
@@ -84,6 +85,7 @@ def test_a_verdict_outlives_its_rows_and_yields_to_no_smaller_run(ood, mine):
         (("", ""), ["seed=0,1,2", "out=results/tiny/paper"], "departs from the protocol"),
     ],
 )
+@pytest.mark.slow
 def test_a_report_with_less_evidence_goes_beside_the_one_that_stands(edit, arguments, cause, ood, mine):
     ood(*mine, "experiment=tiny")
     before, spec = contents("results/tiny/paper"), Path("mine/experiment/tiny.yaml")

@@ -24,6 +24,7 @@ def statuses(ood):
 
 
 @pytest.mark.parametrize("launcher", [[], ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]], ids=["here", "joblib"])
+@pytest.mark.slow
 def test_a_run_shows_when_it_starts_and_its_curve_grows(ood, launcher):
     def curve():
         return sorted((p.step, p.value) for p in ood.client.get_metric_history(run.info.run_id, "curve/loss"))
@@ -125,6 +126,7 @@ def test_a_failure_while_logging_loses_nothing(ood, monkeypatch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_sweep_leaves_nothing_running_and_resumes(ood, number):
     command = [*USER, *SMALL, "-m", "model=scripted", "model.action=fit,wait"]
     Path("hold").touch()

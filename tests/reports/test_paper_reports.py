@@ -38,6 +38,7 @@ def run(ood, name, data_dir, *overrides):
     return pd.read_csv("o/table.csv")
 
 
+@pytest.mark.slow
 def test_table_1_and_figure_5_on_the_official_layouts(ood, generated_data):
     table = run(ood, "molpcba_assays", generated_data, "data.assay=PCBA-588342")
     assert list(table["method"].unique()) == [*METHODS, "Linear", "Constant"] and table["metric"].nunique() == 6
@@ -51,6 +52,7 @@ def test_table_1_and_figure_5_on_the_official_layouts(ood, generated_data):
     assert list(table["method"].unique()) == [*METHODS, "Constant"] and table["mean"].notna().all()
 
 
+@pytest.mark.slow
 def test_figure_4(ood, generated_data):
     table = run(ood, "colored_mnist_gap", generated_data)
     assert len(table) == 2 * 5 * 9 and table["mean"].notna().all()
@@ -60,6 +62,7 @@ def test_figure_4(ood, generated_data):
     assert table.query("method == 'IRM' and environment == 'r-0.20'")["mean"].item() == pytest.approx(gap, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_delta_is_positive_where_the_other_representation_loses_more(ood, tmp_path):
     table = run(ood, "tradeoff_decomposition", tmp_path, "data.rows_per_environment=40", "data.misspecified=false")
     terms = table.pivot(index="method", columns="metric", values="mean")
