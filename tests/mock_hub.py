@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 import threading
 from contextlib import contextmanager
@@ -84,6 +85,8 @@ def serving(root, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(root.with_name("hub cache")))
         monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1000)
         monkeypatch.setattr(file_download, "time", type("NoWait", (), {"sleep": lambda seconds: None}))
+        # Its handler keeps the stream that it was imported under, which pytest may have closed since.
+        monkeypatch.setattr(logging.getLogger("huggingface_hub"), "handlers", [])
         monkeypatch.setattr("ood.data.transfer.FIRST_WAIT", 0)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -89,7 +89,11 @@ def test_the_example_of_a_new_site(manual):
     alone, together, adapted = (
         ((names[n] - names["y"][names["new"]]) ** 2).mean() for n in ("alone", "together", "adapted")
     )
-    assert max(together, adapted) < alone
+    assert adapted < alone
+    if MANUAL["commit"]:  # that manual hands over no context, so each row is now predicted alone
+        assert together == pytest.approx(alone)
+    else:
+        assert together < alone
 
 
 def test_the_ngmm_examples(manual):

@@ -50,9 +50,9 @@ class Receipt:
 
     def source(self) -> Source | None:
         """Return what was decoded earlier, if it is whole and no raw file that remains has changed since."""
-        for downloaded in (False, True):
+        for origin in (*self._places(), self._download):
             with suppress(OodError, KeyError):
-                record = read_record(self._file(downloaded), RECEIPT_FORMAT)
+                record = read_record(self._file(origin), RECEIPT_FORMAT)
                 entries = {role: self.locations.cache / "cache" / name for role, name in record["entries"].items()}
                 changed = any(Path(path).is_file() and stamp([path]) != then for path, then in record["raw"].items())
                 if not changed and all(Entry(path).is_whole() for path in entries.values()):
@@ -70,13 +70,29 @@ class Receipt:
             "classes": list(source.classes),
             "raw": {str(path): stamp([path]) for path in source.raw},
         }
-        file = self._file(downloaded=all(path.is_relative_to(self.locations.cache) for path in source.raw))
+        if all(path.is_relative_to(self.locations.cache) for path in source.raw):
+            file = self._file(self._download)
+        else:
+            places = self._places()
+            file = self._file(next((place for place in places if place and place.exists()), places[-1]))
         with suppress(OodError):
             if read_record(file, RECEIPT_FORMAT) == {"format": RECEIPT_FORMAT, **record}:
                 return
         write_record(file, RECEIPT_FORMAT, record)
 
-    def _file(self, downloaded: bool) -> Path:
-        place = None if downloaded else [str(self.locations.data_dir), self.path and str(Path(self.path).absolute())]
-        key = json.dumps([self.title, self.path if downloaded else None, place, self.settings], sort_keys=True)
+    def _places(self) -> list[Path | None]:
+        """Return where the user's own copy may lie, in the order in which it is sought."""
+        data_dir = self.locations.data_dir
+        if self.path is None:
+            return [data_dir]
+        named = Path(self.path).expanduser()
+        return [named.absolute(), *([data_dir / named] if data_dir else [])]
+
+    def _file(self, origin: Path | str | None) -> Path:
+        """Return the file of the receipt for a copy from this place, or from a download."""
+        key = json.dumps([self.title, str(origin), self.settings], sort_keys=True)
         return self.locations.cache / "receipts" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+
+    @property
+    def _download(self) -> str:
+        return f"download of {self.path}"

@@ -130,3 +130,12 @@ def test_own_images_may_go_once_decoded_but_not_with_an_edited_table():
     table.write_text(table.read_text().replace(",1,", ",0,", 1))
     with pytest.raises(MissingDataError, match="None of the 60 images exists"):
         load(ImageFolder(path="mine"))
+
+
+def test_a_deleted_copy_below_data_dir_is_known_from_any_working_folder(tmp_path, monkeypatch):
+    write_parquet(tmp_path / "data/t.parquet", columns(), {})
+    dataset, locations = ImageFolder(path="t.parquet", **HELD_OUT), Locations(tmp_path / "cache", tmp_path / "data")
+    source = dataset.prepare(locations)
+    (tmp_path / "data/t.parquet").unlink()
+    monkeypatch.chdir(tmp_path / "cache")
+    assert dataset.prepare(locations) == source

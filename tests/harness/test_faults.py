@@ -133,7 +133,8 @@ def test_the_tracking_server_goes_away(ood, undisturbed, empty_store, tmp_path, 
     with viewer(server) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         process = held_in_a_fit(ood)
-        assert "model" in [item.path for item in ood.client.list_artifacts(ood.logged("tiny")[0].info.run_id)]
+        finished = [run for run in ood.logged("tiny") if run.info.status == "FINISHED"]
+        assert "model" in [item.path for item in ood.client.list_artifacts(finished[0].info.run_id)]
     Path("hold").unlink()
     error = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and "Finished runs are kept" in error and url in error
